@@ -1,0 +1,81 @@
+//! The compilers that the launcher knows: one module and one line of [`ALL`] each.
+
+use crate::{Invocation, Uncacheable};
+use bstr::{BStr, BString};
+
+pub static ALL: &[&Compiler] = &[];
+
+/// Writes the depfile that the compiler would, given the files that it read in the order of their
+/// first opening. A result moves to other paths only if this matched the real depfile.
+pub type DepfileWriter = fn(&Invocation, &[&BStr]) -> Vec<u8>;
+
+/// Splits the content of an `@file` argument into arguments.
+pub type ResponseFileReader = fn(&[u8]) -> Result<Vec<BString>, Uncacheable>;
+
+/// What the cache has to know of one compiler. The files that it uses are observed, not listed.
+pub struct Compiler {
+    /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
+    pub names: &'static [&'static str],
+    pub parse: fn(&[BString]) -> Result<Invocation, Uncacheable>,
+    /// The environment variables that it reads.
+    pub variables: &'static [&'static str],
+    /// Arguments for a quick run in an empty folder that loads the program and its libraries.
+    pub probe: &'static [&'static str],
+    pub depfile: Option<DepfileWriter>,
+    pub response_file: Option<ResponseFileReader>,
+    /// Whether it prints any path unchanged. If not, paths with unusual characters are keyed.
+    pub prints_paths_verbatim: bool,
+    /// Whether its diagnostics differ on a terminal.
+    pub adapts_to_terminal: bool,
+    /// Whether it knows `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
+    pub has_clock_macros: bool,
+    /// Whether status 0 means success only if the first output was written and is not empty.
+    pub hides_failure: bool,
+    pub resident: Option<Residency>,
+}
+
+/// How a compiler is kept alive between jobs.
+pub struct Residency {
+    /// Arguments under which it sets up its libraries and then opens [`PARKING_FILE`], where it
+    /// waits for jobs. With none it waits before `main`.
+    pub park: &'static [&'static str],
+    /// Whether `main` can run again in the same process. If not, each job gets a fork.
+    pub reentrant: bool,
+    /// The files that `park` and `checks` name, with their content.
+    pub files: &'static [(&'static str, &'static str)],
+    /// Command lines that must give the same results resident as in new processes.
+    pub checks: &'static [&'static [&'static str]],
+}
+
+pub const PARKING_FILE: &str = "shadercache-parking.vert";
+
+impl Compiler {
+    /// The cautious choice for every field but `names` and `parse`.
+    pub const CAUTIOUS: Self = Self {
+        names: &[],
+        parse: |_| Err(Uncacheable::NoSource),
+        variables: &[],
+        probe: &["--version"],
+        depfile: None,
+        response_file: None,
+        prints_paths_verbatim: false,
+        adapts_to_terminal: true,
+        has_clock_macros: true,
+        hides_failure: false,
+        resident: None,
+    };
+
+    /// Finds the compiler for a program's file name.
+    pub fn named(program: &str) -> Option<&'static Self> {
+        let is_version = |text: &str| text.bytes().all(|c| c.is_ascii_digit() || c == b'.');
+        let name = match program.rsplit_once('-') {
+            Some((name, version)) if is_version(version) => name,
+            _ => program,
+        };
+        ALL.iter().copied().find(|compiler| compiler.names.contains(&name))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+}

@@ -1,0 +1,172 @@
+//! Reads a command line against a table of flags.
+
+use crate::{Binding, Invocation, OutputKind, Uncacheable, Word};
+use bstr::{BStr, BString, ByteSlice};
+
+/// How a flag takes its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// `-c`
+    Switch,
+    /// `-std=450`: the rest of the word, which may be empty.
+    Joined,
+    /// `-o FILE`: that many further words.
+    Separate(usize),
+    /// `-Idir` or `-I dir`
+    JoinedOrSeparate,
+    /// For grammars of their own: counts the further words that belong to the flag.
+    Counted(Counter),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Counter(pub fn(&[BString]) -> usize);
+
+// Shapes are compared only to tell their variants apart.
+impl PartialEq for Counter {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Counter {}
+
+/// What a flag and its values mean to the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Keyed,
+    /// Keyed, and puts paths into the result.
+    Binds(Binding),
+    /// Keyed, and part of [`Invocation::resident_class`].
+    ShapesTables,
+    Folder,
+    File,
+    Source,
+    /// Names an output; the last occurrence wins.
+    Writes(OutputKind),
+    /// Names a make target of the depfile.
+    DepfileTarget,
+    /// The command runs uncached.
+    TooHard,
+}
+
+pub type Flag = (&'static str, Shape, Role);
+
+/// One flag with its values. A word that is no flag has the name `""` and is its own value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found<'a> {
+    pub name: &'static str,
+    pub role: Role,
+    pub joined: bool,
+    pub values: Vec<&'a BStr>,
+}
+
+/// A command line, split into flags and sources.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flags<'a>(pub Vec<Found<'a>>);
+
+impl<'a> Flags<'a> {
+    /// The longest name that fits a word wins.
+    pub fn read(table: &[Flag], mut args: &'a [BString]) -> Result<Self, Uncacheable> {
+        let mut found = Vec::with_capacity(args.len());
+        while let Some((word, rest)) = args.split_first() {
+            let (flag, taken) = read_one(table, word.as_bstr(), rest)?;
+            found.push(flag);
+            args = &rest[taken..];
+        }
+        Ok(Self(found))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|flag| flag.name == name)
+    }
+
+    /// The value of the last occurrence of a flag.
+    pub fn last(&self, name: &str) -> Option<&'a BStr> {
+        let flag = self.0.iter().rfind(|flag| flag.name == name)?;
+        flag.values.first().copied()
+    }
+
+    /// Applies each flag's role. The compiler's module adds the outputs that no flag names.
+    pub fn invocation(&self, binding: Binding) -> Result<Invocation, Uncacheable> {
+        let mut invocation = Invocation { binding, ..Invocation::default() };
+        for (position, flag) in self.0.iter().enumerate() {
+            let repeated = || self.0[position + 1..].iter().any(|later| later.name == flag.name);
+            let spelling = [flag.name, if flag.joined { "" } else { " " }].concat();
+            invocation.words.push(Word::Text(spelling.into()));
+            match flag.role {
+                Role::Binds(binding) => invocation.bind(binding),
+                Role::ShapesTables => invocation.resident_class.push(flag.name.into()),
+                _ => {}
+            }
+            for &value in &flag.values {
+                let word = match flag.role {
+                    Role::Source | Role::File if value == "-" => {
+                        return Err(Uncacheable::StandardInput);
+                    }
+                    Role::Source => Word::Source(value.into()),
+                    Role::File => Word::File(value.into()),
+                    Role::Folder => Word::Folder(value.into()),
+                    // Standard output, which is stored with the diagnostics.
+                    Role::Writes(_) if value == "-" => Word::Text(value.into()),
+                    Role::Writes(kind) => {
+                        if !repeated() {
+                            invocation.writes(value, kind);
+                        }
+                        Word::Output(value.into())
+                    }
+                    Role::DepfileTarget => {
+                        invocation.depfile_targets.push(value.into());
+                        Word::Output(value.into())
+                    }
+                    Role::ShapesTables => {
+                        invocation.resident_class.push(value.into());
+                        Word::Text(value.into())
+                    }
+                    _ => Word::Text(value.into()),
+                };
+                invocation.words.push(word);
+            }
+        }
+        if invocation.sources().next().is_none() {
+            return Err(Uncacheable::NoSource);
+        }
+        Ok(invocation)
+    }
+}
+
+/// Returns the flag that starts at `word`, and how many words of `rest` it takes.
+fn read_one<'a>(
+    table: &[Flag],
+    word: &'a BStr,
+    rest: &'a [BString],
+) -> Result<(Found<'a>, usize), Uncacheable> {
+    let fits = |(name, shape, _): &&Flag| match shape {
+        Shape::Joined | Shape::JoinedOrSeparate => word.starts_with(name.as_bytes()),
+        _ => word == *name,
+    };
+    let Some(&(name, shape, role)) = table.iter().filter(fits).max_by_key(|flag| flag.0.len())
+    else {
+        if word.len() > 1 && word.starts_with(b"-") {
+            // Without its value, which would make every call a reason of its own.
+            let name = word.split_str("=").next().unwrap_or(word);
+            return Err(Uncacheable::UnknownFlag(name.into()));
+        }
+        let source = Found { name: "", role: Role::Source, joined: true, values: vec![word] };
+        return Ok((source, 0));
+    };
+    if role == Role::TooHard {
+        return Err(Uncacheable::TooHard(name));
+    }
+    let tail = word[name.len()..].as_bstr();
+    let joined = shape == Shape::Joined || !tail.is_empty();
+    let taken = match shape {
+        Shape::Separate(count) => count,
+        Shape::Counted(Counter(count)) => count(rest),
+        Shape::JoinedOrSeparate if !joined => 1,
+        _ => 0,
+    };
+    let further = rest.get(..taken).ok_or(Uncacheable::MissingValue(name))?;
+    let values = joined.then_some(tail).into_iter();
+    let values = values.chain(further.iter().map(|value| value.as_bstr())).collect();
+    Ok((Found { name, role, joined, values }, taken))
+}

@@ -1,0 +1,1 @@
+//! Sees which files a program uses, and what is in them.

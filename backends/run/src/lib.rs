@@ -1,0 +1,1 @@
+//! Runs compilers for the daemon, resident or confined.

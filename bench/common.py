@@ -1,0 +1,67 @@
+"""What the benchmarks share: the programs under test, scratch caches, timing and tables."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "bench" / "work"
+TOOLS = Path(os.environ.get("SHADERCACHE_TEST_TOOLS", ROOT / ".tools"))
+
+
+@cache
+def programs() -> Path:
+    """The folder of the programs under test: $BENCH_PROGRAMS, or a fresh release build."""
+    if chosen := os.environ.get("BENCH_PROGRAMS"):
+        return Path(chosen).resolve()
+    subprocess.run(["cargo", "build", "--release", "--quiet"], cwd=ROOT, check=True)
+    return ROOT / "target" / "release"
+
+
+@dataclass
+class Cache:
+    """A scratch folder with a cache of its own."""
+
+    folder: Path
+    env: dict[str, str]
+
+    def run(self, *args: str | Path) -> bytes:
+        command = [programs() / "shadercache", *args]
+        return subprocess.run(command, env=self.env, check=True, stdout=subprocess.PIPE).stdout
+
+    def stats(self) -> dict[str, Any]:
+        return dict(json.loads(self.run("stats", "--json")))
+
+
+@contextmanager
+def fresh_cache(**variables: str) -> Iterator[Cache]:
+    """An empty cache whose daemon is stopped at the end."""
+    WORK.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        env = {name: value for name, value in os.environ.items() if "SHADERCACHE" not in name}
+        env |= {"SHADERCACHE_DIR": f"{folder}/cache", "XDG_CONFIG_HOME": folder, **variables}
+        scratch = Cache(Path(folder), env)
+        try:
+            yield scratch
+        finally:
+            scratch.run("stop")
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def print_table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (head, ["---"] * len(head), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)

@@ -1,0 +1,19 @@
+//! The gRPC services and the stored records, generated from `shadercache/v1/*.proto`.
+
+mod state;
+
+#[allow(clippy::all)]
+mod generated {
+    tonic::include_proto!("shadercache.v1");
+}
+
+pub use generated::*;
+
+/// For server reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// Client and daemon both read command lines, so `Compile` needs the same release at both ends.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// The size past which no message is read. The configurable limits apply below it.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
