@@ -1,0 +1,181 @@
+//! Getting space back, by emptying segments and deleting them.
+
+use crate::frame::{Header, Kind, short};
+use crate::row::{Place, Role, Row};
+use crate::segment::{SegmentFile, is_passing};
+use crate::volume::Volume;
+use crate::write::Writer;
+use rustix::fs::OFlags;
+use shadercache_key::Digest;
+use std::io;
+
+/// Eviction starts at the first share of the cap and ends at the second. At the third, writers
+/// have outrun it and wait.
+pub const HIGH_WATER: f64 = 0.97;
+const LOW_WATER: f64 = 0.92;
+pub const FLOOD: f64 = 1.02;
+/// The most recently used entries that fill this share of the low-water mark are never evicted.
+/// The rest go as their segments come up, which bounds the copying.
+const PROTECTED: f64 = 0.8;
+const SAMPLE: usize = 2000;
+const KEEP_ALL: u64 = 0;
+
+impl Volume {
+    pub fn is_above(&self, share: f64) -> bool {
+        self.disk_bytes() as f64 > self.common.max_size() as f64 * share
+    }
+
+    pub fn evict(&self) -> io::Result<()> {
+        let mut protected = PROTECTED;
+        while self.is_above(LOW_WATER) && self.catalog.read().segments().next().is_some() {
+            let cutoff = self.cutoff(protected);
+            for segment in self.segments() {
+                if !self.is_above(LOW_WATER) {
+                    break;
+                }
+                // With no room to save the warm entries, the cap matters more than they do.
+                let number = segment.name.number;
+                self.recycle(number, cutoff).or_else(|_| self.recycle(number, u64::MAX))?;
+            }
+            self.trim_index()?;
+            protected *= PROTECTED;
+        }
+        Ok(())
+    }
+
+    /// The time of last use up to which entries may go, estimated from a sample. Keys are hashes,
+    /// so the first few are a fair one.
+    fn cutoff(&self, protected: f64) -> u64 {
+        let mut sample = Vec::new();
+        let mut pages = 0;
+        for page in Row::pages() {
+            let records = self.names(page).into_iter().flat_map(|name| self.records(name));
+            sample.extend(records.map(|(_, record)| (self.last_use(&record), record.weight)));
+            pages += 1;
+            if sample.len() >= SAMPLE {
+                break;
+            }
+        }
+        sample.sort_unstable();
+        let weight: f64 = sample.iter().map(|(_, weight)| f64::from(*weight)).sum();
+        // Weights overstate entries that share a blob, and the disk overstates removed ones.
+        let live = (weight * 256.0 / f64::from(pages)).min(self.disk_bytes() as f64);
+        let mut room = weight * protected * LOW_WATER * self.common.max_size() as f64 / live;
+        let first_out = sample.iter().rev().find(|(_, weight)| {
+            room -= f64::from(*weight);
+            room < 0.0
+        });
+        first_out.map_or(KEEP_ALL, |(used, _)| *used)
+    }
+
+    /// Saves what is intact in segments that are damaged or mostly garbage.
+    pub fn salvage(&self) -> io::Result<()> {
+        for segment in self.segments() {
+            let growing = self.writer.lock().head == Some(segment.name.number);
+            let waste = if growing { segment.len } else { segment.len / 2 };
+            if segment.damaged || segment.garbage >= waste.max(1) {
+                self.recycle(segment.name.number, KEEP_ALL)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the entries used after `cutoff` and the blobs still needed, then deletes the segment.
+    fn recycle(&self, number: u32, cutoff: u64) -> io::Result<()> {
+        if !self.knows_everything() {
+            return Err(io::Error::other("the index is being rebuilt"));
+        }
+        {
+            let mut writer = self.writer.lock();
+            writer.head.take_if(|head| *head == number);
+            writer.leaving = Some(number);
+        }
+        let dropped = match self.open_segment(number, OFlags::RDONLY) {
+            Ok(file) => self.evacuate(number, &file, cutoff),
+            Err(error) if is_passing(&error) => Err(error),
+            Err(_) => Ok(Vec::new()),
+        };
+        let deleted = dropped.and_then(|keys| self.delete_segment(number).map(|()| keys));
+        self.writer.lock().leaving = None;
+        deleted?.iter().for_each(|key| self.common.announce_removal(key));
+        Ok(())
+    }
+
+    pub fn delete_segment(&self, number: u32) -> io::Result<()> {
+        let Some(segment) = self.catalog.read().segment(number) else { return Ok(()) };
+        // Marked first, so that a reader does not report the missing file as new damage.
+        let mut catalog = self.catalog.write();
+        catalog.update(number, |segment| segment.damaged = true);
+        drop(catalog);
+        let deleted = self.folder.delete(&segment.name.to_string());
+        match deleted {
+            Ok(()) => self.catalog.write().forget(number),
+            Err(_) => self.catalog.write().update(number, |now| now.damaged = segment.damaged),
+        }
+        deleted
+    }
+
+    /// Returns the keys of the entries that were left behind.
+    fn evacuate(&self, segment: u32, file: &SegmentFile, cutoff: u64) -> io::Result<Vec<Digest>> {
+        let frames: Vec<(u64, Header)> = {
+            let _still = self.writer.lock();
+            file.walk(0).flatten().collect()
+        };
+        let mut dropped = Vec::new();
+        for (offset, header) in frames.iter().filter(|(_, header)| header.kind.is_record()) {
+            if !self.move_record(Place { segment, offset: *offset }, file, cutoff)? {
+                dropped.push(header.name);
+            }
+        }
+        for (offset, header) in frames.iter().filter(|(_, header)| header.kind == Kind::Blob) {
+            let mut writer = self.writer.lock();
+            if self.is_needed(&header.name, segment) {
+                self.copy(&mut writer, file, *offset, *header)?;
+            }
+        }
+        Ok(dropped)
+    }
+
+    fn move_record(&self, place: Place, file: &SegmentFile, cutoff: u64) -> io::Result<bool> {
+        let mut writer = self.writer.lock();
+        // It may have been used or removed since the walk.
+        let Ok(record) = file.header(place.offset) else { return Ok(false) };
+        if !record.kind.is_record() || self.last_use(&record) <= cutoff {
+            return Ok(false);
+        }
+        // A process that was killed in here leaves copies.
+        let superseded = self.records(short(&record.name)).iter().any(|(other, twin)| {
+            (twin.name, twin.id) == (record.name, record.id) && other.segment > place.segment
+        });
+        let kept = superseded || self.copy(&mut writer, file, place.offset, record)?;
+        if kept && !superseded {
+            self.catalog.write().update(place.segment, |segment| {
+                segment.entries = segment.entries.saturating_sub(record.kind.count());
+            });
+        }
+        Ok(kept)
+    }
+
+    /// Whether a record in another segment leads to this blob, which has no copy there.
+    fn is_needed(&self, blob: &Digest, leaving: u32) -> bool {
+        let references = self.rows(Row::named(short(blob), Role::Reference));
+        let mut segments = references.iter().map(|row| row.place().segment);
+        segments.any(|other| other != leaving && self.catalog.read().segment(other).is_some())
+            && self.stored_blob(blob, Some(leaving)).found.is_empty()
+    }
+
+    /// False if the body is damaged.
+    fn copy(
+        &self,
+        writer: &mut Writer,
+        file: &SegmentFile,
+        offset: u64,
+        header: Header,
+    ) -> io::Result<bool> {
+        match file.body(offset, &header) {
+            Ok(body) => self.append(writer, &[(header, &body)]).map(|()| true),
+            Err(error) if is_passing(&error) => Err(error),
+            Err(_) => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A segment: one file of frames, which only ever grows at its end.
+
+use crate::folder::Folder;
+use crate::frame::{HEADER_LEN, Header, MAGIC};
+use bytes::Bytes;
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use std::fmt;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SegmentName {
+    /// Rises with each new segment.
+    pub number: u32,
+    pub salt: u64,
+}
+
+impl SegmentName {
+    pub fn parse(name: &str) -> Option<Self> {
+        let (number, salt) = name.strip_suffix(".seg")?.split_once('-')?;
+        let parsed = Self {
+            number: u32::from_str_radix(number, 16).ok()?,
+            salt: u64::from_str_radix(salt, 16).ok()?,
+        };
+        (parsed.to_string() == name).then_some(parsed)
+    }
+}
+
+impl fmt::Display for SegmentName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:08x}-{:016x}.seg", self.number, self.salt)
+    }
+}
+
+/// Whether a failed read says something about the process and nothing about the file.
+pub fn is_passing(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+}
+
+pub fn damage(what: &str, offset: u64) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, format!("{what} at byte {offset}"))
+}
+
+/// An open segment. It stays readable when eviction deletes the file.
+pub struct SegmentFile {
+    file: File,
+    salt: u64,
+    pub len: u64,
+}
+
+impl SegmentFile {
+    pub fn open(folder: &Folder, name: SegmentName, access: OFlags) -> io::Result<Self> {
+        let file = folder.open(&name.to_string(), access)?;
+        Ok(Self { len: file.metadata()?.len(), file, salt: name.salt })
+    }
+
+    pub fn header(&self, offset: u64) -> io::Result<Header> {
+        let mut bytes = [0; HEADER_LEN];
+        self.file.read_exact_at(&mut bytes, offset)?;
+        let header = Header::decode(&bytes, self.salt, offset)
+            .ok_or_else(|| damage("bad header", offset))?;
+        if offset + header.frame_len() > self.len {
+            return Err(damage("cut frame", offset));
+        }
+        Ok(header)
+    }
+
+    pub fn body(&self, offset: u64, header: &Header) -> io::Result<Bytes> {
+        let mut body = vec![0; header.body_len as usize];
+        self.file.read_exact_at(&mut body, offset + HEADER_LEN as u64)?;
+        if header.matches(&body) { Ok(body.into()) } else { Err(damage("bad checksum", offset)) }
+    }
+
+    pub fn rewrite(&self, offset: u64, header: &Header) -> io::Result<()> {
+        self.file.write_all_at(&header.encode(self.salt, offset), offset)
+    }
+
+    /// Adds all of the frames or, on a full disk, none.
+    pub fn append(&self, frames: &[(Header, &[u8])]) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        for (header, body) in frames {
+            bytes.extend(header.encode(self.salt, self.len + bytes.len() as u64));
+            bytes.extend_from_slice(body);
+        }
+        self.file.write_all_at(&bytes, self.len).inspect_err(|_| {
+            let _ = self.file.set_len(self.len);
+        })
+    }
+
+    /// The headers from `offset` on. A damaged stretch is one error, and the walk goes on after it.
+    pub fn walk(&self, mut offset: u64) -> impl Iterator<Item = io::Result<(u64, Header)>> {
+        std::iter::from_fn(move || {
+            let start = offset;
+            let header = (start < self.len).then(|| self.header(start))?;
+            offset = match &header {
+                Ok(header) => start + header.frame_len(),
+                Err(_) => self.next_header(start + 1),
+            };
+            Some(header.map(|header| (start, header)))
+        })
+    }
+
+    fn next_header(&self, from: u64) -> u64 {
+        const STRIDE: usize = 64 << 10;
+        let mut window = vec![0; STRIDE + MAGIC.len() - 1];
+        for start in (from..self.len).step_by(STRIDE) {
+            let read = self.file.read_at(&mut window, start).unwrap_or(0);
+            let found = memchr::memmem::find_iter(&window[..read], &MAGIC)
+                .map(|at| start + at as u64)
+                .find(|&offset| self.header(offset).is_ok());
+            if let Some(offset) = found {
+                return offset;
+            }
+        }
+        self.len
+    }
+}

@@ -1,0 +1,267 @@
+//! The store as its users see it. It works on, empty, while it has no usable folder.
+
+use crate::evict::{FLOOD, HIGH_WATER};
+use crate::folder::{FORMAT, Folder, create_private, newest_format};
+use crate::frame::{Header, Kind, micros, short};
+use crate::row::Row;
+use crate::upkeep::Chores;
+use crate::volume::{Common, Volume};
+use crate::{Entry, NewEntry, OpenError, Shelf, Usage, Verified};
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+use shadercache_key::Digest;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+/// How often times of use and new rows are saved. A crash loses no entry, however long this is.
+const SAVE_EVERY: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const MAX_TOUCHES: usize = 400_000;
+
+/// Blocking, and safe to share between threads.
+pub struct Store {
+    home: Arc<Home>,
+    janitor: Option<JoinHandle<()>>,
+}
+
+struct Home {
+    dir: PathBuf,
+    common: Arc<Common>,
+    attaching: Mutex<()>,
+    volume: RwLock<Option<Arc<Volume>>>,
+}
+
+impl Home {
+    fn refuse_newer(dir: &Path) -> Result<(), OpenError> {
+        match newest_format(dir) {
+            Some(found) if found > FORMAT => Err(OpenError { dir: dir.to_owned(), found }),
+            _ => Ok(()),
+        }
+    }
+
+    fn current(&self) -> Option<Arc<Volume>> {
+        self.volume.read().clone()
+    }
+
+    /// The volume of the folder that is at the path now, which is made if `create` is set.
+    fn attach(&self, create: bool) -> io::Result<Arc<Volume>> {
+        let in_place = || self.current().filter(|volume| volume.folder.is_in_place());
+        if let Some(volume) = in_place() {
+            return Ok(volume);
+        }
+        let _attaching = self.attaching.lock();
+        if let Some(volume) = in_place() {
+            return Ok(volume);
+        }
+        let deleted = self.volume.write().take();
+        if deleted.is_some() {
+            tracing::warn!(dir = %self.dir.display(), "the store's folder was deleted");
+        }
+        Self::refuse_newer(&self.dir).map_err(io::Error::other)?;
+        let path = Folder::path_in(&self.dir);
+        if create {
+            create_private(&path)?;
+        }
+        let volume = Arc::new(Volume::open(Folder::lock(path)?, self.common.clone())?);
+        *self.volume.write() = Some(volume.clone());
+        self.common.bell.ring();
+        Ok(volume)
+    }
+
+    fn maintain(&self, chores: Chores) -> bool {
+        let Ok(volume) = self.attach(false) else { return true };
+        let done = volume.maintain(chores);
+        done.inspect_err(|error| tracing::debug!(%error, "the store's upkeep has to wait")).is_ok()
+    }
+
+    fn run_janitor(&self) {
+        let bell = &self.common.bell;
+        let mut next_save = Instant::now() + SAVE_EVERY;
+        loop {
+            let mut calls = bell.calls.lock();
+            bell.rung.wait_while_until(&mut calls, |calls| !calls.work && !calls.stop, next_save);
+            if calls.stop {
+                return;
+            }
+            calls.work = false;
+            drop(calls);
+            let crowded = self.common.touches.lock().len() >= MAX_TOUCHES / 2;
+            let due = crowded || Instant::now() >= next_save;
+            let done = self.maintain(if due { Chores::All } else { Chores::Urgent });
+            if due {
+                next_save = Instant::now() + SAVE_EVERY;
+            }
+            if !done {
+                let running = |calls: &mut crate::volume::Calls| !calls.stop;
+                bell.rung.wait_while_for(&mut bell.calls.lock(), running, PAUSE_AFTER_FAILURE);
+            }
+        }
+    }
+}
+
+impl Store {
+    /// Fails only for a store of a newer format, which is left untouched.
+    pub fn open(dir: &Path, max_size: u64) -> Result<Self, OpenError> {
+        Home::refuse_newer(dir)?;
+        let home = Arc::new(Home {
+            dir: dir.to_owned(),
+            common: Arc::new(Common { max_size: max_size.into(), ..Common::default() }),
+            attaching: Mutex::default(),
+            volume: RwLock::default(),
+        });
+        if let Err(error) = home.attach(true) {
+            tracing::warn!(dir = %dir.display(), %error, "cannot use the store for now");
+        }
+        let shared = home.clone();
+        // Without the thread, writers do its urgent work themselves.
+        let janitor =
+            thread::Builder::new().name("store".into()).spawn(move || shared.run_janitor());
+        Ok(Self { home, janitor: janitor.ok() })
+    }
+
+    /// The intact entries under a key, newest first.
+    pub fn entries(&self, key: &Digest) -> Vec<Entry> {
+        let read = |volume: Arc<Volume>| volume.entries(short(key), |record| record.name == *key);
+        self.home.current().map(read).unwrap_or_default()
+    }
+
+    /// Marks the entry as used. None if its result is evicted, damaged or over `max_bytes`.
+    pub fn result(&self, entry: &Entry, max_bytes: u64) -> Option<Bytes> {
+        let volume = self.home.current()?;
+        let mut search = volume.unpack(&entry.result, max_bytes);
+        match search.found.pop() {
+            Some(Ok(content)) => {
+                self.touch(&entry.key, &entry.id);
+                return Some(content);
+            }
+            Some(Err(bytes)) => {
+                tracing::warn!(key = %entry.key, bytes, max_bytes, "a stored result is over the limit");
+            }
+            None if search.complete => volume.remove_orphan(entry),
+            None => {}
+        }
+        None
+    }
+
+    /// Marks an entry as used, without touching the disk.
+    pub fn touch(&self, key: &Digest, id: &Digest) {
+        let now = micros(SystemTime::now());
+        let mut touches = self.home.common.touches.lock();
+        if touches.len() < MAX_TOUCHES
+            && touches.insert((short(key), short(id)), now).is_none()
+            && touches.len() == MAX_TOUCHES / 2
+        {
+            drop(touches);
+            self.home.common.bell.ring();
+        }
+    }
+
+    /// Replaces an entry with the same key and trace. The entry outlives a killed process from the
+    /// moment that this returns.
+    pub fn put(&self, new: NewEntry) -> io::Result<Entry> {
+        let volume = self.home.attach(true)?;
+        let entry = volume.put(new)?;
+        if volume.is_above(FLOOD) || volume.has_many_recent_rows(3) {
+            self.home.maintain(Chores::Urgent);
+        } else if volume.is_above(HIGH_WATER) || volume.has_many_recent_rows(1) {
+            self.home.common.bell.ring();
+        }
+        Ok(entry)
+    }
+
+    /// The volume once no entry is hidden by a rebuild.
+    fn whole(&self) -> Option<Arc<Volume>> {
+        let volume = self.home.current()?;
+        if !volume.knows_everything() {
+            self.home.maintain(Chores::Urgent);
+        }
+        Some(volume)
+    }
+
+    /// Removes one entry, or all under a key. Returns how many there were.
+    pub fn remove(&self, key: &Digest, id: Option<&Digest>) -> u64 {
+        let doomed = |record: &Header| id.is_none_or(|id| short(id) == record.id);
+        self.whole().map_or(0, |volume| volume.remove(key, doomed))
+    }
+
+    pub fn remove_where(&self, doomed: impl Fn(&Entry) -> bool) -> u64 {
+        let entries = self.scan_kinds(Kind::is_record).filter(doomed);
+        let removed = entries.map(|entry| self.remove(&entry.key, Some(&entry.id))).sum();
+        self.home.maintain(Chores::Urgent);
+        removed
+    }
+
+    /// Every entry of a shelf once, in bounded memory.
+    pub fn scan(&self, shelf: Shelf) -> impl Iterator<Item = Entry> + '_ {
+        self.scan_kinds(move |kind| kind == Kind::Record(shelf))
+    }
+
+    fn scan_kinds(&self, wanted: impl Fn(Kind) -> bool + Copy) -> impl Iterator<Item = Entry> {
+        self.whole().into_iter().flat_map(move |volume| {
+            let lister = volume.clone();
+            let names = Row::pages().flat_map(move |page| lister.names(page));
+            names.flat_map(move |name| volume.entries(name, |record| wanted(record.kind)))
+        })
+    }
+
+    /// The callback learns the key of each entry that is evicted, replaced or removed. It must not
+    /// call the store.
+    pub fn on_removal(&self, callback: Box<dyn Fn(&Digest) + Send + Sync>) {
+        self.home.common.listeners.write().push(callback);
+    }
+
+    pub fn clear(&self) -> io::Result<()> {
+        self.home.attach(true)?.clear()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let Ok(volume) = self.home.attach(false) else { return Usage::default() };
+        // Entries in a damaged segment are counted only once it is known which of them survive.
+        if volume.segments().iter().any(|segment| segment.damaged) && volume.knows_everything() {
+            self.home.maintain(Chores::Urgent);
+        }
+        let entries = volume.catalog.read().entries();
+        Usage { entries, bytes: volume.disk_bytes() }
+    }
+
+    pub fn max_size(&self) -> u64 {
+        self.home.common.max_size()
+    }
+
+    /// A lower cap shrinks the store in the background.
+    pub fn set_max_size(&self, bytes: u64) {
+        if self.max_size() != bytes {
+            self.home.common.max_size.store(bytes, Relaxed);
+            self.home.common.bell.ring();
+        }
+    }
+
+    /// Checks every byte and removes what is damaged. It stops if `progress` returns false.
+    pub fn verify(&self, progress: impl FnMut(Verified) -> bool) -> io::Result<Verified> {
+        self.home.attach(true)?.verify(progress)
+    }
+
+    /// Finishes the background work: eviction, repairs and saving the index.
+    pub fn flush(&self) {
+        if let Ok(volume) = self.home.attach(false) {
+            volume.check_lengths();
+        }
+        self.home.maintain(Chores::All);
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let bell = &self.home.common.bell;
+        bell.calls.lock().stop = true;
+        bell.rung.notify_one();
+        if let Some(janitor) = self.janitor.take() {
+            let _ = janitor.join();
+        }
+        self.home.maintain(Chores::All);
+    }
+}

@@ -1,0 +1,216 @@
+//! Adding and removing entries.
+
+use crate::catalog::Segment;
+use crate::frame::{self, Header, Kind, short};
+use crate::row::Place;
+use crate::segment::{SegmentFile, is_passing};
+use crate::volume::Volume;
+use crate::{ENTRIES_PER_KEY, Entry, NewEntry};
+use bytes::Bytes;
+use rustix::fs::OFlags;
+use shadercache_key::Digest;
+use std::io;
+use std::time::SystemTime;
+
+/// Whoever holds this may change segments.
+#[derive(Default)]
+pub struct Writer {
+    /// The segment that new frames go to.
+    pub head: Option<u32>,
+    /// The segment that is being emptied. No new record may rely on a blob in it.
+    pub leaving: Option<u32>,
+}
+
+impl Writer {
+    pub fn after(newest: Option<Segment>) -> Self {
+        Self { head: newest.map(|segment| segment.name.number), leaving: None }
+    }
+}
+
+/// Small enough that evicting one is a small step, large enough that there are few of them.
+fn segment_size(max_size: u64) -> u64 {
+    (max_size / 64).clamp(16 << 10, 8 << 20).max(max_size / 4096).min(256 << 20)
+}
+
+impl Volume {
+    pub fn put(&self, new: NewEntry) -> io::Result<Entry> {
+        let entry = Entry {
+            key: new.key,
+            id: Digest::of(new.trace),
+            shelf: new.shelf,
+            trace: Bytes::copy_from_slice(new.trace),
+            result: Digest::of(new.result),
+            producer: new.producer.to_owned(),
+            label: new.label.to_owned(),
+            compile_micros: new.compile_micros,
+            created: frame::time(frame::micros(SystemTime::now())),
+        };
+        let record = frame::encode_record(&entry);
+        let mut header = Header::new(Kind::Record(entry.shelf), entry.key, &record)?;
+        (header.id, header.result) = (short(&entry.id), short(&entry.result));
+        header.used = frame::micros(entry.created);
+        let packed = frame::encode_blob(new.result)?;
+        let blob = Header::new(Kind::Blob, entry.result, &packed)?;
+        let weight = header.frame_len() + blob.frame_len();
+        header.weight = self.admit(weight)?;
+
+        let mut writer = self.writer.lock();
+        let siblings = self.records(short(&entry.key));
+        let frames = [(blob, &packed[..]), (header, &record[..])];
+        let shared = !self.stored_blob(&entry.result, writer.leaving).found.is_empty();
+        self.append(&mut writer, &frames[usize::from(shared)..])?;
+        let displaced = self.displace(&header, siblings);
+        drop(writer);
+        if displaced {
+            self.common.announce_removal(&entry.key);
+        }
+        Ok(entry)
+    }
+
+    fn admit(&self, weight: u64) -> io::Result<u32> {
+        let fits = weight <= self.common.max_size() / 2;
+        u32::try_from(weight).ok().filter(|_| fits).ok_or_else(|| {
+            let why = format!("an entry of {weight} bytes is over half of SHADERCACHE_MAX_SIZE");
+            io::Error::new(io::ErrorKind::FileTooLarge, why)
+        })
+    }
+
+    /// Removes the records that a new one replaces, and those over the limit for one key.
+    fn displace(&self, new: &Header, mut siblings: Vec<(Place, Header)>) -> bool {
+        siblings.retain(|(_, header)| header.name == new.name);
+        let (replaced, mut others): (Vec<_>, Vec<_>) =
+            siblings.into_iter().partition(|(_, header)| header.id == new.id);
+        others.sort_by_cached_key(|(_, header)| std::cmp::Reverse(self.last_use(header)));
+        let surplus = others.iter().skip(ENTRIES_PER_KEY - 1);
+        let mut displaced = false;
+        for (place, old) in replaced.iter().chain(surplus) {
+            let freed = if old.result == new.result { old.frame_len() } else { old.weight.into() };
+            displaced |= self.strike(*place, old, freed);
+        }
+        displaced
+    }
+
+    pub fn last_use(&self, record: &Header) -> u64 {
+        let touched = self.common.touches.lock().get(&(short(&record.name), record.id)).copied();
+        touched.unwrap_or(record.used)
+    }
+
+    pub fn append(&self, writer: &mut Writer, frames: &[(Header, &[u8])]) -> io::Result<()> {
+        let (segment, file) = match writer.head.and_then(|number| self.reopen_head(number)) {
+            Some(head) => head,
+            None => self.start_segment()?,
+        };
+        writer.head = Some(segment);
+        file.append(frames)?;
+        let mut place = Place { segment, offset: file.len };
+        let mut catalog = self.catalog.write();
+        for (header, _) in frames {
+            catalog.learn_frame(place, header);
+            place.offset += header.frame_len();
+        }
+        Ok(())
+    }
+
+    fn reopen_head(&self, number: u32) -> Option<(u32, SegmentFile)> {
+        let head = self.catalog.read().segment(number)?;
+        if head.damaged || !head.is_read() || head.len >= segment_size(self.common.max_size()) {
+            return None;
+        }
+        let error = match SegmentFile::open(&self.folder, head.name, OFlags::RDWR) {
+            Ok(file) if file.len == head.len => return Some((number, file)),
+            Ok(_) => io::Error::other("its length changed"),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => error,
+            Err(_) => return None,
+        };
+        self.suspect(number, &error);
+        None
+    }
+
+    fn start_segment(&self) -> io::Result<(u32, SegmentFile)> {
+        let name = self.catalog.write().next_name();
+        let access = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
+        let file = SegmentFile::open(&self.folder, name, access)?;
+        self.catalog.write().add(Segment::unread(name, 0));
+        Ok((name.number, file))
+    }
+
+    pub fn rewrite(&self, place: Place, header: Header) -> io::Result<()> {
+        let file = self.open_segment(place.segment, OFlags::RDWR)?;
+        let _half_written = self.rewriting.lock();
+        file.rewrite(place.offset, &header)
+    }
+
+    /// Marks a record as removed in its own header, so that no rebuild brings it back.
+    fn strike(&self, place: Place, record: &Header, freed: u64) -> bool {
+        match self.rewrite(place, Header { kind: Kind::Removed, ..*record }) {
+            Ok(()) => self.catalog.write().forget_record(place, record, freed),
+            Err(error) => {
+                tracing::warn!(key = %record.name, %error, "cannot remove an entry");
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn remove(&self, key: &Digest, doomed: impl Fn(&Header) -> bool) -> u64 {
+        let writer = self.writer.lock();
+        let mut ids: Vec<u64> = (self.records(short(key)).into_iter())
+            .filter(|(_, record)| record.name == *key && doomed(record))
+            .filter(|(place, record)| self.strike(*place, record, record.weight.into()))
+            .map(|(_, record)| record.id)
+            .collect();
+        drop(writer);
+        ids.sort_unstable();
+        ids.dedup();
+        if !ids.is_empty() {
+            self.common.announce_removal(key);
+        }
+        ids.len() as u64
+    }
+
+    /// Removes an entry whose result is lost.
+    pub fn remove_orphan(&self, entry: &Entry) {
+        let same = |record: &Header| {
+            let still_lost = || self.stored_blob(&entry.result, None).found.is_empty();
+            record.id == short(&entry.id) && record.result == short(&entry.result) && still_lost()
+        };
+        if self.knows_everything() && self.remove(&entry.key, same) > 0 {
+            tracing::warn!(key = %entry.key, entry.label, "removed an entry whose result is lost");
+        }
+    }
+
+    /// Writes the times of use into the records' headers.
+    pub fn save_touches(&self) {
+        let touches: Vec<_> = self.common.touches.lock().iter().map(|(k, v)| (*k, *v)).collect();
+        for ((name, id), used) in touches {
+            let _writer = self.writer.lock();
+            for (place, record) in self.records(name).into_iter().filter(|(_, r)| r.id == id) {
+                let _ = self.rewrite(place, Header { used, ..record });
+            }
+            let mut touches = self.common.touches.lock();
+            if touches.get(&(name, id)) == Some(&used) {
+                touches.remove(&(name, id));
+            }
+        }
+        self.common.touches.lock().shrink_to(1024);
+    }
+
+    /// Adds the rows of the frames that the catalog does not know yet.
+    pub fn read_segment(&self, number: u32) -> io::Result<()> {
+        let _writer = self.writer.lock();
+        let Some(segment) = self.catalog.read().segment(number) else { return Ok(()) };
+        match SegmentFile::open(&self.folder, segment.name, OFlags::RDONLY) {
+            Err(error) if is_passing(&error) => return Err(error),
+            Err(error) => self.suspect(number, &error),
+            Ok(file) => file.walk(segment.known).for_each(|frame| match frame {
+                Ok((offset, header)) if offset <= u32::MAX.into() => {
+                    self.catalog.write().learn_frame(Place { segment: number, offset }, &header);
+                }
+                Ok(_) => {}
+                Err(error) => self.suspect(number, &error),
+            }),
+        }
+        self.catalog.write().update(number, |segment| segment.known = segment.len);
+        Ok(())
+    }
+}
