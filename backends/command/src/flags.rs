@@ -49,12 +49,17 @@ pub enum Role {
     TooHard,
 }
 
+/// One row of a table: the names, separated by spaces, of flags that have one shape and one role.
 pub type Flag = (&'static str, Shape, Role);
+
+pub type Respelling = fn(&[u8]) -> Option<Vec<u8>>;
 
 /// One flag with its values. A word that is no flag has the name `""` and is its own value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Found<'a> {
     pub name: &'static str,
+    /// The name as it was typed.
+    pub spelling: &'a BStr,
     pub role: Role,
     pub joined: bool,
     pub values: Vec<&'a BStr>,
@@ -66,10 +71,20 @@ pub struct Flags<'a>(pub Vec<Found<'a>>);
 
 impl<'a> Flags<'a> {
     /// The longest name that fits a word wins.
-    pub fn read(table: &[Flag], mut args: &'a [BString]) -> Result<Self, Uncacheable> {
+    pub fn read(table: &[Flag], args: &'a [BString]) -> Result<Self, Uncacheable> {
+        Self::read_respelled(table, args, |_| None)
+    }
+
+    /// For compilers with several spellings of each flag, such as `/Fo` for `-Fo`. A word that fits
+    /// no name is tried again as `respell` gives it, which must not change the length of a value.
+    pub fn read_respelled(
+        table: &[Flag],
+        mut args: &'a [BString],
+        respell: Respelling,
+    ) -> Result<Self, Uncacheable> {
         let mut found = Vec::with_capacity(args.len());
         while let Some((word, rest)) = args.split_first() {
-            let (flag, taken) = read_one(table, word.as_bstr(), rest)?;
+            let (flag, taken) = read_one(table, word.as_bstr(), rest, respell)?;
             found.push(flag);
             args = &rest[taken..];
         }
@@ -86,12 +101,19 @@ impl<'a> Flags<'a> {
         flag.values.first().copied()
     }
 
+    /// The first value of each occurrence of a flag.
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &'a BStr> {
+        let occurrences = self.0.iter().filter(move |flag| flag.name == name);
+        occurrences.filter_map(|flag| flag.values.first().copied())
+    }
+
     /// Applies each flag's role. The compiler's module adds the outputs that no flag names.
     pub fn invocation(&self, binding: Binding) -> Result<Invocation, Uncacheable> {
         let mut invocation = Invocation { binding, ..Invocation::default() };
         for (position, flag) in self.0.iter().enumerate() {
             let repeated = || self.0[position + 1..].iter().any(|later| later.name == flag.name);
-            let spelling = [flag.name, if flag.joined { "" } else { " " }].concat();
+            let spelling =
+                [flag.spelling.as_bytes(), if flag.joined { b"" } else { b" " }].concat();
             invocation.words.push(Word::Text(spelling.into()));
             match flag.role {
                 Role::Binds(binding) => invocation.bind(binding),
@@ -134,30 +156,44 @@ impl<'a> Flags<'a> {
     }
 }
 
+/// The flag with the longest name that fits a word, and the length of the word's rest.
+fn look_up(table: &[Flag], word: &[u8]) -> Option<(Flag, usize)> {
+    let mut best: Option<Flag> = None;
+    for &(names, shape, role) in table {
+        let takes_tail = matches!(shape, Shape::Joined | Shape::JoinedOrSeparate);
+        for name in names.split_ascii_whitespace() {
+            let fits =
+                word.starts_with(name.as_bytes()) && (takes_tail || name.len() == word.len());
+            if fits && best.is_none_or(|(longest, ..)| name.len() > longest.len()) {
+                best = Some((name, shape, role));
+            }
+        }
+    }
+    best.map(|flag| (flag, word.len() - flag.0.len()))
+}
+
 /// Returns the flag that starts at `word`, and how many words of `rest` it takes.
 fn read_one<'a>(
     table: &[Flag],
     word: &'a BStr,
     rest: &'a [BString],
+    respell: Respelling,
 ) -> Result<(Found<'a>, usize), Uncacheable> {
-    let fits = |(name, shape, _): &&Flag| match shape {
-        Shape::Joined | Shape::JoinedOrSeparate => word.starts_with(name.as_bytes()),
-        _ => word == *name,
-    };
-    let Some(&(name, shape, role)) = table.iter().filter(fits).max_by_key(|flag| flag.0.len())
-    else {
+    let known = look_up(table, word).or_else(|| look_up(table, &respell(word)?));
+    let Some(((name, shape, role), tail)) = known else {
         if word.len() > 1 && word.starts_with(b"-") {
             // Without its value, which would make every call a reason of its own.
             let name = word.split_str("=").next().unwrap_or(word);
             return Err(Uncacheable::UnknownFlag(name.into()));
         }
-        let source = Found { name: "", role: Role::Source, joined: true, values: vec![word] };
-        return Ok((source, 0));
+        let (spelling, values) = (BStr::new(""), vec![word]);
+        return Ok((Found { name: "", spelling, role: Role::Source, joined: true, values }, 0));
     };
     if role == Role::TooHard {
         return Err(Uncacheable::TooHard(name));
     }
-    let tail = word[name.len()..].as_bstr();
+    let (spelling, tail) =
+        (word[..word.len() - tail].as_bstr(), word[word.len() - tail..].as_bstr());
     let joined = shape == Shape::Joined || !tail.is_empty();
     let taken = match shape {
         Shape::Separate(count) => count,
@@ -168,5 +204,5 @@ fn read_one<'a>(
     let further = rest.get(..taken).ok_or(Uncacheable::MissingValue(name))?;
     let values = joined.then_some(tail).into_iter();
     let values = values.chain(further.iter().map(|value| value.as_bstr())).collect();
-    Ok((Found { name, role, joined, values }, taken))
+    Ok((Found { name, spelling, role, joined, values }, taken))
 }

@@ -1,9 +1,34 @@
 //! The compilers that the launcher knows: one module and one line of [`ALL`] each.
 
+mod clang;
+mod dxc;
+mod glslang;
+mod llvm_spirv;
+mod makefile;
+mod metal;
+mod occ;
+mod response_file;
+mod slangc;
+mod spirv_cross;
+mod spirv_tools;
+#[cfg(test)]
+mod tests;
+
 use crate::{Invocation, Uncacheable};
 use bstr::{BStr, BString};
 
-pub static ALL: &[&Compiler] = &[];
+pub static ALL: &[&Compiler] = &[
+    &clang::COMPILER,
+    &dxc::COMPILER,
+    &glslang::COMPILER,
+    &llvm_spirv::COMPILER,
+    &metal::COMPILER,
+    &occ::COMPILER,
+    &slangc::COMPILER,
+    &spirv_cross::COMPILER,
+    &spirv_tools::ASSEMBLER,
+    &spirv_tools::OPTIMISER,
+];
 
 /// Writes the depfile that the compiler would, given the files that it read in the order of their
 /// first opening. A result moves to other paths only if this matched the real depfile.
@@ -63,6 +88,14 @@ impl Compiler {
         has_clock_macros: true,
         hides_failure: false,
         resident: None,
+    };
+
+    /// For tools that have no preprocessor and do not look at their surroundings.
+    const PLAIN: Self = Self {
+        prints_paths_verbatim: true,
+        adapts_to_terminal: false,
+        has_clock_macros: false,
+        ..Self::CAUTIOUS
     };
 
     /// Finds the compiler for a program's file name.
