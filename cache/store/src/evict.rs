@@ -7,7 +7,7 @@ use crate::volume::Volume;
 use crate::write::Writer;
 use rustix::fs::OFlags;
 use shadercache_key::Digest;
-use std::io;
+use std::io::{self, ErrorKind::QuotaExceeded, ErrorKind::StorageFull};
 
 /// Eviction starts at the first share of the cap and ends at the second. At the third, writers
 /// have outrun it and wait.
@@ -19,6 +19,7 @@ pub const FLOOD: f64 = 1.02;
 const PROTECTED: f64 = 0.8;
 const SAMPLE: usize = 2000;
 const KEEP_ALL: u64 = 0;
+const KEEP_NONE: u64 = u64::MAX;
 
 impl Volume {
     pub fn is_above(&self, share: f64) -> bool {
@@ -26,18 +27,28 @@ impl Volume {
     }
 
     pub fn evict(&self) -> io::Result<()> {
+        // What is added meanwhile is for the next round, or busy writers would wear away the
+        // protection of the warm entries.
+        let added_before = self.writer.lock().added;
+        let is_over = || {
+            let added = self.writer.lock().added - added_before;
+            let bytes = self.disk_bytes().saturating_sub(added);
+            bytes as f64 > self.common.max_size() as f64 * LOW_WATER
+        };
         let mut protected = PROTECTED;
-        while self.is_above(LOW_WATER) && self.catalog.read().segments().next().is_some() {
+        while is_over() && self.catalog.read().segments().next().is_some() {
             let cutoff = self.cutoff(protected);
-            for segment in self.segments() {
-                if !self.is_above(LOW_WATER) {
-                    break;
-                }
-                // With no room to save the warm entries, the cap matters more than they do.
+            let mut outcome = Ok(());
+            for segment in self.segments().iter().take_while(|_| is_over()) {
                 let number = segment.name.number;
-                self.recycle(number, cutoff).or_else(|_| self.recycle(number, u64::MAX))?;
+                let recycled = self.recycle(number, cutoff).or_else(|error| match error.kind() {
+                    // With no room to save the warm entries, the cap matters more than they do.
+                    StorageFull | QuotaExceeded => self.recycle(number, KEEP_NONE),
+                    _ => Err(error),
+                });
+                outcome = outcome.and(recycled);
             }
-            self.trim_index()?;
+            outcome.and(self.trim_index())?;
             protected *= PROTECTED;
         }
         Ok(())

@@ -6,7 +6,8 @@
 //!          body_check:16 header_check:8
 //! kind   = 0 blob | 1 compiled | 2 stage | 3 caller | 4 cts | 255 removed
 //! blob   = raw_length:u64 zstd_frame
-//! record = id:32 result:32 compile_micros:u64 created:u64 text(producer) text(label) trace
+//! record = id:32 result:32 compile_micros:u64 created:u64 text(producer) text(label)
+//!          text(origin) trace
 //! text   = length:u32 utf8
 //! ```
 //!
@@ -157,7 +158,7 @@ pub fn encode_record(entry: &Entry) -> Vec<u8> {
     out.put_slice(&entry.result.0);
     out.put_u64_le(entry.compile_micros);
     out.put_u64_le(micros(entry.created));
-    for text in [&entry.producer, &entry.label] {
+    for text in [&entry.producer, &entry.label, &entry.origin] {
         out.put_u32_le(text.len() as u32);
         out.put_slice(text.as_bytes());
     }
@@ -176,6 +177,7 @@ pub fn decode_record(header: &Header, mut body: Bytes) -> Option<Entry> {
         created: time(body.try_get_u64_le().ok()?),
         producer: take_text(&mut body)?,
         label: take_text(&mut body)?,
+        origin: take_text(&mut body)?,
         trace: body,
     })
 }

@@ -59,6 +59,8 @@ pub struct Entry {
     pub label: String,
     pub compile_micros: u64,
     pub created: SystemTime,
+    /// Where the entry was fetched from; empty if it was made here.
+    pub origin: String,
 }
 
 #[derive(Clone, Copy)]

@@ -163,8 +163,13 @@ impl Store {
     /// Replaces an entry with the same key and trace. The entry outlives a killed process from the
     /// moment that this returns.
     pub fn put(&self, new: NewEntry) -> io::Result<Entry> {
+        self.put_from(new, "", SystemTime::now())
+    }
+
+    /// Stores an entry that was made elsewhere, and earlier.
+    pub fn put_from(&self, new: NewEntry, origin: &str, created: SystemTime) -> io::Result<Entry> {
         let volume = self.home.attach(true)?;
-        let entry = volume.put(new)?;
+        let entry = volume.put(new, origin, created)?;
         if volume.is_above(FLOOD) || volume.has_many_recent_rows(3) {
             self.home.maintain(Chores::Urgent);
         } else if volume.is_above(HIGH_WATER) || volume.has_many_recent_rows(1) {

@@ -124,8 +124,10 @@ impl Volume {
             self.upkeep.lock().audit_due = true;
         }
         let mut catalog = self.catalog.write();
-        for lost in catalog.adopt_manifest(&manifest) {
-            self.common.report_damage(lost, "the file is gone");
+        let lost = catalog.adopt_manifest(&manifest);
+        // An index that is behind may just not have heard of their eviction.
+        if catalog.segments().all(|segment| segment.is_read()) {
+            lost.iter().for_each(|name| self.common.report_damage(name, "the file is gone"));
         }
         (catalog.index, catalog.index_bytes) = (Some(Arc::new(index)), bytes);
         Ok(())

@@ -19,11 +19,13 @@ pub struct Writer {
     pub head: Option<u32>,
     /// The segment that is being emptied. No new record may rely on a blob in it.
     pub leaving: Option<u32>,
+    /// The bytes of all new entries so far.
+    pub added: u64,
 }
 
 impl Writer {
     pub fn after(newest: Option<Segment>) -> Self {
-        Self { head: newest.map(|segment| segment.name.number), leaving: None }
+        Self { head: newest.map(|segment| segment.name.number), ..Self::default() }
     }
 }
 
@@ -33,7 +35,7 @@ fn segment_size(max_size: u64) -> u64 {
 }
 
 impl Volume {
-    pub fn put(&self, new: NewEntry) -> io::Result<Entry> {
+    pub fn put(&self, new: NewEntry, origin: &str, created: SystemTime) -> io::Result<Entry> {
         let entry = Entry {
             key: new.key,
             id: Digest::of(new.trace),
@@ -43,12 +45,13 @@ impl Volume {
             producer: new.producer.to_owned(),
             label: new.label.to_owned(),
             compile_micros: new.compile_micros,
-            created: frame::time(frame::micros(SystemTime::now())),
+            created: frame::time(frame::micros(created)),
+            origin: origin.to_owned(),
         };
         let record = frame::encode_record(&entry);
         let mut header = Header::new(Kind::Record(entry.shelf), entry.key, &record)?;
         (header.id, header.result) = (short(&entry.id), short(&entry.result));
-        header.used = frame::micros(entry.created);
+        header.used = frame::micros(SystemTime::now());
         let packed = frame::encode_blob(new.result)?;
         let blob = Header::new(Kind::Blob, entry.result, &packed)?;
         let weight = header.frame_len() + blob.frame_len();
@@ -59,6 +62,7 @@ impl Volume {
         let frames = [(blob, &packed[..]), (header, &record[..])];
         let shared = !self.stored_blob(&entry.result, writer.leaving).found.is_empty();
         self.append(&mut writer, &frames[usize::from(shared)..])?;
+        writer.added += if shared { header.frame_len() } else { weight };
         let displaced = self.displace(&header, siblings);
         drop(writer);
         if displaced {

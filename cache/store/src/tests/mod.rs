@@ -1,7 +1,14 @@
+mod damage;
 mod entries;
+mod eviction;
+mod format;
 
 use crate::{Entry, NewEntry, Shelf, Store};
 use shadercache_key::Digest;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
 
 /// Large enough for the store to keep an index.
@@ -45,4 +52,32 @@ fn fresh(max_size: u64) -> (TempDir, Store) {
     let dir = TempDir::new().unwrap();
     let store = Store::open(dir.path(), max_size).unwrap();
     (dir, store)
+}
+
+/// Every file and folder under `dir`, sorted.
+fn tree(dir: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path()).collect();
+    paths.sort();
+    paths.into_iter().flat_map(|path| [vec![path.clone()], tree(&path)].concat()).collect()
+}
+
+fn files(dir: &Path) -> Vec<PathBuf> {
+    tree(dir).into_iter().filter(|path| path.is_file()).collect()
+}
+
+fn segments(dir: &Path) -> Vec<PathBuf> {
+    files(dir).into_iter().filter(|path| path.extension().is_some_and(|e| e == "seg")).collect()
+}
+
+/// What `du` would say.
+fn disk_use(dir: &Path) -> u64 {
+    tree(dir).iter().filter_map(|path| path.metadata().ok()).map(|found| found.blocks() * 512).sum()
+}
+
+fn removals(store: &Store) -> Arc<Mutex<Vec<Digest>>> {
+    let keys = Arc::new(Mutex::new(Vec::new()));
+    let told = keys.clone();
+    store.on_removal(Box::new(move |key| told.lock().unwrap().push(*key)));
+    keys
 }
