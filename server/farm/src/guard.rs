@@ -1,0 +1,53 @@
+//! The one door of the TCP port: no request passes without a token, whatever its path.
+
+use crate::tokens::{Grant, Tokens};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use std::sync::Arc;
+
+const REFUSAL: &str = "the token is missing or not in the farm's token file";
+
+/// Puts the token's [`Grant`], and what `caller` makes of it, into each request's extensions.
+pub fn guard<C>(router: Router, tokens: Arc<Tokens>, caller: fn(&Grant) -> C) -> Router
+where
+    C: Clone + Send + Sync + 'static,
+{
+    router.layer(from_fn(move |mut request: Request, next: Next| {
+        let grant = token(request.headers()).and_then(|token| tokens.grant(&token));
+        async move {
+            let Some(grant) = grant else { return refuse(request.headers()) };
+            request.headers_mut().remove(AUTHORIZATION);
+            request.extensions_mut().insert(caller(&grant));
+            request.extensions_mut().insert(grant);
+            next.run(request).await
+        }
+    }))
+}
+
+/// A bearer token, or from a browser the password of basic authentication.
+fn token(headers: &HeaderMap) -> Option<String> {
+    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(value.trim().into()),
+        "basic" => {
+            let pair = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
+            Some(pair.split_once(':')?.1.into())
+        }
+        _ => None,
+    }
+}
+
+fn refuse(headers: &HeaderMap) -> Response {
+    let kind = headers.get(CONTENT_TYPE);
+    if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        return tonic::Status::unauthenticated(REFUSAL).into_http();
+    }
+    let challenge = [(WWW_AUTHENTICATE, "Basic realm=\"shadercache\"")];
+    let advice = format!("{REFUSAL}; in a browser, give it as the password\n");
+    (StatusCode::UNAUTHORIZED, challenge, advice).into_response()
+}

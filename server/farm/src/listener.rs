@@ -1,0 +1,148 @@
+//! The TCP port. It opens only with tokens, and without TLS only on loopback.
+
+use crate::reloading::Reloading;
+use crate::tls::{self, Wire};
+use crate::tokens::Tokens;
+use rustls::ServerConfig;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_rustls::TlsAcceptor;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::Routes;
+use tonic::transport::server::{Connected, Server};
+
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+
+/// Large enough that a result crosses a slow link without waiting for window updates.
+pub(crate) const STREAM_WINDOW: u32 = 8 << 20;
+pub(crate) const CONNECTION_WINDOW: u32 = 32 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct ListenOptions {
+    pub address: String,
+    pub token_file: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub private_key: Option<PathBuf>,
+    pub client_ca: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "--listen needs --token-file FILE, with a line `ROLE TOKEN [NAMESPACE]` for each token; \
+         make one with: echo \"write $(openssl rand -hex 24)\" > FILE"
+    )]
+    NoTokens,
+    #[error(
+        "{0} is not a loopback address, so it needs TLS: add --tls-cert FILE and --tls-key FILE, \
+         or listen on 127.0.0.1"
+    )]
+    NoTls(SocketAddr),
+    #[error("TLS needs both --tls-cert FILE and --tls-key FILE")]
+    HalfTls,
+    #[error("cannot listen on {0} (expected HOST:PORT): {1}")]
+    Address(String, io::Error),
+    #[error("{0}")]
+    File(String),
+}
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<Reloading<ServerConfig>>,
+    pub tokens: Arc<Tokens>,
+}
+
+impl Listener {
+    pub async fn open(options: &ListenOptions) -> Result<Self, Refusal> {
+        let unusable = |error| Refusal::Address(options.address.clone(), error);
+        let addresses: Vec<_> = options.address.to_socket_addrs().map_err(unusable)?.collect();
+        let token_file = options.token_file.as_ref().ok_or(Refusal::NoTokens)?;
+        let tokens = Arc::new(Tokens::open(token_file).map_err(Refusal::File)?);
+        let tls = open_tls(options)?;
+        let exposed = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
+        if let (Some(&address), None) = (exposed, &tls) {
+            return Err(Refusal::NoTls(address));
+        }
+        let socket = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
+        Ok(Self { socket, tls, tokens })
+    }
+
+    pub fn url(&self) -> io::Result<String> {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        Ok(format!("{scheme}://{}", self.socket.local_addr()?))
+    }
+
+    /// Serves gRPC and plain HTTP side by side until `stop`, and then lets calls finish.
+    pub async fn serve(
+        self,
+        router: axum::Router,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), tonic::transport::Error> {
+        let (ready, connections) = mpsc::channel(64);
+        let accepting = tokio::spawn(self.accept(ready));
+        let stop = async {
+            stop.await;
+            // Closes the port, so that a balancer turns to another replica at once.
+            accepting.abort();
+        };
+        Server::builder()
+            .accept_http1(true)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_concurrent_streams(1024)
+            .http2_keepalive_interval(Some(Duration::from_secs(30)))
+            .add_routes(Routes::from(router))
+            .serve_with_incoming_shutdown(ReceiverStream::new(connections), stop)
+            .await
+    }
+
+    async fn accept(self, ready: mpsc::Sender<io::Result<Box<dyn Wire>>>) {
+        loop {
+            let (stream, peer) = match self.socket.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    // Most likely out of descriptors, which trying again at once does not cure.
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                    continue;
+                }
+            };
+            let (tls, ready) = (self.tls.as_ref().map(Reloading::current), ready.clone());
+            tokio::spawn(async move {
+                match handshake(stream, tls).await {
+                    Ok(wire) => drop(ready.send(Ok(wire)).await),
+                    Err(error) => tracing::debug!(%peer, "no handshake: {error}"),
+                }
+            });
+        }
+    }
+}
+
+fn open_tls(options: &ListenOptions) -> Result<Option<Reloading<ServerConfig>>, Refusal> {
+    match (&options.certificate, &options.private_key, &options.client_ca) {
+        (None, None, None) => Ok(None),
+        (Some(certificate), Some(key), ca) => {
+            let files = [certificate, key].into_iter().chain(ca).cloned().collect();
+            Reloading::open(files, tls::server).map(Some).map_err(Refusal::File)
+        }
+        _ => Err(Refusal::HalfTls),
+    }
+}
+
+async fn handshake(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<Box<dyn Wire>> {
+    stream.set_nodelay(true)?;
+    let Some(config) = tls else { return Ok(Box::new(stream)) };
+    let accepted = tokio::time::timeout(HANDSHAKE_TIME, TlsAcceptor::from(config).accept(stream));
+    Ok(Box::new(accepted.await??))
+}
+
+impl Connected for Box<dyn Wire> {
+    type ConnectInfo = ();
+
+    fn connect_info(&self) {}
+}

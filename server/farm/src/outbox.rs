@@ -1,0 +1,163 @@
+//! Entries that wait to be sent on. Only their names wait here; the bytes stay in the store.
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use shadercache_key::Digest;
+use std::collections::VecDeque;
+use std::time::Duration;
+use tokio::sync::{Notify, oneshot};
+
+const CAPACITY: usize = 1_000_000;
+const PARALLEL_SENDS: usize = 16;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// An entry's key and id.
+pub type Name = (Digest, Digest);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{waiting} uploads are still waiting: {why}")]
+pub struct Stuck {
+    pub waiting: usize,
+    pub why: String,
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    state: Mutex<State>,
+    pushed: Notify,
+    hurry: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Name>,
+    sending: usize,
+    flushers: Vec<oneshot::Sender<Result<(), Stuck>>>,
+}
+
+impl Outbox {
+    pub fn push(&self, name: Name) {
+        let mut state = self.state.lock();
+        if state.queue.len() == CAPACITY {
+            state.queue.pop_front();
+        }
+        state.queue.push_back(name);
+        self.pushed.notify_one();
+    }
+
+    pub fn waiting(&self) -> usize {
+        let state = self.state.lock();
+        state.queue.len() + state.sending
+    }
+
+    /// Skips any back-off, and waits until all is sent or an attempt has failed.
+    pub async fn flush(&self) -> Result<(), Stuck> {
+        let (flusher, flushed) = oneshot::channel();
+        {
+            let mut state = self.state.lock();
+            if state.queue.len() + state.sending == 0 {
+                return Ok(());
+            }
+            state.flushers.push(flusher);
+        }
+        self.hurry.notify_one();
+        flushed.await.unwrap_or(Ok(()))
+    }
+
+    /// Ends a back-off, because the other side is known to be up again.
+    pub fn hurry(&self) {
+        self.hurry.notify_one();
+    }
+
+    /// Sends for ever. What `send` fails on is tried again later.
+    pub async fn run<F>(&self, send: impl Fn(Name) -> F)
+    where
+        F: Future<Output = Result<(), String>>,
+    {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let failure = self.drain(&send).await;
+            self.answer_flushers(failure.as_deref());
+            if failure.is_some() {
+                drop(tokio::time::timeout(pause, self.hurry.notified()).await);
+                pause = LONGEST_PAUSE.min(pause * 2);
+            } else {
+                pause = FIRST_PAUSE;
+                self.pushed.notified().await;
+            }
+        }
+    }
+
+    /// Sends until the queue is empty or something fails, and returns that failure.
+    async fn drain<F>(&self, send: &impl Fn(Name) -> F) -> Option<String>
+    where
+        F: Future<Output = Result<(), String>>,
+    {
+        let (mut flying, mut failure) = (FuturesUnordered::new(), None);
+        loop {
+            while failure.is_none()
+                && flying.len() < PARALLEL_SENDS
+                && let Some(name) = self.take()
+            {
+                let sending = send(name);
+                flying.push(async move { (name, sending.await) });
+            }
+            let landed = tokio::select! {
+                landed = flying.next() => landed,
+                () = self.pushed.notified() => continue,
+            };
+            let Some((name, outcome)) = landed else { return failure };
+            let mut state = self.state.lock();
+            state.sending -= 1;
+            if let Err(why) = outcome {
+                state.queue.push_back(name);
+                failure = Some(why);
+            }
+        }
+    }
+
+    fn take(&self) -> Option<Name> {
+        let mut state = self.state.lock();
+        let name = state.queue.pop_front()?;
+        state.sending += 1;
+        Some(name)
+    }
+
+    fn answer_flushers(&self, failure: Option<&str>) {
+        let mut state = self.state.lock();
+        let answer = match (state.queue.len(), failure) {
+            (0, _) => Ok(()),
+            (waiting, Some(why)) => Err(Stuck { waiting, why: why.into() }),
+            // More came in since the queue ran empty.
+            (_, None) => return self.pushed.notify_one(),
+        };
+        state.flushers.drain(..).for_each(|flusher| drop(flusher.send(answer.clone())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::HashSet;
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    #[tokio::test]
+    async fn what_could_not_be_sent_is_kept_and_sent_later() {
+        let (outbox, up, sent) = (Outbox::default(), AtomicBool::new(false), Mutex::new(vec![]));
+        let send = async |name| {
+            tokio::task::yield_now().await;
+            up.load(SeqCst).then(|| sent.lock().push(name)).ok_or_else(|| "down".to_owned())
+        };
+        let user = async {
+            (0..100).for_each(|n| outbox.push((Digest([n; 32]), Digest([0; 32]))));
+            assert_eq!(outbox.flush().await, Err(Stuck { waiting: 100, why: "down".into() }));
+            up.store(true, SeqCst);
+            assert_eq!(outbox.flush().await, Ok(()));
+        };
+        tokio::select! { () = outbox.run(&send) => {}, () = user => {} }
+        let sent = sent.lock();
+        assert_eq!((sent.len(), sent.iter().collect::<HashSet<_>>().len()), (100, 100));
+    }
+}

@@ -1,0 +1,81 @@
+//! A purge is a rule, not a deletion. Whoever holds a copy of an entry checks it before use, so
+//! the purge also reaches copies on machines that were off at the time.
+
+use bytes::Bytes;
+use shadercache_proto::PurgeRule;
+use shadercache_proto::purge_rule::Target;
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::Path;
+
+/// The rules of one namespace.
+#[derive(Clone, Debug, Default)]
+pub struct Purges {
+    keys: HashMap<Bytes, u64>,
+    producers: HashMap<String, u64>,
+}
+
+impl Purges {
+    pub fn add(&mut self, rule: &PurgeRule) {
+        let until = match rule.target.clone() {
+            Some(Target::Key(key)) => self.keys.entry(key).or_default(),
+            Some(Target::Producer(producer)) => self.producers.entry(producer).or_default(),
+            None => return,
+        };
+        *until = rule.until_micros.max(*until);
+    }
+
+    pub fn cover(&self, key: &[u8], producer: &str, created_micros: u64) -> bool {
+        let name = producer.split_once('@').map_or(producer, |(name, _host)| name);
+        let rules = [self.keys.get(key), self.producers.get(producer), self.producers.get(name)];
+        rules.into_iter().flatten().any(|&until| created_micros <= until)
+    }
+}
+
+impl<'a> FromIterator<&'a PurgeRule> for Purges {
+    fn from_iter<I: IntoIterator<Item = &'a PurgeRule>>(rules: I) -> Self {
+        let mut purges = Self::default();
+        rules.into_iter().for_each(|rule| purges.add(rule));
+        purges
+    }
+}
+
+/// Replaces a file of rules in one step.
+pub(crate) fn save(path: &Path, record: &impl prost::Message) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&record.encode_to_vec())?;
+    file.as_file().sync_data()?;
+    file.persist(path).map(drop).map_err(io::Error::from)
+}
+
+/// What [`save`] wrote, or nothing.
+pub(crate) fn load<M: prost::Message + Default>(path: &Path) -> M {
+    let content = std::fs::read(path).unwrap_or_default();
+    M::decode(&content[..]).unwrap_or_else(|error| {
+        tracing::warn!("{} is damaged: {error}", path.display());
+        M::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_covers_its_target_up_to_its_moment() {
+        let rule =
+            |target| PurgeRule { target: Some(target), until_micros: 10, ..Default::default() };
+        let rules = [
+            rule(Target::Key("key".into())),
+            rule(Target::Producer("ci".into())),
+            rule(Target::Producer("artists@seven".into())),
+        ];
+        let purges: Purges = rules.iter().collect();
+        assert!(purges.cover(b"key", "anyone@one", 10) && !purges.cover(b"key", "anyone@one", 11));
+        assert!(purges.cover(b"other", "ci@one", 3) && !purges.cover(b"other", "cinema@ci", 3));
+        assert!(purges.cover(b"other", "artists@seven", 3));
+        assert!(!purges.cover(b"other", "artists@eight", 3));
+    }
+}
