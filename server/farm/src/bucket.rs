@@ -4,6 +4,7 @@
 //! v1/entries/KEY/ID   the BLAKE3 of what follows, then a SharedEntry
 //! v1/results/DIGEST   a result, compressed with zstd
 //! v1/purges/DIGEST    a PurgeRule
+//! v1/probe            written to see whether writing works
 //! ```
 //!
 //! `KEY` has the namespace folded in. Nothing is read unchecked, and any object of the first two
@@ -128,6 +129,9 @@ impl Bucket {
 
     /// Gives the ledger and the store each other's purges. Success marks the store as up.
     pub async fn sync(&self, ledger: &Ledger) -> Result<(), BucketError> {
+        if self.trouble().is_some() {
+            self.attempt(RECORD_TIME, self.operator.write("v1/probe", "shadercache")).await?;
+        }
         let ours = ledger.all();
         let theirs = self.attempt(RECORD_TIME, self.list(PURGES)).await?;
         let merge = async {

@@ -18,6 +18,7 @@ pub mod monitor;
 pub mod outbox;
 pub mod packing;
 pub mod purges;
+pub mod reach;
 mod reloading;
 mod tls;
 pub mod tokens;

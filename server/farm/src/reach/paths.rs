@@ -1,0 +1,61 @@
+//! Paths compared by their spelling alone.
+
+use bstr::ByteSlice;
+
+/// An absolute path without empty and `.` parts. `..` stays, since a link may come before it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tidy(Vec<u8>);
+
+impl Tidy {
+    pub fn new(working_folder: &[u8], path: &[u8]) -> Self {
+        let base = if path.starts_with(b"/") { b"" } else { working_folder };
+        Self::from_parts(base.split_str("/").chain(path.split_str("/")))
+    }
+
+    fn from_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let parts = parts.into_iter().filter(|part| !matches!(*part, b"" | b"."));
+        Self(parts.flat_map(|part| [b"/", part]).flatten().copied().collect())
+    }
+
+    /// As a compiler spells it that resolves `..` by itself.
+    pub fn collapsed(&self) -> Self {
+        let mut parts = Vec::new();
+        for part in self.0.split_str("/") {
+            match part {
+                b".." => drop(parts.pop()),
+                _ => parts.push(part),
+            }
+        }
+        Self::from_parts(parts)
+    }
+
+    /// The parts that lead from `folder` to this path, if they only lead down.
+    pub fn below(&self, folder: &Self) -> Option<Vec<&[u8]>> {
+        let rest = self.0.strip_prefix(&folder.0[..])?;
+        let mut parts = rest.split_str("/");
+        parts.next().is_none_or(<[u8]>::is_empty).then_some(())?;
+        parts.map(|part| (part != b"..").then_some(part)).collect()
+    }
+
+    /// The folders that the path passes through, as spelled.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        self.0.rfind_iter("/").map(|end| Self(self.0[..end].into()))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The folder of `path` with its closing slash, or nothing.
+pub fn folder_of(path: &[u8]) -> &[u8] {
+    &path[..path.rfind_byte(b'/').map_or(0, |slash| slash + 1)]
+}
+
+pub fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    match folder {
+        _ if name.starts_with(b"/") => name.into(),
+        [] | [.., b'/'] => [folder, name].concat(),
+        _ => [folder, b"/", name].concat(),
+    }
+}
