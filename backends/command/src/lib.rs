@@ -5,6 +5,7 @@
 pub mod compilers;
 pub mod flags;
 mod invocation;
+pub mod occ;
 
 pub use compilers::Compiler;
 pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word};
