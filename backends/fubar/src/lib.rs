@@ -9,6 +9,7 @@ mod cursor;
 mod describe;
 mod error;
 mod function;
+mod function_list;
 mod json;
 mod options;
 mod spvc;

@@ -1,0 +1,93 @@
+//! The built-in functions that libclc lacks. They are written in OpenCL C, under `builtins/`, and
+//! each part is compiled once, when a kernel first calls for it.
+
+use crate::steps::{Failure, Steps};
+use crate::{Call, Input, Tool, clang, scratch};
+use bstr::ByteSlice;
+use shadercache_command::occ::{Family, Language, Request};
+
+struct Part {
+    file: &'static str,
+    source: &'static str,
+    /// It is needed if one of these occurs in the name of a function.
+    signs: &'static [&'static str],
+}
+
+macro_rules! part {
+    ($name:literal $(, $sign:literal)*) => {
+        Part {
+            file: concat!($name, ".bc"),
+            source: include_str!(concat!("../builtins/", $name, ".cl")),
+            signs: &[$($sign),*],
+        }
+    };
+}
+
+const OPTIONAL: [Part; 4] = [
+    part!("images", "ocl_image", "sampler"),
+    part!("half", "Dh"),
+    part!("atomics", "atom_", "_Atomic", "atomic_work_item_fence"),
+    part!("sub_groups", "sub_group"),
+];
+const PTX: Part = part!("ptx");
+const HOST: Part = part!("host");
+
+/// Adds `--library` flags, in the order of linking.
+pub(crate) fn add_libraries(
+    steps: &mut Steps,
+    mut call: Call,
+    request: &Request,
+    module: &[u8],
+) -> Result<Call, Failure> {
+    call.inputs.push(("libclc.bc", Input::Installed(Tool::Libclc)));
+    if request.language == Language::Cuda {
+        return Ok(call.args(["--library", &scratch("libclc.bc")]));
+    }
+    let names = names(module);
+    let needed =
+        OPTIONAL.iter().filter(|part| part.signs.iter().any(|sign| names.contains_str(sign)));
+    if request.target.family() == Family::Ptx && names.contains_str("printf") {
+        call = call.arg("--library").input("printf.ll", include_str!("../builtins/printf.ll"));
+    }
+    let core = if request.target.family() == Family::Ptx { &PTX } else { &HOST };
+    for part in needed.chain([core]) {
+        let [bitcode] = steps.stage(&compile(part))?;
+        call = call.arg("--library").input(part.file, bitcode);
+    }
+    // The core comes before libclc to replace some of it, and after it because libclc calls it.
+    Ok(call.args(["--library", &scratch("libclc.bc"), "--library", &scratch(core.file)]))
+}
+
+fn compile(part: &Part) -> Call {
+    clang::cc1(Tool::Clang, clang::NVPTX)
+        .args(["-target-cpu", "sm_50", "-target-feature", "+ptx80", "-nostdsysteminc"])
+        .args(["-x", "cl", "-cl-std=CL2.0", "-cl-ext=+all", "-finclude-default-header"])
+        // The core needs only the types. The others overload built-ins that they also call, which
+        // takes the full header.
+        .args(part.signs.is_empty().then_some("-fdeclare-opencl-builtins"))
+        // `dynamic` lets them be inlined into kernels that flush subnormal numbers.
+        .args(["-O2", "-disable-llvm-passes", "-fdenormal-fp-math=dynamic", "-emit-llvm-bc"])
+        .with("common.h", include_str!("../builtins/common.h"))
+        .with("work_items.h", include_str!("../builtins/work_items.h"))
+        .input("builtins.cl", part.source)
+        .output("-o", "builtins.bc")
+}
+
+/// The part of a module that holds its symbols' names: bitcode's string table, or else all of it.
+pub(crate) fn names(module: &[u8]) -> &[u8] {
+    const STRING_TABLE: u32 = 23;
+    // At the top level, each block is a word with its id, a word with its length, and its content.
+    let mut rest = module.strip_prefix(b"BC\xc0\xde").unwrap_or_default();
+    while let Some((&[a, b, c, d, length @ ..], after)) = rest.split_first_chunk::<8>() {
+        let Some((content, after)) =
+            after.split_at_checked(u32::from_le_bytes(length) as usize * 4)
+        else {
+            break;
+        };
+        if u32::from_le_bytes([a, b, c, d]) >> 2 & 0xff == STRING_TABLE {
+            return content;
+        }
+        rest = after;
+    }
+    module
+}

@@ -1,0 +1,98 @@
+//! The stages that build each of occ's targets.
+//!
+//! ```text
+//! GLSL, HLSL ── glslc ────┬─ spirv-opt ─ spirv-val ─ Vulkan SPIR-V ─ spirv-cross ─ metal ─ air
+//! assembly ──── spirv-as ─┤
+//!             ┌ clspv ────┘
+//! OpenCL ─────┼ clang 15 ─ SPIR ─ llvm-spirv ─ spirv-val ─ OpenCL SPIR-V
+//! CUDA ───────┴ clang 22 ─ shadercache-llvm, with libclc ─ host object, or PTX ─ ptxas
+//! ```
+//!
+//! Nothing here starts a program or opens a file: a [`Workshop`] does. Only a front end sees the
+//! user's files. Every later stage is closed, so it is cached under its inputs.
+
+mod air;
+mod builtins;
+mod clang;
+mod macros;
+mod native;
+mod opencl;
+pub mod spirv;
+mod steps;
+mod tool;
+mod vulkan;
+mod workshop;
+
+pub use tool::Tool;
+pub use workshop::{Call, Fault, Input, SCRATCH, Workshop, scratch};
+
+use bytes::Bytes;
+use shadercache_command::occ::{Family, Language, Product, Request, Switch, Target};
+use shadercache_key::Digest;
+use shadercache_proto::{Run, Written};
+use std::sync::LazyLock;
+use steps::Steps;
+
+/// The setting that names tools, as `NAME=PATH` pairs.
+pub const TOOLS_SETTING: &str = "SHADERCACHE_TOOLS";
+
+type Products = Vec<(Product, Bytes)>;
+
+/// Covers the arguments that this crate gives its tools, and its built-in library.
+pub fn recipe_digest() -> Digest {
+    static DIGEST: LazyLock<Digest> =
+        LazyLock::new(|| Digest::of(include_bytes!(concat!(env!("OUT_DIR"), "/recipe"))));
+    *DIGEST
+}
+
+/// Every tool that [`build`] may use for the request.
+pub fn tools(request: &Request) -> Vec<Tool> {
+    use Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
+    let mut tools = match (request.language, request.target.family()) {
+        (Language::Glsl | Language::Hlsl, _) => vec![Tool::Glslc],
+        (Language::SpirvAssembly, _) => vec![Tool::SpirvAs],
+        (_, Vulkan) => vec![Tool::Clspv],
+        (_, Spir) => vec![Tool::SpirClang],
+        (_, OpenCl) => vec![Tool::SpirClang, Tool::LlvmSpirv],
+        (_, Ptx | Host) => vec![Tool::Worker, Tool::Clang, Tool::Libclc],
+        (_, Air) => vec![],
+    };
+    let spirv = matches!(request.target.family(), Vulkan | OpenCl);
+    let crosses = request.target.family() == Air && request.language != Language::Metal;
+    let further = [
+        (Tool::SpirvVal, spirv || crosses),
+        (Tool::SpirvOpt, !request.spirv_passes.is_empty() || request.has(Switch::Strip)),
+        (Tool::SpirvDis, spirv && request.wants_text),
+        (Tool::SpirvCross, crosses),
+        (Tool::Metal, request.target.family() == Air),
+        (Tool::Worker, request.wants_spir_functions),
+        (Tool::Ptxas, request.wants_sass),
+        (Tool::Cuobjdump, request.wants_sass),
+        (Tool::Nvdisasm, request.wants_sass),
+    ];
+    tools.extend(further.into_iter().filter_map(|(tool, needed)| needed.then_some(tool)));
+    tools
+}
+
+/// Builds a request. Its files are numbered as [`Product`]s; a failed run has none.
+pub fn build(request: &Request, workshop: &dyn Workshop) -> Run {
+    let mut steps = Steps::new(workshop);
+    let products = match request.target {
+        Target::Vulkan(version) => vulkan::build(&mut steps, request, version),
+        Target::Spir(_) => opencl::spir(&mut steps, request),
+        Target::OpenCl(_) => opencl::spirv(&mut steps, request),
+        Target::Ptx(sm, version) => native::ptx(&mut steps, request, sm, version),
+        Target::Host(tier) => native::host(&mut steps, request, tier),
+        Target::Air(platform, version) => air::build(&mut steps, request, platform, version),
+    };
+    let written =
+        |(product, content)| Written { output: product as u32, content, ..Written::default() };
+    let (status, files) = match products {
+        Ok(products) => (0, products.into_iter().map(written).collect()),
+        Err(failure) => {
+            steps.report(failure);
+            (1, Vec::new())
+        }
+    };
+    Run { status, stdout: Bytes::new(), stderr: steps.into_log(), files }
+}

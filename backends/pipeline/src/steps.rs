@@ -1,0 +1,113 @@
+//! Runs the calls of one build, and gathers what they print.
+
+use crate::{Call, Fault, SCRATCH, Tool, Workshop};
+use bstr::{BStr, ByteSlice};
+use bytes::Bytes;
+use shadercache_proto::Run;
+
+pub(crate) enum Failure {
+    /// A tool failed, with what it printed.
+    Tool(Tool, i32, Vec<u8>),
+    Message(String),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Message(fault.0)
+    }
+}
+
+/// How each tool starts to say that it does not know an argument that we know to exist.
+const UNKNOWN_ARGUMENT: [&str; 8] = [
+    "' in '--target-",
+    "glslc: error: unknown argument",
+    "Unrecognized target env",
+    "Invalid value for --target-env",
+    "Invalid value passed to --target-env",
+    "Unknown flag '",
+    "Unknown command line argument",
+    "option: Cannot find option named",
+];
+
+pub(crate) struct Steps<'a> {
+    workshop: &'a dyn Workshop,
+    log: Vec<u8>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(workshop: &'a dyn Workshop) -> Self {
+        Self { workshop, log: Vec::new() }
+    }
+
+    pub fn read(&self, path: &BStr) -> Result<Bytes, Failure> {
+        Ok(self.workshop.read(path)?)
+    }
+
+    /// Returns the call's only output.
+    pub fn front_end(&mut self, call: &Call) -> Result<Bytes, Failure> {
+        let run = self.workshop.front_end(call)?;
+        self.accept(call, &run).map(|[output]| output)
+    }
+
+    /// Returns the call's first `N` outputs.
+    pub fn stage<const N: usize>(&mut self, call: &Call) -> Result<[Bytes; N], Failure> {
+        let run = self.workshop.stage(call)?;
+        self.accept(call, &run)
+    }
+
+    /// Returns what the tool prints.
+    pub fn stage_text(&mut self, call: &Call) -> Result<Bytes, Failure> {
+        let mut run = self.workshop.stage(call)?;
+        let text = if run.status == 0 { std::mem::take(&mut run.stdout) } else { Bytes::new() };
+        self.accept(call, &run).map(|[]| text)
+    }
+
+    fn accept<const N: usize>(&mut self, call: &Call, run: &Run) -> Result<[Bytes; N], Failure> {
+        let printed = [&run.stdout[..], &run.stderr].concat().replace(format!("{SCRATCH}/"), "");
+        if run.status != 0 {
+            return Err(Failure::Tool(call.tool, run.status, printed));
+        }
+        self.log.extend(printed);
+        let mut outputs = [const { Bytes::new() }; N];
+        for (number, output) in (0..).zip(&mut outputs) {
+            let file = run.files.iter().find(|file| file.output == number);
+            let missing = || Failure::Message(format!("{} wrote no result", call.tool.name()));
+            *output = file.ok_or_else(missing)?.content.clone();
+        }
+        Ok(outputs)
+    }
+
+    pub fn say(&mut self, message: &str) {
+        self.log.extend(format!("shadercache: {message}\n").bytes());
+    }
+
+    pub fn report(&mut self, failure: Failure) {
+        let (tool, status, printed) = match failure {
+            Failure::Message(message) => return self.say(&message),
+            Failure::Tool(tool, status, printed) => (tool, status, printed),
+        };
+        // LLVM's plea for a bug report and its stack trace would bury the cause.
+        let cause = printed.split_str("PLEASE submit a bug report").next().unwrap_or_default();
+        let name = tool.name();
+        let unknown = |line: &&[u8]| UNKNOWN_ARGUMENT.iter().any(|words| line.contains_str(words));
+        if let Some(line) = cause.lines().next().filter(unknown) {
+            let remedy = format!("put a newer one on PATH, or name it in {}", crate::TOOLS_SETTING);
+            return self.say(&format!(
+                "the installed {name} is too old for this ({}): {remedy}",
+                line.as_bstr()
+            ));
+        }
+        self.log.extend(cause);
+        if status > 128 {
+            self.say(&format!("{name} crashed with signal {}", status - 128));
+        } else if tool == Tool::SpirvVal {
+            self.say("the SPIR-V is not valid, so it was not written");
+        } else if cause.trim_ascii().is_empty() {
+            self.say(&format!("{name} failed with status {status}"));
+        }
+    }
+
+    pub fn into_log(self) -> Bytes {
+        self.log.into()
+    }
+}

@@ -1,0 +1,84 @@
+//! SPIR-V for Vulkan.
+
+use crate::steps::{Failure, Steps};
+use crate::{Call, Products, Tool, macros, spirv};
+use bstr::ByteSlice;
+use bytes::Bytes;
+use shadercache_command::Word;
+use shadercache_command::occ::{DebugInfo, Language, Request, Switch, Version};
+use spirv_tools::TargetEnv;
+
+pub(crate) fn build(
+    steps: &mut Steps,
+    request: &Request,
+    version: Version,
+) -> Result<Products, Failure> {
+    let environment = environment(version);
+    let module = compile(steps, request, environment)?;
+    spirv::finish(steps, request, module, environment)
+}
+
+fn environment(version: Version) -> TargetEnv {
+    match version.1 {
+        0 => TargetEnv::Vulkan_1_0,
+        1 => TargetEnv::Vulkan_1_1,
+        2 => TargetEnv::Vulkan_1_2,
+        3 => TargetEnv::Vulkan_1_3,
+        _ => TargetEnv::Vulkan_1_4,
+    }
+}
+
+/// The module is not validated yet.
+pub(crate) fn compile(
+    steps: &mut Steps,
+    request: &Request,
+    environment: TargetEnv,
+) -> Result<Bytes, Failure> {
+    match request.language {
+        Language::SpirvAssembly => spirv::assemble(steps, request, environment),
+        Language::Glsl | Language::Hlsl => steps.front_end(&glslc(request, environment)),
+        _ => steps.front_end(&clspv(request, environment)?),
+    }
+}
+
+fn glslc(request: &Request, environment: TargetEnv) -> Call {
+    Call::new(Tool::Glslc)
+        .arg(format!("--target-env={environment}"))
+        .args(["-x", if request.language == Language::Hlsl { "hlsl" } else { "glsl" }])
+        .args(macros::definitions(request))
+        .args(request.shader_options.iter().cloned().map(Word::into_spelling))
+        .arg(&request.source)
+        .output("-o", "module.spv")
+}
+
+fn clspv(request: &Request, environment: TargetEnv) -> Result<Call, Failure> {
+    let options = &request.kernel_options;
+    let foreign = [
+        ("-U", options.macros.iter().any(|flag| flag.starts_with_str("-U"))),
+        ("-include", !options.includes.is_empty()),
+        ("-cl-ext", !options.extensions.is_empty()),
+        ("-W", !options.warnings.is_empty()),
+    ];
+    if let Some((flag, _)) = foreign.iter().find(|(_, given)| *given) {
+        return Err(Failure::Message(format!("clspv does not take {flag}")));
+    }
+    let standard = options.standard.unwrap_or("CL1.2");
+    let (major, minor) = environment.spirv_version();
+    Ok(Call::new(Tool::Clspv)
+        .arg(format!(
+            "--cl-std={}",
+            standard.strip_suffix("1.0").filter(|s| *s == "CLC++").unwrap_or(standard)
+        ))
+        .arg(format!("--spv-version={major}.{minor}"))
+        // It lowers the generic address space by inlining.
+        .args((!standard.starts_with("CL1")).then_some("--inline-entry-points"))
+        .args(request.has(Switch::NoDouble).then_some("--fp64=0"))
+        .args((options.debug != DebugInfo::None).then_some("-g"))
+        .args(options.level.map(|level| format!("-O={level}")))
+        .args(macros::definitions(request))
+        .args(&options.macros)
+        .args(options.folders.iter().map(|folder| [b"-I", folder.as_slice()].concat()))
+        .args(&options.switches)
+        .arg(&request.source)
+        .output("-o", "module.spv"))
+}
