@@ -1,5 +1,7 @@
 //! The gRPC services and the stored records, generated from `shadercache/v1/*.proto`.
 
+mod fragments;
+mod limits;
 mod state;
 
 #[allow(clippy::all)]
@@ -7,7 +9,9 @@ mod generated {
     tonic::include_proto!("shadercache.v1");
 }
 
+pub use fragments::{Reassembly, Turn};
 pub use generated::*;
+pub use limits::{InputBudget, LimitExceeded};
 
 /// For server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
@@ -15,5 +19,5 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 /// Client and daemon both read command lines, so `Compile` needs the same release at both ends.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-/// The size past which no message is read. The configurable limits apply below it.
-pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
+/// The size past which no turn of a dialogue is read. The configurable limits apply below it.
+pub const MAX_TURN_BYTES: usize = 2 << 30;

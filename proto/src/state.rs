@@ -1,5 +1,11 @@
-use crate::{Kind, State};
+use crate::{Kind, Look, Question, State};
 use bytes::Bytes;
+
+impl Question {
+    pub fn new(look: Look, path: impl AsRef<[u8]>) -> Self {
+        Self { look: look.into(), path: Bytes::copy_from_slice(path.as_ref()) }
+    }
+}
 
 impl State {
     pub fn of(kind: Kind) -> Self {

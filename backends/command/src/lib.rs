@@ -1,11 +1,23 @@
 //! What each compiler's command line means. Nothing here touches a file or starts a program.
 //!
 //! A [`Compiler`] turns arguments into an [`Invocation`] with the help of a table of [`flags`].
+//! With the caller's folder and toolchain that makes a [`Job`], which has a first digest. A job
+//! records a compile as a trace and a result that are free of the caller's folders. A [`TraceSet`]
+//! finds the trace that holds for a later caller, whose job then renders the result.
 
 pub mod compilers;
 pub mod flags;
+mod hash_order;
 mod invocation;
 pub mod occ;
+mod job;
+mod record;
+mod replay;
+mod roots;
 
 pub use compilers::Compiler;
 pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word};
+pub use job::{Job, Mentions};
+pub use record::NotStored;
+pub use replay::{Replay, TraceSet};
+pub use roots::holds;

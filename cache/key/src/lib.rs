@@ -16,6 +16,10 @@ impl Digest {
         blake3::hash(content).into()
     }
 
+    pub fn of_reader(content: impl std::io::Read) -> std::io::Result<Self> {
+        Ok(blake3::Hasher::new().update_reader(content)?.finalize().into())
+    }
+
     pub fn from_slice(bytes: &[u8]) -> Option<Self> {
         bytes.try_into().ok().map(Self)
     }

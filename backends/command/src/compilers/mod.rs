@@ -3,6 +3,7 @@
 mod clang;
 mod dxc;
 mod glslang;
+mod glslc;
 mod llvm_spirv;
 mod makefile;
 mod metal;
@@ -20,6 +21,7 @@ use bstr::{BStr, BString};
 pub static ALL: &[&Compiler] = &[
     &clang::COMPILER,
     &dxc::COMPILER,
+    &glslc::GLSLC,
     &glslang::COMPILER,
     &llvm_spirv::COMPILER,
     &metal::COMPILER,

@@ -1,0 +1,195 @@
+//! Turns a compile into a trace and a result that are free of the caller's folders, and back.
+
+use crate::roots::word_starts;
+use crate::{Binding, Job, OutputKind};
+use bstr::{BStr, ByteSlice};
+use bytes::Bytes;
+use shadercache_proto::template::Piece;
+use shadercache_proto::{
+    Kind, Look, Observation, Report, Run, State, Step, StoredResult, Template, Trace, Written,
+};
+use std::collections::HashMap;
+
+/// Why a successful compile is not stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotStored {
+    #[error("a file changed during the compile")]
+    Changed,
+    #[error("the source uses the date or time")]
+    Clock,
+    #[error("the compiler read a device, a pipe or an unreadable file")]
+    OddInput,
+    #[error("the compiler wrote a file that its command line does not name")]
+    UnknownOutput,
+    #[error("the compiler wrote no output")]
+    NoOutput,
+    #[error("the compiler's file accesses cannot be followed")]
+    Untraceable,
+}
+
+impl Job {
+    /// `sources` are the states behind the first digest; the compiler must have seen the same.
+    pub fn record(
+        &self,
+        sources: &[State],
+        run: &Run,
+        report: &Report,
+    ) -> Result<(Trace, StoredResult), NotStored> {
+        let steps = self.steps(&report.observations);
+        self.check_storable(sources, run, &steps)?;
+        let mut binding = Binding::Free;
+        if report.mentions_paths || self.mentions_in_flags().paths {
+            binding = Binding::Inputs;
+        }
+        // The compiler derived such a path in a way that is not known, perhaps from a root.
+        let astray = |path: &[u8]| !self.roots.covers(path) && !self.is_installed(path);
+        if steps.iter().any(|step| step.anchor == 0 && astray(&step.name)) {
+            binding = Binding::WorkingFolder;
+        }
+        let mut result = StoredResult::default();
+        for file in &run.files {
+            let output = self.invocation.outputs.get(file.output as usize);
+            if output.ok_or(NotStored::UnknownOutput)?.kind != OutputKind::Depfile {
+                binding = binding.max(self.binding_shown_by(&file.content));
+            } else if self.depfile(&steps).is_some_and(|text| text == file.content) {
+                result.depfiles.push(file.output);
+                continue;
+            } else {
+                binding =
+                    binding.max(Binding::CommandLine).max(self.binding_shown_by(&file.content));
+            }
+            result.files.push(file.clone());
+        }
+        result.stdout = Some(self.template(&run.stdout, &mut binding));
+        result.stderr = Some(self.template(&run.stderr, &mut binding));
+        let bound_to = match binding > self.invocation.binding {
+            true => Bytes::copy_from_slice(self.place(binding).as_ref()),
+            false => Bytes::new(),
+        };
+        Ok((Trace { steps, bound_to }, result))
+    }
+
+    /// What the compiler would give this caller. `None` if the records do not fit the command line.
+    pub fn render(&self, trace: &Trace, result: &StoredResult) -> Option<Run> {
+        let mut files = result.files.clone();
+        for &output in &result.depfiles {
+            let content = self.depfile(&trace.steps)?.into();
+            files.push(Written { output, name: Bytes::new(), content });
+        }
+        let fill = |template: &Option<Template>| -> Option<Bytes> {
+            let mut text = Vec::new();
+            for piece in template.iter().flat_map(|template| &template.pieces) {
+                text.extend_from_slice(&piece.text);
+                text.extend(self.roots.join(piece.path, b"")?);
+            }
+            Some(text.into())
+        };
+        Some(Run { status: 0, stdout: fill(&result.stdout)?, stderr: fill(&result.stderr)?, files })
+    }
+
+    fn check_storable(
+        &self,
+        sources: &[State],
+        run: &Run,
+        steps: &[Step],
+    ) -> Result<(), NotStored> {
+        if steps.iter().any(|step| step.kind() == Kind::Other) {
+            return Err(NotStored::OddInput);
+        }
+        // By digest, as a compiler may open the source under another spelling.
+        if !sources.iter().all(|source| steps.iter().any(|step| step.digest == source.digest)) {
+            return Err(NotStored::Changed);
+        }
+        let wrote_first = run.files.iter().any(|file| file.output == 0 && !file.content.is_empty());
+        if self.compiler.hides_failure && !wrote_first {
+            return Err(NotStored::NoOutput);
+        }
+        Ok(())
+    }
+
+    fn steps(&self, observations: &[Observation]) -> Vec<Step> {
+        let mut files = SameFiles::default();
+        let seen =
+            observations.iter().filter_map(|seen| seen.question.as_ref().zip(seen.state.as_ref()));
+        seen.map(|(question, state)| {
+            let (anchor, name) = self.roots.split(&question.path);
+            Step {
+                look: question.look,
+                anchor,
+                name: Bytes::copy_from_slice(name),
+                kind: state.kind,
+                digest: state.digest.clone(),
+                same_file_as: files.next(state),
+            }
+        })
+        .collect()
+    }
+
+    fn depfile(&self, steps: &[Step]) -> Option<Vec<u8>> {
+        let read =
+            steps.iter().filter(|step| step.look() == Look::Content && step.kind() == Kind::File);
+        let paths: Option<Vec<_>> =
+            read.map(|step| self.roots.join(step.anchor, &step.name)).collect();
+        let paths = paths?;
+        let paths: Vec<&BStr> = paths.iter().map(|path| path.as_bstr()).collect();
+        Some((self.compiler.depfile?)(&self.invocation, &paths))
+    }
+
+    fn binding_shown_by(&self, content: &[u8]) -> Binding {
+        if self.working_folder.len() > 1 && content.contains_str(&self.working_folder) {
+            Binding::WorkingFolder
+        } else if self.invocation.outputs.iter().any(|output| content.contains_str(&output.path)) {
+            Binding::CommandLine
+        } else if self.roots.anchors().iter().any(|anchor| shows_anchor(content, anchor)) {
+            Binding::Inputs
+        } else {
+            Binding::Free
+        }
+    }
+
+    /// Cuts the anchors out of a text, and raises `binding` for whatever else of the caller is in it.
+    fn template(&self, text: &Bytes, binding: &mut Binding) -> Template {
+        let mut cuts = Vec::new();
+        // Text with a zero byte is a binary on standard output, whose lengths must not change.
+        if !text.contains(&0) {
+            for (number, anchor) in (1..).zip(self.roots.anchors()) {
+                let spans =
+                    word_starts(text, anchor).map(|start| (start, start + anchor.len(), number));
+                cuts.extend(spans.filter(|&(_, end, _)| text.get(end) == Some(&b'/')));
+            }
+        }
+        cuts.sort_unstable();
+        let mut pieces = Vec::new();
+        let mut done = 0;
+        for (start, end, path) in cuts.into_iter().chain([(text.len(), text.len(), 0)]) {
+            if start >= done {
+                *binding = self.binding_shown_by(&text[done..start]).max(*binding);
+                pieces.push(Piece { text: text.slice(done..start), path });
+                done = end;
+            }
+        }
+        Template { pieces }
+    }
+}
+
+/// A relative anchor is often an ordinary word, so it counts only as the start of a path.
+fn shows_anchor(content: &[u8], anchor: &[u8]) -> bool {
+    content
+        .find_iter(anchor)
+        .any(|start| anchor.starts_with(b"/") || content.get(start + anchor.len()) == Some(&b'/'))
+}
+
+/// Numbers a run of states by the first one that is the same file.
+#[derive(Default)]
+pub(crate) struct SameFiles {
+    first: HashMap<u64, u32>,
+    count: u32,
+}
+
+impl SameFiles {
+    pub(crate) fn next(&mut self, state: &State) -> u32 {
+        self.count += 1;
+        let first = *self.first.entry(state.identity).or_insert(self.count);
+        if state.identity == 0 || first == self.count { 0 } else { first }
+    }
+}

@@ -1,0 +1,166 @@
+//! Finds the stored trace that holds for a caller's files.
+
+use crate::record::SameFiles;
+use crate::{Binding, Job};
+use bytes::Bytes;
+use shadercache_proto::{Kind, Look, Question, State, Trace};
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+/// The traces under one first digest, each with what it leads to. A path that several of them
+/// share is asked about once.
+pub struct TraceSet<T> {
+    paths: Vec<(i32, u32, Bytes)>,
+    members: Vec<Member<T>>,
+}
+
+struct Member<T> {
+    trace: Trace,
+    /// For each step, its index in `paths`.
+    paths: Vec<u32>,
+    target: T,
+}
+
+impl<T> FromIterator<(Trace, T)> for TraceSet<T> {
+    fn from_iter<I: IntoIterator<Item = (Trace, T)>>(traces: I) -> Self {
+        let mut set = Self { paths: Vec::new(), members: Vec::new() };
+        let mut indexes = HashMap::new();
+        for (trace, target) in traces {
+            let paths = trace.steps.iter().map(|step| {
+                *indexes.entry((step.look, step.anchor, step.name.clone())).or_insert_with_key(
+                    |path| {
+                        set.paths.push(path.clone());
+                        set.paths.len() as u32 - 1
+                    },
+                )
+            });
+            let paths = paths.collect();
+            set.members.push(Member { trace, paths, target });
+        }
+        set
+    }
+}
+
+impl<T> TraceSet<T> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Trace, &T)> {
+        self.members.iter().map(|member| (&member.trace, &member.target))
+    }
+
+    /// Starts a replay. `sources` answer the questions about the job's sources.
+    pub fn replay<'a>(&'a self, job: &Job, sources: &[State]) -> Replay<'a, T> {
+        let places = OnceCell::new();
+        let bindings = [Binding::Inputs, Binding::CommandLine, Binding::WorkingFolder];
+        let is_here = |bound_to: &[u8]| {
+            let places = places.get_or_init(|| bindings.map(|binding| job.place(binding)));
+            places.iter().any(|place| place.as_ref() == bound_to)
+        };
+        let eligible = |member: &&Member<T>| {
+            member.trace.bound_to.is_empty() || is_here(&member.trace.bound_to)
+        };
+        let members: Vec<_> = self.members.iter().filter(eligible).collect();
+        let mut wanted = vec![false; self.paths.len()];
+        for &index in members.iter().flat_map(|member| &member.paths) {
+            wanted[index as usize] = true;
+        }
+        let known: Vec<_> = job.invocation.sources().zip(sources).collect();
+        let states = vec![State::of(Kind::Other); self.paths.len()];
+        let mut replay = Replay { members, states, asked: Vec::new(), questions: Vec::new() };
+        for (index, (look, anchor, name)) in self.paths.iter().enumerate() {
+            let Some(path) = job.roots.join(*anchor, name).filter(|_| wanted[index]) else {
+                continue;
+            };
+            match known.iter().find(|(source, _)| **source == path) {
+                Some(&(_, state)) if *look == Look::Content as i32 => {
+                    replay.states[index] = state.clone()
+                }
+                _ => {
+                    replay.asked.push(index);
+                    replay.questions.push(Question { look: *look, path: path.into() });
+                }
+            }
+        }
+        replay
+    }
+}
+
+/// Send the `questions` to the caller, pass on the answers, then take the matches.
+pub struct Replay<'a, T> {
+    pub questions: Vec<Question>,
+    members: Vec<&'a Member<T>>,
+    /// By the set's paths. What is not answered stays `Other`, which matches nothing.
+    states: Vec<State>,
+    asked: Vec<usize>,
+}
+
+impl<'a, T> Replay<'a, T> {
+    pub fn answer(&mut self, answers: Vec<State>) {
+        for (&index, state) in self.asked.iter().zip(answers) {
+            self.states[index] = state;
+        }
+    }
+
+    pub fn matches(&self) -> impl Iterator<Item = (&'a Trace, &'a T)> + '_ {
+        let holding = self.members.iter().filter(|member| self.holds(member));
+        holding.map(|member| (&member.trace, &member.target))
+    }
+
+    fn holds(&self, member: &Member<T>) -> bool {
+        let states = member.paths.iter().map(|&index| &self.states[index as usize]);
+        let mut pairs = member.trace.steps.iter().zip(states);
+        let mut files = SameFiles::default();
+        pairs.clone().all(|(step, state)| {
+            step.kind == state.kind && step.digest == state.digest && step.kind() != Kind::Other
+        }) && pairs.all(|(step, state)| step.same_file_as == files.next(state))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::tests::glslc_job;
+    use shadercache_proto::{Observation, Report, Run, StoredResult};
+
+    fn file(content: &str, identity: u64) -> State {
+        State { identity, ..State::with_digest(Kind::File, content) }
+    }
+
+    fn stored(line: &str, seen: &[(&str, State)], stderr: &'static str) -> TraceSet<StoredResult> {
+        let observations = seen.iter().map(|(path, state)| Observation {
+            question: Some(Question::new(Look::Content, path)),
+            state: Some(state.clone()),
+        });
+        let report = Report { observations: observations.collect(), ..Report::default() };
+        let run = Run { stderr: stderr.into(), ..Run::default() };
+        [glslc_job(line).record(&[], &run, &report).unwrap()].into_iter().collect()
+    }
+
+    fn served(set: &TraceSet<StoredResult>, line: &str, answers: &[State]) -> Option<Bytes> {
+        let job = glslc_job(line);
+        let mut replay = set.replay(&job, &[]);
+        replay.answer(answers.to_vec());
+        replay.matches().next().map(|(trace, result)| job.render(trace, result).unwrap().stderr)
+    }
+
+    #[test]
+    fn another_checkout_is_asked_about_and_told_of_its_own_paths() {
+        let set = stored("/a/x.frag", &[("/a/x.h", file("h", 1))], "/a/x.h:1: warning");
+        assert_eq!(set.replay(&glslc_job("/b c/x.frag"), &[]).questions[0].path, "/b c/x.h");
+        assert_eq!(served(&set, "/b c/x.frag", &[file("h", 7)]).unwrap(), "/b c/x.h:1: warning");
+        assert_eq!(served(&set, "/b c/x.frag", &[file("edited", 7)]), None);
+        assert_eq!(served(&set, "/b c/x.frag", &[]), None);
+    }
+
+    #[test]
+    fn a_path_outside_every_root_binds_the_result() {
+        let set = stored("/a/src/x.frag", &[("/a/x.h", file("h", 1))], "");
+        assert!(served(&set, "/a/src/x.frag", &[file("h", 1)]).is_some());
+        assert!(served(&set, "/b/src/x.frag", &[file("h", 1)]).is_none());
+    }
+
+    #[test]
+    fn one_file_under_two_names_differs_from_two_equal_files() {
+        let set = stored("x.frag", &[("a.h", file("h", 1)), ("b.h", file("h", 1))], "");
+        assert!(served(&set, "x.frag", &[file("h", 5), file("h", 5)]).is_some());
+        assert!(served(&set, "x.frag", &[file("h", 5), file("h", 6)]).is_none());
+    }
+}

@@ -1,0 +1,118 @@
+//! Watching and ending a process together with its descendants.
+
+use rustix::process::{Pid, Signal, kill_process};
+use shadercache_proto::{LimitExceeded, Limits};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+/// How often a running compiler is checked against its limits.
+pub const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Holds a running compile to its limits of time and memory.
+pub struct Watchdog {
+    limits: Limits,
+    started: Instant,
+    checked: Instant,
+}
+
+impl Watchdog {
+    pub fn new(limits: Limits) -> Self {
+        let now = Instant::now();
+        Self { limits, started: now, checked: now }
+    }
+
+    /// Cheap to call often.
+    pub fn check(&mut self, pid: u32) -> Result<(), LimitExceeded> {
+        if self.checked.elapsed() < WATCH_INTERVAL {
+            return Ok(());
+        }
+        self.checked = Instant::now();
+        if self.started.elapsed() > self.limits.compile_time() {
+            return Err(LimitExceeded::Time(self.limits.compile_time()));
+        }
+        if tree(pid).into_iter().map(resident_bytes).sum::<u64>() > self.limits.compile_memory_bytes
+        {
+            return Err(LimitExceeded::Memory(self.limits.compile_memory_bytes));
+        }
+        Ok(())
+    }
+}
+
+pub fn resident_bytes(pid: u32) -> u64 {
+    let statm = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
+    let pages: u64 = statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    pages * rustix::param::page_size() as u64
+}
+
+/// `pid` must be a child that has not been waited for.
+pub fn kill_tree(pid: u32) {
+    for pid in tree(pid).into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+        // It may have ended by itself.
+        let _ = kill_process(pid, Signal::KILL);
+    }
+}
+
+fn tree(root: u32) -> Vec<u32> {
+    let mut pids = vec![root];
+    let mut next = 0;
+    while let Some(pid) = pids.get(next) {
+        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            pids.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
+        }
+        next += 1;
+    }
+    pids
+}
+
+/// The exit status as a shell reports it.
+pub fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
+/// A file without a name, to hand to a child.
+pub struct MemoryFile(File);
+
+impl MemoryFile {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(rustix::fs::memfd_create("shadercache", rustix::fs::MemfdFlags::CLOEXEC)?.into()))
+    }
+
+    pub fn with_content(content: &[u8]) -> io::Result<Self> {
+        let memory = Self::new()?;
+        memory.0.write_all_at(content, 0)?;
+        Ok(memory)
+    }
+
+    /// Opens it again, with a position of its own. `flags` are those of a call of `open`.
+    pub fn reopen(&self, flags: rustix::fs::OFlags) -> io::Result<File> {
+        use rustix::fs::{Mode, OFlags};
+        let flags = flags & (OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC) | OFlags::CLOEXEC;
+        let path = format!("/proc/self/fd/{}", self.0.as_raw_fd());
+        Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    }
+
+    /// For a child's standard output, which several processes may write at once.
+    pub fn appender(&self) -> io::Result<File> {
+        self.reopen(rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND)
+    }
+
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    pub fn content(&self) -> io::Result<bytes::Bytes> {
+        let mut content = vec![0; self.size() as usize];
+        self.0.read_exact_at(&mut content, 0)?;
+        Ok(content.into())
+    }
+}

@@ -1,0 +1,338 @@
+//! Runs a compiler on the caller's real files, and records all that it finds there.
+//!
+//! A file is opened here and handed to the compiler, so both see the same one. Its stamp is taken
+//! before it is hashed and again at the end, which shows a save in between.
+
+use crate::capture::Capture;
+use crate::executable::{ELF_MAGIC, interpreter};
+use crate::intercept::{self, Action, Call, Handler, Reply, Stopped};
+use crate::look::{Looker, file_state, state_of_error};
+use crate::process::{MemoryFile, shell_status};
+use crate::stamp::Stamp;
+use crate::toolchain::Identity;
+use crate::{as_bytes, as_path};
+use bstr::{BString, ByteSlice};
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::Errno;
+use shadercache_command::{Job, Mentions, NotStored, holds};
+use shadercache_key::Digest;
+use shadercache_proto::{
+    InputBudget, Kind, LimitExceeded, Limits, Look, Observation, Question, Run, State,
+};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+
+pub(crate) const LOADER_CACHE: &str = "/etc/ld.so.cache";
+
+/// Says something of the machine or the process, not of the compile.
+const INCIDENTAL: [&str; 9] = [
+    "/dev/null",
+    "/dev/tty",
+    "/dev/urandom",
+    "/dev/random",
+    "/dev/zero",
+    "/proc",
+    "/sys",
+    "/var/run/nscd",
+    "/run/systemd/userdb",
+];
+/// The C library reads these to turn the clock into a date.
+const TIME_ZONES: [&str; 2] = ["/etc/localtime", "/usr/share/zoneinfo"];
+
+pub struct Traced {
+    /// The outputs are in their places already. Standard output and error are not printed yet.
+    pub run: Run,
+    pub observations: Vec<Observation>,
+    pub mentions_paths: bool,
+    pub problem: Option<NotStored>,
+    /// How many programs were started.
+    pub programs: usize,
+}
+
+/// Runs the job's compiler, as `command` says.
+pub fn trace(
+    command: Command,
+    job: &Job,
+    identity: &Identity,
+    looker: &Looker,
+    limits: Limits,
+) -> Result<Traced, Stopped> {
+    let mut traced =
+        Tracer::new(Some((job, identity)), &job.working_folder, looker, limits)?.run(command)?;
+    if !identity.still_holds(looker) {
+        traced.problem.get_or_insert(NotStored::Changed);
+    }
+    Ok(traced)
+}
+
+pub(crate) struct Tracer<'a> {
+    /// `None` while a toolchain is probed: then all is recorded, and no file is a source.
+    compile: Option<(&'a Job, &'a Identity)>,
+    working_folder: &'a [u8],
+    looker: &'a Looker,
+    limits: Limits,
+    budget: InputBudget,
+    capture: Capture<'a>,
+    printed: [MemoryFile; 2],
+    seen: Vec<Seen>,
+    indexes: HashMap<(Look, BString), usize>,
+    mentions: Mentions,
+    problem: Option<NotStored>,
+    programs: usize,
+    loader_cache_reads: usize,
+    has_changed_folder: bool,
+}
+
+struct Seen {
+    look: Look,
+    path: BString,
+    state: State,
+    stamp: Option<Stamp>,
+}
+
+impl<'a> Tracer<'a> {
+    pub(crate) fn new(
+        compile: Option<(&'a Job, &'a Identity)>,
+        working_folder: &'a [u8],
+        looker: &'a Looker,
+        limits: Limits,
+    ) -> Result<Self, Stopped> {
+        let outputs = compile.map_or(&[][..], |(job, _)| &job.invocation.outputs);
+        Ok(Self {
+            compile,
+            working_folder,
+            looker,
+            limits,
+            budget: InputBudget::new(limits),
+            capture: Capture::new(outputs, working_folder),
+            printed: [MemoryFile::new()?, MemoryFile::new()?],
+            seen: Vec::new(),
+            indexes: HashMap::new(),
+            mentions: Mentions::default(),
+            problem: None,
+            programs: 0,
+            loader_cache_reads: 0,
+            // A probe runs elsewhere than this process.
+            has_changed_folder: compile.is_none(),
+        })
+    }
+
+    pub(crate) fn run(mut self, mut command: Command) -> Result<Traced, Stopped> {
+        command.stdout(self.printed[0].appender()?).stderr(self.printed[1].appender()?);
+        // A wrapper may lead back to us, and a daemon's work could not be followed.
+        command.env("SHADERCACHE_DISABLE", "1");
+        let status = shell_status(intercept::run(command, || Ok(()), self.limits, &mut self)?);
+        self.tick()?;
+        self.seen.retain(|seen| !self.capture.has_touched(&seen.path));
+        let is_unchanged =
+            |seen: &Seen| seen.stamp.is_none_or(|stamp| Stamp::of(&seen.path) == Ok(stamp));
+        let changed = (!self.seen.iter().all(is_unchanged)).then_some(NotStored::Changed);
+        let clock = self.mentions.clock.then_some(NotStored::Clock);
+        let (files, stray) = self.capture.finish()?;
+        let observations = self.seen.into_iter().map(|seen| Observation {
+            question: Some(Question::new(seen.look, seen.path)),
+            state: Some(seen.state),
+        });
+        let [stdout, stderr] = &self.printed;
+        Ok(Traced {
+            run: Run { status, stdout: stdout.content()?, stderr: stderr.content()?, files },
+            observations: observations.collect(),
+            mentions_paths: self.mentions.paths,
+            problem: self.problem.or(changed).or(clock).or(stray),
+            programs: self.programs,
+        })
+    }
+
+    /// The path as this process has to spell it.
+    fn resolve(&self, path: &BString, thread: u32) -> BString {
+        let elsewhere = (self.has_changed_folder && !path.starts_with(b"/") && !path.is_empty())
+            .then(|| std::fs::read_link(format!("/proc/{thread}/cwd")).ok())
+            .flatten()
+            .filter(|folder| self.compile.is_none() || as_bytes(folder) != self.working_folder);
+        elsewhere
+            .map_or_else(|| path.clone(), |folder| as_bytes(&folder.join(as_path(path))).into())
+    }
+
+    fn give_up(&mut self, problem: NotStored) -> Reply {
+        self.problem.get_or_insert(problem);
+        Reply::Continue
+    }
+
+    fn note(&mut self, look: Look, path: &[u8], state: State, stamp: Option<Stamp>) {
+        let index = *self.indexes.entry((look, path.into())).or_insert(self.seen.len());
+        match self.seen.get(index) {
+            None => self.seen.push(Seen { look, path: path.into(), state, stamp }),
+            Some(before) if before.state == state && before.stamp == stamp => {}
+            Some(_) => drop(self.give_up(NotStored::Changed)),
+        }
+    }
+
+    /// Whether the toolchain's digest covers this look already.
+    fn is_toolchain(&mut self, look: Look, path: &[u8]) -> bool {
+        // The loader reads its cache once for each program, and again for a library loaded late.
+        if path == LOADER_CACHE.as_bytes() {
+            self.loader_cache_reads += 1;
+            if self.loader_cache_reads > self.programs {
+                return false;
+            }
+        }
+        self.compile.is_some_and(|(_, identity)| identity.covers(look, path))
+    }
+
+    fn look(&mut self, look: Look, path: &[u8]) -> Reply {
+        if self.capture.has_touched(path)
+            || self.capture.output_at(path).is_some()
+            || self.is_toolchain(look, path)
+        {
+            return Reply::Continue;
+        }
+        let state = self.looker.look(look, path, u64::MAX);
+        let kind = state.kind();
+        if kind != Kind::Folder || look == Look::Listing || !self.capture.leads_to_output(path) {
+            self.note(look, path, state, None);
+        }
+        // What was absent for us stays so for the compiler.
+        match (kind, Stamp::of(path)) {
+            (Kind::Absent, Ok(_)) => Reply::Fail(Errno::NOENT),
+            (Kind::Absent, Err(error)) => Reply::Fail(error),
+            _ => Reply::Continue,
+        }
+    }
+
+    fn execute(&mut self, path: &[u8]) -> Result<Reply, Stopped> {
+        let reply = self.look(Look::Executable, path);
+        if !matches!(reply, Reply::Continue) || self.capture.has_touched(path) {
+            return Ok(reply);
+        }
+        self.programs += 1;
+        let mut loaded = Some(path.to_vec());
+        // The kernel follows no longer chain of interpreters.
+        for _ in 0..6 {
+            let Some(path) = loaded.filter(|path| !self.is_toolchain(Look::Content, path)) else {
+                break;
+            };
+            self.read(&path, OFlags::RDONLY)?;
+            loaded = interpreter(&path);
+        }
+        Ok(reply)
+    }
+
+    fn read(&mut self, path: &[u8], flags: OFlags) -> Result<Reply, Stopped> {
+        if let Some(output) = self.capture.read_back(path) {
+            return Ok(Reply::File(output.reopen(flags)?));
+        }
+        if flags.intersects(OFlags::PATH | OFlags::DIRECTORY) {
+            return Ok(self.look(Look::Kind, path));
+        }
+        if self.capture.has_touched(path) || self.is_toolchain(Look::Content, path) {
+            return Ok(Reply::Continue);
+        }
+        // Opening a pipe or a device can have effects, so that is left to the compiler.
+        if Stamp::of(path).is_ok_and(|stamp| stamp.kind != FileType::RegularFile) {
+            return Ok(self.look(Look::Content, path));
+        }
+        let mut file = match rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()) {
+            Ok(file) => File::from(file),
+            Err(error) => {
+                self.note(Look::Content, path, state_of_error(error), None);
+                return Ok(Reply::Fail(error));
+            }
+        };
+        let stamp = Stamp::from(rustix::fs::fstat(&file).map_err(std::io::Error::from)?);
+        let before =
+            self.indexes.get(&(Look::Content, path.into())).map(|&index| &self.seen[index]);
+        if before.is_none_or(|before| before.stamp != Some(stamp)) {
+            if !stamp.settle() {
+                self.give_up(NotStored::Changed);
+            }
+            let digest = self.digest(path, &mut file, &stamp)?;
+            file.rewind()?;
+            self.note(Look::Content, path, file_state(&stamp, digest), Some(stamp));
+        }
+        Ok(Reply::File(file))
+    }
+
+    /// The user's own files are also counted against the limits, and scanned.
+    fn digest(&mut self, path: &[u8], file: &mut File, stamp: &Stamp) -> Result<Digest, Stopped> {
+        let mut magic = [0; ELF_MAGIC.len()];
+        file.read_at(&mut magic, 0)?;
+        let job = self.compile.map(|(job, _)| job);
+        let Some(job) = job.filter(|job| magic != ELF_MAGIC && !job.is_installed(path)) else {
+            return Ok(self.looker.digest(file, stamp)?);
+        };
+        self.budget.admit(path, stamp.size)?;
+        let mut content = Vec::with_capacity(stamp.size as usize + 1);
+        file.take(stamp.size + 1).read_to_end(&mut content)?;
+        self.mentions |= job.mentions_in(&content);
+        Ok(Digest::of(&content))
+    }
+}
+
+impl Handler for Tracer<'_> {
+    type Error = Stopped;
+
+    fn call(&mut self, call: &Call) -> Result<Reply, Stopped> {
+        let path = &self.resolve(&call.path, call.thread);
+        let is_in = |folders: &[&str]| folders.iter().any(|folder| holds(folder.as_bytes(), path));
+        // These mean one thing to the compiler and another to us.
+        let names_descriptor = is_in(&["/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"])
+            || (path.starts_with(b"/proc/")
+                && ["/fd/", "/cwd/", "/root/"].iter().any(|part| path.contains_str(part)));
+        if names_descriptor && matches!(call.action, Action::Open { .. }) {
+            return Ok(self.give_up(NotStored::OddInput));
+        }
+        if names_descriptor || (is_in(&INCIDENTAL) && self.capture.output_at(path).is_none()) {
+            return Ok(Reply::Continue);
+        }
+        self.mentions.clock |= is_in(&TIME_ZONES);
+        Ok(match &call.action {
+            Action::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => Reply::Continue,
+            &Action::Open { flags, mode } if flags.intersects(OFlags::ACCMODE | OFlags::CREATE) => {
+                let reply = self.capture.open(path, flags, mode)?;
+                reply.unwrap_or_else(|| self.give_up(NotStored::Untraceable))
+            }
+            Action::Open { flags, .. } => self.read(path, *flags)?,
+            Action::Stat { follow: true, .. } | Action::Access { execute: false } => {
+                self.look(Look::Kind, path)
+            }
+            Action::Stat { follow: false, .. } | Action::ReadLink { .. } => {
+                self.look(Look::Link, path)
+            }
+            Action::Access { execute: true } => self.look(Look::Executable, path),
+            Action::List => self.look(Look::Listing, path),
+            Action::Execute => self.execute(path)?,
+            Action::ChangeFolder => {
+                self.has_changed_folder = true;
+                self.look(Look::Kind, path)
+            }
+            Action::Rename { to } => {
+                match self.capture.rename(path, &self.resolve(to, call.thread)) {
+                    Ok(()) => Reply::Continue,
+                    Err(_) => self.give_up(NotStored::Untraceable),
+                }
+            }
+            Action::Remove => {
+                self.capture.remove(path);
+                Reply::Continue
+            }
+            Action::MakeFolder if Stamp::of(path).is_ok() => Reply::Continue,
+            Action::MakeFolder | Action::MakeLink => {
+                self.capture.create(path);
+                Reply::Continue
+            }
+            Action::Optional => Reply::Fail(Errno::NOSYS),
+            Action::Connect | Action::Opaque => self.give_up(NotStored::Untraceable),
+        })
+    }
+
+    fn tick(&mut self) -> Result<(), Stopped> {
+        let size = self.capture.size() + self.printed.iter().map(MemoryFile::size).sum::<u64>();
+        if size > self.limits.result_bytes {
+            return Err(LimitExceeded::Result(self.limits.result_bytes).into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! The limits of a compile, and the errors that name them.
+
+use crate::Limits;
+use bytesize::ByteSize;
+use std::time::Duration;
+
+impl Limits {
+    pub const DEFAULT: Self = Self {
+        file_bytes: 64 << 20,
+        input_bytes: 256 << 20,
+        result_bytes: 256 << 20,
+        files: 10_000,
+        include_depth: 200,
+        compile_millis: 600_000,
+        compile_memory_bytes: 4 << 30,
+    };
+
+    pub fn compile_time(&self) -> Duration {
+        Duration::from_millis(self.compile_millis)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LimitExceeded {
+    #[error("{path} is larger than the limit of {} (SHADERCACHE_MAX_FILE_SIZE)", ByteSize(*limit))]
+    File { path: String, limit: u64 },
+    #[error("the inputs are larger than the limit of {} (SHADERCACHE_MAX_INPUT_SIZE)", ByteSize(*.0))]
+    Input(u64),
+    #[error("the result is larger than the limit of {} (SHADERCACHE_MAX_RESULT_SIZE)", ByteSize(*.0))]
+    Result(u64),
+    #[error("the compile reads more than the limit of {0} files (SHADERCACHE_MAX_FILES)")]
+    Files(u64),
+    #[error("the compiler ran past the time limit of {0:?} (SHADERCACHE_MAX_COMPILE_TIME)")]
+    Time(Duration),
+    #[error("the compiler went past the memory limit of {} (SHADERCACHE_MAX_COMPILE_MEMORY)", ByteSize(*.0))]
+    Memory(u64),
+}
+
+/// Counts the input files of one compile against the limits.
+pub struct InputBudget {
+    limits: Limits,
+    files: u64,
+    bytes: u64,
+}
+
+impl InputBudget {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, files: 0, bytes: 0 }
+    }
+
+    pub fn admit(&mut self, path: &[u8], size: u64) -> Result<(), LimitExceeded> {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        if size > self.limits.file_bytes {
+            let path = String::from_utf8_lossy(path).into_owned();
+            Err(LimitExceeded::File { path, limit: self.limits.file_bytes })
+        } else if self.bytes > self.limits.input_bytes {
+            Err(LimitExceeded::Input(self.limits.input_bytes))
+        } else if self.files > self.limits.files {
+            Err(LimitExceeded::Files(self.limits.files))
+        } else {
+            Ok(())
+        }
+    }
+}
