@@ -1,1 +1,5 @@
-fn main() {}
+//! The thin client.
+
+fn main() -> std::process::ExitCode {
+    shadercache_client::cli::main()
+}

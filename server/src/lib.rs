@@ -1,1 +1,20 @@
-//! The daemon.
+//! The daemon. It keeps the store, lets equal requests wait for one compile, and runs compilers in
+//! other processes. It never opens a user's file: it asks the client.
+//!
+//! `lifecycle` starts and ends it. A request is followed from top to bottom in `compile`.
+
+mod admin;
+mod cache;
+mod caller;
+mod compile;
+mod daemon;
+mod flight;
+mod inheritance;
+mod lifecycle;
+mod logging;
+mod options;
+mod services;
+mod statistics;
+
+pub use lifecycle::run;
+pub use options::Options;

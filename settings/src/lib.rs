@@ -1,1 +1,185 @@
 //! Settings from the environment and the configuration file.
+//!
+//! Each setting is a key of the file and, in capitals after `SHADERCACHE_`, a variable, which wins.
+
+mod places;
+mod values;
+
+pub use places::Places;
+
+use shadercache_proto::{FarmAccess, Limits, Preferences};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use values::{count, duration, share, size, switch, text};
+
+const PREFIX: &str = "SHADERCACHE_";
+
+#[derive(Clone)]
+pub struct Settings {
+    pub dir: PathBuf,
+    pub disable: bool,
+    /// How long a daemon that a client started stays without work.
+    pub idle_time: Duration,
+    /// What travels with each request.
+    pub preferences: Preferences,
+    /// Variables with our prefix that are no setting.
+    pub unknown_variables: Vec<String>,
+}
+
+type Setter = fn(&mut Settings, &OsStr) -> Result<(), String>;
+
+const SETTINGS: &[(&str, Setter)] = &[
+    ("cold", |s, v| switch(v).map(|on| s.preferences.cold = on)),
+    ("dir", |s, v| values::path(v).map(|dir| s.dir = dir)),
+    ("disable", |s, v| switch(v).map(|on| s.disable = on)),
+    ("idle_time", |s, v| duration(v).map(|time| s.idle_time = time)),
+    ("max_compile_memory", |s, v| size(v).map(|n| s.limits_mut().compile_memory_bytes = n)),
+    ("max_compile_time", |s, v| {
+        duration(v).map(|t| s.limits_mut().compile_millis = t.as_millis() as u64)
+    }),
+    ("max_file_size", |s, v| size(v).map(|n| s.limits_mut().file_bytes = n)),
+    ("max_files", |s, v| count(v).map(|n| s.limits_mut().files = n)),
+    ("max_include_depth", |s, v| count(v).map(|n| s.limits_mut().include_depth = n)),
+    ("max_input_size", |s, v| size(v).map(|n| s.limits_mut().input_bytes = n)),
+    ("max_result_size", |s, v| size(v).map(|n| s.limits_mut().result_bytes = n)),
+    ("max_size", |s, v| size(v).map(|n| s.preferences.max_size = n)),
+    ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
+    ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
+    ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
+    ("token", |s, v| text(v).map(|token| s.farm_mut().token = token.into())),
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{name}: {problem}")]
+    Variable { name: String, problem: String },
+    #[error("{}: {problem}", path.display())]
+    File { path: PathBuf, problem: String },
+}
+
+impl Settings {
+    pub fn load() -> Result<Self, SettingsError> {
+        let is_ours = |name: &OsStr| name.as_encoded_bytes().starts_with(PREFIX.as_bytes());
+        let variables: Vec<_> = std::env::vars_os()
+            .filter(|(name, value)| is_ours(name) && !value.is_empty())
+            .collect();
+        let mut settings = Self::in_folder(places::default_dir());
+        match variables.iter().find(|(name, _)| name == "SHADERCACHE_CONFIG") {
+            Some((_, file)) => settings.apply_file(Path::new(file))?,
+            None => places::default_config()
+                .filter(|file| file.exists())
+                .map_or(Ok(()), |file| settings.apply_file(&file))?,
+        }
+        settings.apply_variables(&variables)?;
+        settings.preferences.farm.take_if(|farm| farm.url.is_empty());
+        Ok(settings)
+    }
+
+    /// The defaults, for a cache in `dir`.
+    pub fn in_folder(dir: PathBuf) -> Self {
+        let preferences = Preferences {
+            max_size: 10 << 30,
+            limits: Some(Limits::DEFAULT),
+            ..Preferences::default()
+        };
+        Self {
+            dir,
+            disable: false,
+            idle_time: Duration::from_secs(3 * 3600),
+            preferences,
+            unknown_variables: Vec::new(),
+        }
+    }
+
+    pub fn places(&self) -> Places {
+        Places::new(&self.dir)
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.preferences.limits.unwrap_or(Limits::DEFAULT)
+    }
+
+    fn limits_mut(&mut self) -> &mut Limits {
+        self.preferences.limits.get_or_insert(Limits::DEFAULT)
+    }
+
+    fn farm_mut(&mut self) -> &mut FarmAccess {
+        self.preferences.farm.get_or_insert_default()
+    }
+
+    fn apply_variables(&mut self, variables: &[(OsString, OsString)]) -> Result<(), SettingsError> {
+        for (name, value) in variables {
+            let name = name.to_string_lossy().into_owned();
+            match setter(&name[PREFIX.len()..]) {
+                Some(set) => {
+                    set(self, value).map_err(|problem| SettingsError::Variable { name, problem })?
+                }
+                None if name == "SHADERCACHE_CONFIG" => {}
+                None => self.unknown_variables.push(name),
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_file(&mut self, path: &Path) -> Result<(), SettingsError> {
+        let content = std::fs::read_to_string(path).map_err(|error| error.to_string());
+        let applied = content.and_then(|content| self.apply_toml(&content));
+        applied.map_err(|problem| SettingsError::File { path: path.into(), problem })?;
+        // Relative to the working folder, it would give each folder of a build its own cache.
+        self.dir = path.parent().unwrap_or(path).join(&self.dir);
+        Ok(())
+    }
+
+    fn apply_toml(&mut self, content: &str) -> Result<(), String> {
+        // The parser's own message quotes the line, which may hold the token.
+        let table: toml::Table = content.parse().map_err(|error: toml::de::Error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let line = content.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
+            format!("line {line}: {}", error.message())
+        })?;
+        for (key, value) in table {
+            let set = setter(&key).ok_or_else(|| format!("`{key}` is not a setting"))?;
+            let value = match value {
+                toml::Value::String(text) => text,
+                other => other.to_string(),
+            };
+            set(self, value.as_ref()).map_err(|problem| format!("{key}: {problem}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn setter(name: &str) -> Option<Setter> {
+    SETTINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|&(_, set)| set)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from_toml(content: &str) -> Result<Settings, String> {
+        let mut settings = Settings::in_folder("/cache".into());
+        settings.apply_toml(content).map(|()| settings)
+    }
+
+    #[test]
+    fn a_file_works_as_people_save_it() {
+        let settings =
+            from_toml("\u{feff}Max_Size = \"500m\"\r\n\r\ndisable = true\r\nmax_files = 7\r\n")
+                .unwrap();
+        assert_eq!((settings.preferences.max_size, settings.disable), (500 << 20, true));
+        assert_eq!(settings.limits().files, 7);
+    }
+
+    #[test]
+    fn mistakes_are_named_and_the_token_is_not_shown() {
+        assert_eq!(from_toml("max_sise = 1").err().unwrap(), "`max_sise` is not a setting");
+        assert_eq!(
+            from_toml("max_size = 'big'").err().unwrap(),
+            "max_size: `big` is not a size such as 500M or 10G"
+        );
+        let error = from_toml("\ntoken = secret").err().unwrap();
+        assert!(error.starts_with("line 2: ") && !error.contains("secret"), "{error}");
+    }
+}

@@ -1,1 +1,171 @@
-//! Runs compilers for the daemon, resident or confined.
+//! Runs compilers for the daemon, in other processes and on files that [`Sources`] supply.
+//!
+//! A [`Runner`] gives a task to a resident compiler if the tool has passed its self-check.
+//! Otherwise the tool runs confined: in a new process, in a virtual file system.
+
+mod confined;
+mod lifeline;
+mod resident;
+mod self_check;
+mod sources;
+mod virtual_files;
+
+pub use sources::{MemorySources, Sources};
+
+use bstr::BString;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use shadercache_command::Compiler;
+use shadercache_observe::intercept::Stopped;
+use shadercache_observe::{Environment, Identity, Looker, Probe, ToolchainError, identify};
+use shadercache_proto::{LimitExceeded, Limits, Toolchain};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+/// A program on this machine, known by its content.
+#[derive(Clone)]
+pub struct Tool {
+    pub compiler: &'static Compiler,
+    pub identity: Identity,
+}
+
+impl Tool {
+    pub fn toolchain(&self) -> &Toolchain {
+        &self.identity.toolchain
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub tool: &'a Tool,
+    pub args: &'a [BString],
+    /// See [`shadercache_command::Invocation::resident_class`].
+    pub class: &'a [BString],
+    pub limits: Limits,
+}
+
+/// What a tool did, whether or not it succeeded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ran {
+    /// The exit status, or 128 plus the signal.
+    pub status: i32,
+    pub stdout: Bytes,
+    pub stderr: Bytes,
+    /// By the path as the tool spelled it.
+    pub files: Vec<(BString, Bytes)>,
+    pub resident: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Limit(#[from] LimitExceeded),
+    /// Nobody waits for the result any more.
+    #[error("the request was withdrawn")]
+    Withdrawn,
+    /// Another way of running the tool may well work.
+    #[error("{0}")]
+    NotResident(String),
+    #[error("the compiler was replaced while it ran")]
+    ToolChanged,
+    #[error(transparent)]
+    System(#[from] std::io::Error),
+}
+
+impl From<Stopped> for RunError {
+    fn from(stopped: Stopped) -> Self {
+        match stopped {
+            Stopped::Limit(limit) => limit.into(),
+            Stopped::System(error) => error.into(),
+        }
+    }
+}
+
+type Verdict = Result<(), String>;
+
+/// All calls block. The caller decides how many run at once.
+pub struct Runner {
+    notes: PathBuf,
+    looker: Looker,
+    pool: resident::Pool,
+    /// The self-checks, by the toolchain's digest.
+    verdicts: Mutex<HashMap<Bytes, Arc<OnceLock<Verdict>>>>,
+}
+
+impl Runner {
+    /// `notes` is the private folder for what is learnt of toolchains.
+    pub fn new(notes: &Path, cores: usize) -> Self {
+        let pool = resident::Pool::new(cores);
+        Self { notes: notes.into(), looker: Looker::new(notes), pool, verdicts: Mutex::default() }
+    }
+
+    /// Costs a few `stat` calls once the program is known.
+    pub fn tool(&self, probe: &Probe) -> Result<Tool, ToolchainError> {
+        Ok(Tool { compiler: probe.compiler, identity: identify(probe, &self.notes, &self.looker)? })
+    }
+
+    /// The toolchain that a local client describes, if the daemon finds the same at that path.
+    pub fn tool_of_client(
+        &self,
+        compiler: &'static Compiler,
+        toolchain: &Toolchain,
+    ) -> Result<Tool, RunError> {
+        resident::check_eligible(compiler, toolchain).map_err(RunError::NotResident)?;
+        let environment = &Environment::of(toolchain);
+        let probe = Probe {
+            compiler,
+            program: &toolchain.program,
+            extra_parts: &[],
+            environment,
+            limits: Limits::DEFAULT,
+        };
+        let tool =
+            self.tool(&probe).ok().filter(|tool| tool.toolchain().digest == toolchain.digest);
+        tool.ok_or_else(|| {
+            RunError::NotResident("the daemon finds another program at its path".into())
+        })
+    }
+
+    /// Runs the self-check if it is still due. The error says why the tool runs cold.
+    pub fn check_residency(&self, tool: &Tool) -> Verdict {
+        resident::check_eligible(tool.compiler, tool.toolchain())?;
+        let verdict =
+            self.verdicts.lock().entry(tool.toolchain().digest.clone()).or_default().clone();
+        verdict.get_or_init(|| self_check::run(tool, &self.pool, &self.notes)).clone()
+    }
+
+    /// Resident if possible, and otherwise confined. `sources` may be asked the same thing twice.
+    pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+        match self.run_resident(task, sources) {
+            Err(RunError::NotResident(_)) => self.run_confined(task, sources),
+            ran => ran,
+        }
+    }
+
+    pub fn run_resident(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+        self.check_residency(task.tool).map_err(RunError::NotResident)?;
+        self.if_unchanged(task.tool, self.pool.run(task, sources)?)
+    }
+
+    pub fn run_confined(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+        self.if_unchanged(task.tool, confined::run(task, sources)?)
+    }
+
+    /// Ends the resident compilers that have long had no work. Call it now and then.
+    pub fn retire_idle_workers(&self) {
+        self.pool.retire_idle();
+    }
+
+    pub fn idle_workers(&self) -> usize {
+        self.pool.idle_count()
+    }
+
+    fn if_unchanged(&self, tool: &Tool, ran: Ran) -> Result<Ran, RunError> {
+        if !tool.identity.still_holds(&self.looker) {
+            self.pool.retire(tool);
+            return Err(RunError::ToolChanged);
+        }
+        Ok(ran)
+    }
+}

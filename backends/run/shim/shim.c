@@ -1,0 +1,256 @@
+/* Preloaded into the user's own compiler, to keep it alive and call its main once for each job.
+ *
+ * The daemon is at the other end of standard output. A frame is a 32-bit tag, a 32-bit length
+ * and that many bytes; src/resident/wire.rs lists the tags. Every file that a job opens comes
+ * from the daemon, and every file that it writes goes there. */
+#define _GNU_SOURCE
+#include "sandbox.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <search.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE };
+
+typedef int (*main_function)(int, char **, char **);
+
+/* A file of the running job. */
+struct file {
+    char *path;
+    char *content; /* of an input; NULL if it is absent */
+    uint32_t size;
+    int written; /* of an output: its descriptor; otherwise -1 */
+    struct file *next;
+};
+
+static main_function compiler_main;
+static const char *parking_file;
+static bool reentrant, in_job;
+static int daemon_socket;
+static void *files_by_path;
+static struct file *first_file, **last_file = &first_file;
+
+/* The daemon takes a closed socket for a crash, and runs the job another way. */
+static void require(bool condition) {
+    if (!condition) _exit(125);
+}
+
+static void *allocate(size_t size) {
+    void *memory = malloc(size);
+    require(memory != NULL);
+    return memory;
+}
+
+static void write_all(int descriptor, const char *bytes, size_t size) {
+    while (size > 0) {
+        ssize_t done = write(descriptor, bytes, size);
+        require(done > 0);
+        bytes += done;
+        size -= (size_t)done;
+    }
+}
+
+static void read_all(void *buffer, size_t size) {
+    for (char *bytes = buffer; size > 0;) {
+        ssize_t done = read(daemon_socket, bytes, size);
+        require(done > 0);
+        bytes += done;
+        size -= (size_t)done;
+    }
+}
+
+/* Frames are gathered until the daemon has to act, so that it wakes only once. */
+static char *outbox;
+static size_t outbox_size;
+
+static char *add_frame(enum tag tag, size_t size) {
+    require(size <= UINT32_MAX);
+    const uint32_t head[2] = {tag, (uint32_t)size};
+    char *grown = realloc(outbox, outbox_size + sizeof head + size);
+    require(grown != NULL);
+    outbox = grown;
+    char *body = mempcpy(outbox + outbox_size, head, sizeof head);
+    outbox_size += sizeof head + size;
+    return body;
+}
+
+static void send_frames(enum tag last, const void *bytes, size_t size) {
+    memcpy(add_frame(last, size), bytes, size);
+    write_all(daemon_socket, outbox, outbox_size);
+    outbox_size = 0;
+}
+
+/* The bytes are followed by a zero, and are the caller's to free. */
+static enum tag receive_frame(char **bytes, uint32_t *size) {
+    uint32_t head[2] = {0};
+    read_all(head, sizeof head);
+    *size = head[1];
+    *bytes = allocate((size_t)*size + 1);
+    read_all(*bytes, *size);
+    (*bytes)[*size] = '\0';
+    return head[0];
+}
+
+/* Adds a frame of `prefix` and what the descriptor's file holds, and empties that file. */
+static void take_file(enum tag tag, const char *prefix, size_t prefix_size, int descriptor) {
+    off_t size = lseek(descriptor, 0, SEEK_END);
+    require(size >= 0);
+    char *body = mempcpy(add_frame(tag, prefix_size + (size_t)size), prefix, prefix_size);
+    if (size == 0) return;
+    require(pread(descriptor, body, (size_t)size, 0) == size);
+    require(ftruncate(descriptor, 0) == 0 && lseek(descriptor, 0, SEEK_SET) == 0);
+}
+
+static int memory_file(void) {
+    int descriptor = memfd_create("shadercache", 0);
+    require(descriptor >= 0);
+    return descriptor;
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(((const struct file *)a)->path, ((const struct file *)b)->path);
+}
+
+static struct file *add_file(const char *path) {
+    struct file *file = allocate(sizeof *file);
+    *file = (struct file){.path = strcpy(allocate(strlen(path) + 1), path), .written = -1};
+    *last_file = file;
+    last_file = &file->next;
+    return file;
+}
+
+static FILE *open_output(const char *path, const char *mode) {
+    /* To append, the old content would be needed. */
+    require(mode[0] == 'w');
+    struct file *file = add_file(path);
+    file->written = memory_file();
+    return fdopen(dup(file->written), mode);
+}
+
+static FILE *open_input(const char *path) {
+    struct file wanted = {.path = (char *)path};
+    struct file **known = tfind(&wanted, &files_by_path, compare_paths);
+    struct file *file = known ? *known : add_file(path);
+    if (!known) {
+        require(tsearch(file, &files_by_path, compare_paths) != NULL);
+        send_frames(OPEN, path, strlen(path));
+        if (receive_frame(&file->content, &file->size) == ABSENT) {
+            free(file->content);
+            file->content = NULL;
+        }
+    }
+    if (!file->content) {
+        errno = ENOENT;
+        return NULL;
+    }
+    /* C++ streams read the descriptor under a FILE, so fmemopen would not do. */
+    int descriptor = memory_file();
+    require(pwrite(descriptor, file->content, file->size, 0) == (ssize_t)file->size);
+    return fdopen(descriptor, "r");
+}
+
+static void keep(void *node) { (void)node; }
+
+static void finish_job(int status, bool leaving) {
+    in_job = false;
+    fflush(NULL);
+    tdestroy(files_by_path, keep);
+    files_by_path = NULL;
+    for (struct file *file = first_file, *next; file; file = next) {
+        if (file->written >= 0) {
+            take_file(WRITTEN, file->path, strlen(file->path) + 1, file->written);
+            close(file->written);
+        }
+        next = file->next;
+        free(file->content);
+        free(file->path);
+        free(file);
+    }
+    first_file = NULL;
+    last_file = &first_file;
+    take_file(STDOUT, "", 0, STDOUT_FILENO);
+    take_file(STDERR, "", 0, STDERR_FILENO);
+    const uint8_t done[2] = {(uint8_t)status, leaving};
+    send_frames(DONE, done, sizeof done);
+}
+
+/* Registered first, so it runs after the compiler's own destructors. */
+static void finish_at_exit(int status, void *unused) {
+    (void)unused;
+    if (in_job) finish_job(status, reentrant);
+    _exit(0);
+}
+
+/* `words` are the arguments, each ended by a zero. */
+static int call_main(char *words, uint32_t size) {
+    char **arguments = allocate(((size_t)size + 1) * sizeof *arguments);
+    int count = 0;
+    for (char *word = words; word < words + size; word += strlen(word) + 1) arguments[count++] = word;
+    arguments[count] = NULL;
+    in_job = true;
+    int status = compiler_main(count, arguments, environ);
+    free(arguments);
+    return status;
+}
+
+static _Noreturn void serve(void) {
+    /* What the compiler printed on its way here belongs to no job. */
+    fflush(NULL);
+    require(dup2(memory_file(), STDOUT_FILENO) >= 0 && dup2(memory_file(), STDERR_FILENO) >= 0);
+    require(enter_sandbox() == 0);
+    send_frames(READY, "", 0);
+    for (;;) {
+        char *words;
+        uint32_t size;
+        require(receive_frame(&words, &size) == JOB);
+        if (reentrant) {
+            finish_job(call_main(words, size), false);
+        } else {
+            pid_t child = fork();
+            if (child == 0) exit(call_main(words, size));
+            int status = 0;
+            require(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+        }
+        free(words);
+    }
+}
+
+EXPORT FILE *fopen(const char *path, const char *mode) {
+    if (in_job) return mode[0] == 'r' && !strchr(mode, '+') ? open_input(path) : open_output(path, mode);
+    if (parking_file && strcmp(path, parking_file) == 0) serve();
+    FILE *(*real_fopen)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen64");
+    return real_fopen(path, mode);
+}
+
+EXPORT FILE *fopen64(const char *path, const char *mode) { return fopen(path, mode); }
+
+static int start(int count, char **arguments, char **environment) {
+    if (count <= 1) serve();
+    compiler_main(count, arguments, environment);
+    return 125;
+}
+
+EXPORT int __libc_start_main(main_function main, int count, char **arguments, void *init, void *fini,
+                             void *loader_fini, void *stack_end) {
+    compiler_main = main;
+    parking_file = getenv("SHADERCACHE_PARKING_FILE");
+    reentrant = getenv("SHADERCACHE_REENTRANT") != NULL;
+    daemon_socket = dup(STDOUT_FILENO);
+    require(dup2(STDERR_FILENO, STDOUT_FILENO) >= 0);
+    on_exit(finish_at_exit, NULL);
+    int (*real_start)(main_function, int, char **, void *, void *, void *, void *) =
+        dlsym(RTLD_NEXT, "__libc_start_main");
+    return real_start(start, count, arguments, init, fini, loader_fini, stack_end);
+}

@@ -1,0 +1,104 @@
+//! The pool of resident compilers: the user's own programs, kept alive by `shim/shim.c`.
+
+mod wire;
+mod worker;
+
+pub use worker::SHIM;
+
+use crate::{Ran, RunError, Sources, Task, Tool};
+use parking_lot::Mutex;
+use shadercache_command::Compiler;
+use shadercache_key::{Digest, KeyBuilder};
+use shadercache_proto::Toolchain;
+use std::time::{Duration, Instant};
+use worker::Worker;
+
+const IDLE_TIME: Duration = Duration::from_secs(120);
+
+/// Each core may keep this many kinds of worker, such as for target environments or pipeline tools.
+const IDLE_WORKERS_PER_CORE: usize = 6;
+
+pub fn check_eligible(compiler: &Compiler, toolchain: &Toolchain) -> Result<(), String> {
+    let reason = if compiler.resident.is_none() {
+        "it has no resident mode"
+    } else if toolchain.scripted {
+        "it is started through a wrapper"
+    } else if toolchain
+        .loader_variables
+        .iter()
+        .any(|set| set.name != "LD_LIBRARY_PATH" && !set.value.is_empty())
+    {
+        "LD_PRELOAD or LD_AUDIT is set"
+    } else {
+        return Ok(());
+    };
+    Err(reason.into())
+}
+
+pub struct Pool {
+    /// The last one used comes last.
+    idle: Mutex<Vec<Idle>>,
+    capacity: usize,
+}
+
+struct Idle {
+    worker: Worker,
+    tool: Digest,
+    class: Digest,
+    since: Instant,
+}
+
+impl Pool {
+    pub fn new(cores: usize) -> Self {
+        Self { idle: Mutex::default(), capacity: cores * IDLE_WORKERS_PER_CORE }
+    }
+
+    pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+        let (tool, class) =
+            (tool_key(task.tool), KeyBuilder::new("class").list(task.class).finish());
+        let mut worker = self.take(tool, class).map_or_else(|| Worker::start(task), Ok)?;
+        let ran = worker.run(task, sources).inspect_err(|error| {
+            tracing::info!(compiler = task.tool.compiler.name(), %error, "a resident compiler was ended");
+        })?;
+        if worker.is_fit(&task.limits) {
+            let mut idle = self.idle.lock();
+            idle.push(Idle { worker, tool, class, since: Instant::now() });
+            let surplus = (idle.len() > self.capacity).then(|| idle.remove(0));
+            // Ending a process takes a moment, in which others should not wait.
+            drop((idle, surplus));
+        }
+        Ok(ran)
+    }
+
+    fn take(&self, tool: Digest, class: Digest) -> Option<Worker> {
+        loop {
+            let mut idle = self.idle.lock();
+            let index = idle.iter().rposition(|idle| idle.tool == tool && idle.class == class)?;
+            let mut worker = idle.remove(index).worker;
+            if worker.is_alive() {
+                return Some(worker);
+            }
+        }
+    }
+
+    pub fn idle_count(&self) -> usize {
+        self.idle.lock().len()
+    }
+
+    pub fn retire_idle(&self) {
+        self.idle.lock().retain(|idle| idle.since.elapsed() < IDLE_TIME);
+    }
+
+    pub fn retire(&self, tool: &Tool) {
+        self.idle.lock().retain(|idle| idle.tool != tool_key(tool));
+    }
+}
+
+fn tool_key(tool: &Tool) -> Digest {
+    let toolchain = tool.toolchain();
+    let mut key = KeyBuilder::new("worker");
+    for variable in &toolchain.variables {
+        key.field(&variable.name).field(&variable.value);
+    }
+    key.field(&toolchain.digest).field(&toolchain.program).finish()
+}

@@ -1,0 +1,153 @@
+//! One resident process.
+
+use super::wire::{self, Wire};
+use crate::lifeline::Lifeline;
+use crate::{Ran, RunError, Sources, Task};
+use bstr::ByteSlice;
+use shadercache_command::compilers::{PARKING_FILE, Residency};
+use shadercache_observe::process::{MemoryFile, Watchdog, kill_tree, resident_bytes};
+use shadercache_observe::{Environment, as_path};
+use shadercache_proto::{Kind, Limits, Look, Question};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, Stdio};
+
+pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+/// Past this much memory, or half the limit of a compile, a worker is replaced.
+const RECYCLE_BYTES: u64 = 512 << 20;
+
+/// A job frees all that it takes, and the next would fault the same pages in again.
+const MALLOC_TUNING: &str = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:\
+    glibc.malloc.tcache_count=4000:glibc.malloc.top_pad=2097152:glibc.malloc.hugetlb=1";
+
+/// A program that ignores the shim, such as a static one, ends or waits for input instead.
+const START_LIMITS: Limits = Limits { compile_millis: 20_000, ..Limits::DEFAULT };
+
+pub struct Worker {
+    child: Child,
+    wire: Wire,
+    is_leaving: bool,
+    _lifeline: Lifeline,
+}
+
+impl Worker {
+    pub fn start(task: Task) -> Result<Self, RunError> {
+        let not_started = |error: &dyn std::fmt::Display| {
+            RunError::NotResident(format!("it cannot be kept alive: {error}"))
+        };
+        let residency = task.tool.compiler.resident.as_ref().ok_or_else(wire::lost)?;
+        let setting = Setting::new(residency).map_err(|error| not_started(&error))?;
+        let mut worker =
+            Self::spawn(task, residency, &setting).map_err(|error| not_started(&error))?;
+        let (mut watchdog, pid) = (Watchdog::new(START_LIMITS), worker.child.id());
+        match worker.wire.receive(0, || Ok(watchdog.check(pid)?)) {
+            Ok((wire::READY, _)) => Ok(worker),
+            _ => Err(not_started(
+                &"it does not take the preloaded library, as a static program would not",
+            )),
+        }
+    }
+
+    fn spawn(task: Task, residency: &Residency, setting: &Setting) -> io::Result<Self> {
+        let toolchain = task.tool.toolchain();
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut command = Command::new(as_path(&toolchain.program));
+        Environment::of(toolchain).apply(&mut command);
+        command
+            .args(residency.park)
+            .current_dir(setting.folder.as_ref().map_or("/".as_ref(), |folder| folder.path()));
+        command.env(
+            "LD_PRELOAD",
+            format!("/proc/{}/fd/{}", std::process::id(), setting.shim.file().as_raw_fd()),
+        );
+        command.env("SHADERCACHE_PARKING_FILE", PARKING_FILE);
+        if residency.reentrant {
+            command.env("SHADERCACHE_REENTRANT", "1").env("GLIBC_TUNABLES", MALLOC_TUNING);
+        }
+        command.stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
+        let (lifeline, wire) = (Lifeline::attach(&mut command)?, Wire::new(ours)?);
+        let worker = Self { child: command.spawn()?, wire, is_leaving: false, _lifeline: lifeline };
+        worker._lifeline.arm(worker.child.id())?;
+        Ok(worker)
+    }
+
+    /// After an error the worker is of no further use.
+    pub fn run(&mut self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+        let words = [&task.tool.toolchain().program[..]]
+            .into_iter()
+            .chain(task.args.iter().map(|arg| arg.as_slice()));
+        self.wire
+            .send(wire::JOB, &words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat())?;
+        let (mut watchdog, pid) = (Watchdog::new(task.limits), self.child.id());
+        let mut ran = Ran { resident: true, ..Ran::default() };
+        loop {
+            let watch = || {
+                if sources.is_withdrawn() {
+                    Err(RunError::Withdrawn)
+                } else {
+                    Ok(watchdog.check(pid)?)
+                }
+            };
+            let (tag, body) = self.wire.receive(task.limits.result_bytes, watch)?;
+            match (tag, &body[..]) {
+                (wire::OPEN, path) => self.supply(path, sources)?,
+                (wire::WRITTEN, both) => {
+                    let (path, content) = both.split_once_str("\0").ok_or_else(wire::lost)?;
+                    ran.files.retain(|(earlier, _)| earlier != path);
+                    ran.files.push((path.into(), body.slice_ref(content)));
+                }
+                (wire::STDOUT, _) => ran.stdout = body,
+                (wire::STDERR, _) => ran.stderr = body,
+                (wire::DONE, &[status, is_leaving]) => {
+                    self.is_leaving = is_leaving != 0;
+                    return Ok(Ran { status: status.into(), ..ran });
+                }
+                _ => return Err(wire::lost()),
+            }
+        }
+    }
+
+    fn supply(&mut self, path: &[u8], sources: &mut dyn Sources) -> Result<(), RunError> {
+        let file = sources.supply(&Question::new(Look::Content, path))?;
+        match file.state.unwrap_or_default().kind() {
+            Kind::File => self.wire.send(wire::CONTENT, &file.content),
+            Kind::Absent => self.wire.send(wire::ABSENT, &[]),
+            _ => Err(RunError::NotResident(format!("{} is not a plain file", path.as_bstr()))),
+        }
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn is_fit(&self, limits: &Limits) -> bool {
+        !self.is_leaving
+            && resident_bytes(self.child.id()) < RECYCLE_BYTES.min(limits.compile_memory_bytes / 2)
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.is_alive() {
+            kill_tree(self.child.id());
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// What a worker needs only until it is parked.
+struct Setting {
+    shim: MemoryFile,
+    folder: Option<tempfile::TempDir>,
+}
+
+impl Setting {
+    fn new(residency: &Residency) -> io::Result<Self> {
+        let needs_files = residency.files.iter().any(|(name, _)| residency.park.contains(name));
+        let folder =
+            needs_files.then(|| crate::self_check::folder_with(residency.files)).transpose()?;
+        Ok(Self { shim: MemoryFile::with_content(SHIM)?, folder })
+    }
+}

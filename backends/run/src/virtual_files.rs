@@ -1,0 +1,181 @@
+//! The file system that a confined tool sees: what its sources supply, and what it has written.
+
+use crate::{RunError, Sources};
+use bstr::BString;
+use bytes::Bytes;
+use rustix::fs::{AtFlags, OFlags, StatxFlags};
+use rustix::io::Errno;
+use shadercache_command::holds;
+use shadercache_observe::intercept::{Action, Call, Reply, StatBuffer};
+use shadercache_observe::process::MemoryFile;
+use shadercache_proto::{Kind, Look, Question};
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+
+/// The tool's `TMPDIR`. What is left there is no output.
+pub const TEMPORARY_FOLDER: &str = "/shadercache-temporary";
+
+#[derive(Clone)]
+enum Node {
+    Absent,
+    Unreadable,
+    Folder,
+    File(Rc<MemoryFile>),
+}
+
+pub struct VirtualFiles<'a> {
+    sources: &'a mut dyn Sources,
+    /// Each with a number of its own, which serves as the inode of a folder.
+    supplied: HashMap<BString, (Node, u64)>,
+    /// Two names of one file share a node, so that `#pragma once` works.
+    by_identity: HashMap<(u64, Bytes), Rc<MemoryFile>>,
+    written: Vec<(BString, Node)>,
+}
+
+impl<'a> VirtualFiles<'a> {
+    pub fn new(sources: &'a mut dyn Sources) -> Self {
+        let written = vec![(TEMPORARY_FOLDER.into(), Node::Folder)];
+        Self { sources, supplied: HashMap::new(), by_identity: HashMap::new(), written }
+    }
+
+    pub fn answer(&mut self, call: &Call) -> Result<Reply, RunError> {
+        let path = &call.path;
+        Ok(match &call.action {
+            Action::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => {
+                Reply::File(MemoryFile::new()?.reopen(*flags)?)
+            }
+            Action::Open { flags, .. } if flags.intersects(OFlags::ACCMODE | OFlags::CREATE) => {
+                self.create(path, *flags)?
+            }
+            Action::Open { .. }
+            | Action::Stat { .. }
+            | Action::Access { .. }
+            | Action::ReadLink { .. } => {
+                let (node, number) = self.find(path)?;
+                describe(call, node, number)?
+            }
+            Action::Rename { to } => match self.take_written(path) {
+                Some(node) => self.put_written(to, node),
+                None => Reply::Fail(Errno::NOENT),
+            },
+            Action::Remove => {
+                self.take_written(path).map_or(Reply::Fail(Errno::NOENT), |_| Reply::Return(0))
+            }
+            Action::MakeFolder => self.put_written(path, Node::Folder),
+            Action::Execute => Reply::Fail(Errno::NOENT),
+            Action::Optional => Reply::Fail(Errno::NOSYS),
+            _ => Reply::Fail(Errno::PERM),
+        })
+    }
+
+    fn find(&mut self, path: &BString) -> Result<(Node, u64), RunError> {
+        if let Some((_, node)) = self.written.iter().find(|(written, _)| written == path) {
+            return Ok((node.clone(), 1));
+        }
+        if path.is_empty() || holds(TEMPORARY_FOLDER.as_bytes(), path) {
+            return Ok((Node::Absent, 1));
+        }
+        if let Some(known) = self.supplied.get(path) {
+            return Ok(known.clone());
+        }
+        // Even `stat` needs the content, for the size.
+        let file = self.sources.supply(&Question::new(Look::Content, path))?;
+        let state = file.state.unwrap_or_default();
+        let node = match state.kind() {
+            Kind::Absent => Node::Absent,
+            Kind::Folder => Node::Folder,
+            Kind::File => {
+                let new = Rc::new(MemoryFile::with_content(&file.content)?);
+                Node::File(
+                    self.by_identity.entry((state.identity, state.digest)).or_insert(new).clone(),
+                )
+            }
+            _ => Node::Unreadable,
+        };
+        let known = (node, self.supplied.len() as u64 + 2);
+        self.supplied.insert(path.clone(), known.clone());
+        Ok(known)
+    }
+
+    fn create(&mut self, path: &BString, flags: OFlags) -> io::Result<Reply> {
+        let memory = match self.written.iter().find(|(written, _)| written == path) {
+            Some((_, Node::File(memory))) if !flags.contains(OFlags::EXCL) => memory.clone(),
+            Some(_) => return Ok(Reply::Fail(Errno::EXIST)),
+            None => Rc::new(MemoryFile::new()?),
+        };
+        let file = memory.reopen(flags)?;
+        self.put_written(path, Node::File(memory));
+        Ok(Reply::File(file))
+    }
+
+    fn put_written(&mut self, path: &BString, node: Node) -> Reply {
+        self.take_written(path);
+        self.written.push((path.clone(), node));
+        Reply::Return(0)
+    }
+
+    fn take_written(&mut self, path: &BString) -> Option<Node> {
+        let index = self.written.iter().position(|(written, _)| written == path)?;
+        Some(self.written.remove(index).1)
+    }
+
+    fn written_files(&self) -> impl Iterator<Item = (&BString, &MemoryFile)> {
+        self.written.iter().filter_map(|(path, node)| match node {
+            Node::File(memory) => Some((path, &**memory)),
+            _ => None,
+        })
+    }
+
+    pub fn written_size(&self) -> u64 {
+        self.written_files().map(|(_, memory)| memory.size()).sum()
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.sources.is_withdrawn()
+    }
+
+    pub fn into_written(self) -> io::Result<Vec<(BString, Bytes)>> {
+        let outputs =
+            self.written_files().filter(|(path, _)| !holds(TEMPORARY_FOLDER.as_bytes(), path));
+        outputs.map(|(path, memory)| Ok((path.clone(), memory.content()?))).collect()
+    }
+}
+
+/// Answers a call that only looks.
+fn describe(call: &Call, node: Node, number: u64) -> io::Result<Reply> {
+    let root;
+    let (file, inode) = match &node {
+        Node::Absent => return Ok(Reply::Fail(Errno::NOENT)),
+        Node::Unreadable => return Ok(Reply::Fail(Errno::ACCESS)),
+        Node::File(memory) => (memory.file(), None),
+        Node::Folder => {
+            root = std::fs::File::open("/")?;
+            (&root, Some(number))
+        }
+    };
+    match (&call.action, &node) {
+        (Action::Open { flags, .. }, Node::File(_)) if flags.contains(OFlags::DIRECTORY) => {
+            return Ok(Reply::Fail(Errno::NOTDIR));
+        }
+        (Action::Open { .. }, Node::File(memory)) => {
+            return Ok(Reply::File(memory.reopen(OFlags::RDONLY)?));
+        }
+        (Action::Open { .. }, _) => return Ok(Reply::Fail(Errno::ISDIR)),
+        (Action::ReadLink { .. }, _) => return Ok(Reply::Fail(Errno::INVAL)),
+        (Action::Access { execute: true }, Node::File(_)) => return Ok(Reply::Fail(Errno::ACCESS)),
+        (&Action::Stat { buffer: StatBuffer::Stat(address), .. }, _) => {
+            let mut stat = rustix::fs::fstat(file)?;
+            stat.st_ino = inode.unwrap_or(stat.st_ino);
+            call.memory().write(address, &[stat])?;
+        }
+        (&Action::Stat { buffer: StatBuffer::Statx(address), .. }, _) => {
+            let mut stat =
+                rustix::fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS)?;
+            stat.stx_ino = inode.unwrap_or(stat.stx_ino);
+            call.memory().write(address, &[stat])?;
+        }
+        _ => {}
+    }
+    Ok(Reply::Return(0))
+}

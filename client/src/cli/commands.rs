@@ -1,0 +1,79 @@
+//! The program's own commands.
+
+use super::{block_on, doctor, settings, stats};
+use crate::Connection;
+use anyhow::{Result, anyhow};
+use clap::Parser;
+use shadercache_proto::Empty;
+use shadercache_settings::Settings;
+use std::ffi::OsString;
+use std::fs::File;
+use std::process::ExitCode;
+
+/// A build cache for shaders and GPU kernels.
+#[derive(Parser)]
+#[command(
+    name = "shadercache",
+    version,
+    override_usage = "shadercache COMPILER [ARGS]...\n       \
+        shadercache --src FILE --target TARGET --out FILE [-- FLAGS]\n       \
+        shadercache COMMAND",
+    after_help = "Put it in front of a compiler, as in `shadercache glslc a.frag -o a.spv`, or call \
+        it through a link named after the compiler."
+)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show hits, misses, the time saved and why calls were not cached
+    Stats(stats::Options),
+    /// Show which compilers are found, whether they run warm, and what is missing
+    Doctor,
+    /// Empty the store
+    Clear,
+    /// Stop the daemon and wait for it
+    Stop,
+}
+
+pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
+    let command = parse::<CommandLine>(args)?.command;
+    let settings = settings()?;
+    block_on(async {
+        match command {
+            Command::Stats(options) => stats::show(&settings, options).await?,
+            Command::Doctor => return doctor::examine(&settings).await,
+            Command::Clear => {
+                drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
+            }
+            Command::Stop => stop(&settings).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// Prints help and version and ends. A mistake becomes an error of one line.
+pub fn parse<T: Parser>(args: Vec<OsString>) -> Result<T> {
+    T::try_parse_from(args).map_err(|error| {
+        if !error.use_stderr()
+            || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+        {
+            error.exit();
+        }
+        let message = error.to_string();
+        let first_paragraph = message.lines().take_while(|line| !line.is_empty()).map(str::trim);
+        anyhow!("{}", first_paragraph.collect::<Vec<_>>().join(" ").trim_start_matches("error: "))
+    })
+}
+
+async fn stop(settings: &Settings) -> Result<()> {
+    let places = settings.places();
+    let Some(connection) = Connection::to_running(&places).await? else { return Ok(()) };
+    let lock = File::open(places.daemon_lock())?;
+    connection.admin().stop(Empty {}).await?;
+    drop(connection);
+    // On another thread, so that this one can close the connection, which the daemon waits for.
+    Ok(tokio::task::spawn_blocking(move || lock.lock_shared()).await??)
+}

@@ -1,0 +1,87 @@
+//! `shadercache doctor`.
+
+use super::launcher::identify_own;
+use crate::{Connection, program};
+use anyhow::Result;
+use shadercache_command::Compiler;
+use shadercache_command::compilers::ALL;
+use shadercache_observe::Looker;
+use shadercache_proto::{Launch, StatsRequest};
+use shadercache_settings::Settings;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Where to get each compiler.
+const ORIGINS: &[(&str, &str)] = &[
+    ("clang", "Debian's clang-22"),
+    ("dxc", "the Vulkan SDK, or a release of DirectXShaderCompiler"),
+    ("glslang", "Debian's glslang-tools, conda-forge's glslang or the Vulkan SDK"),
+    ("glslc", "Debian's glslc, conda-forge's shaderc or the Vulkan SDK"),
+    ("llvm-spirv", "Debian's llvm-spirv-15"),
+    ("metal", "Apple's Metal developer tools"),
+    ("occ", "libfloor's offline compiler"),
+    ("slangc", "the Vulkan SDK, or a release of Slang"),
+    ("spirv-cross", "Debian's spirv-cross"),
+    ("spirv-", "Debian's or conda-forge's spirv-tools"),
+];
+
+/// Fails only if the daemon cannot be reached: nobody needs every compiler.
+pub async fn examine(settings: &Settings) -> Result<ExitCode> {
+    let out = &mut io::stdout();
+    writeln!(out, "Cache   {}", settings.dir.display())?;
+    let connection = Connection::open(settings).await;
+    match &connection {
+        Ok(connection) => {
+            let pid =
+                connection.admin().stats(StatsRequest::default()).await?.into_inner().daemon_pid;
+            writeln!(out, "Daemon  process {pid}, on {}", settings.places().socket().display())?;
+        }
+        Err(error) => writeln!(out, "Daemon  not available, so nothing is cached: {error:#}")?,
+    }
+    writeln!(out, "\nCompilers")?;
+    for compiler in ALL {
+        let state = match compiler.names.iter().find_map(|name| program::find(name.as_ref())) {
+            Some(found) => {
+                let mode = mode(compiler, &found.path, settings, connection.as_ref().ok()).await;
+                format!(
+                    "{}: {}",
+                    found.path.display(),
+                    mode.unwrap_or_else(|error| format!("runs uncached, as {error:#}"))
+                )
+            }
+            None => {
+                let origin = ORIGINS.iter().find(|(name, _)| compiler.name().starts_with(name));
+                format!(
+                    "not on PATH{}",
+                    origin
+                        .map(|(_, origin)| format!("; it comes with {origin}"))
+                        .unwrap_or_default()
+                )
+            }
+        };
+        writeln!(out, "  {:<17} {state}", compiler.name())?;
+    }
+    Ok(if connection.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn mode(
+    compiler: &'static Compiler,
+    path: &Path,
+    settings: &Settings,
+    connection: Option<&Connection>,
+) -> Result<String> {
+    let connection = connection.ok_or_else(|| anyhow::anyhow!("there is no daemon"))?;
+    let identity =
+        identify_own(compiler, path, settings, &Looker::new(&settings.places().private))?;
+    if settings.preferences.cold {
+        return Ok("runs cold, as SHADERCACHE_COLD is set".into());
+    }
+    let launch = Launch { compiler: compiler.name().into(), toolchain: Some(identity.toolchain) };
+    let residency = connection.admin().check_residency(launch).await?.into_inner();
+    Ok(if residency.warm {
+        "runs warm".into()
+    } else {
+        format!("runs cold, as {}", residency.reason)
+    })
+}

@@ -1,0 +1,58 @@
+//! The program `shadercache`. Its name and first argument decide what it is: a launcher in front of
+//! a compiler, or one of its own commands.
+
+mod commands;
+mod doctor;
+mod launcher;
+mod stats;
+
+pub use commands::CommandLine;
+
+use anyhow::Result;
+use clap::Subcommand;
+use shadercache_settings::Settings;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    dispatch(std::env::args_os().collect()).unwrap_or_else(|error| {
+        complain(format_args!("{error:#}"));
+        ExitCode::from(if error.is::<launcher::NotFound>() { 127 } else { 1 })
+    })
+}
+
+fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
+    let own_name = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
+    if !own_name.is_empty() && !own_name.as_encoded_bytes().starts_with(b"shadercache") {
+        return launcher::run(own_name, &args[1..]);
+    }
+    match args.get(1) {
+        Some(program) if !is_own_word(program) => launcher::run(program, &args[2..]),
+        _ => commands::run(args),
+    }
+}
+
+fn is_own_word(word: &OsStr) -> bool {
+    word.to_str().is_some_and(|word| {
+        word.starts_with('-') || word == "help" || commands::Command::has_subcommand(word)
+    })
+}
+
+fn settings() -> Result<Settings> {
+    let settings = Settings::load()?;
+    for name in &settings.unknown_variables {
+        complain(format_args!("warning: {name} is not a setting"));
+    }
+    Ok(settings)
+}
+
+/// No other thread is started: a hit is over before one would pay off.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+fn complain(message: std::fmt::Arguments) {
+    let _ = writeln!(std::io::stderr(), "shadercache: {message}");
+}

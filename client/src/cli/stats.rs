@@ -1,0 +1,76 @@
+//! `shadercache stats`.
+
+use crate::Connection;
+use anyhow::Result;
+use bytesize::ByteSize;
+use shadercache_proto::{Statistics, StatsRequest};
+use shadercache_settings::Settings;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Reset the counters after printing them
+    #[arg(long)]
+    zero: bool,
+}
+
+pub async fn show(settings: &Settings, options: Options) -> Result<()> {
+    let request =
+        StatsRequest { zero: options.zero, preferences: Some(settings.preferences.clone()) };
+    let stats = Connection::open(settings).await?.admin().stats(request).await?.into_inner();
+    let out = &mut io::stdout().lock();
+    match options.json {
+        true => writeln!(out, "{:#}", json(&stats, settings))?,
+        false => table(out, &stats, settings)?,
+    }
+    Ok(())
+}
+
+fn json(stats: &Statistics, settings: &Settings) -> serde_json::Value {
+    serde_json::json!({
+        "hits": stats.hits,
+        "misses": stats.misses,
+        "uncacheable": stats.uncacheable,
+        "compiles": stats.compiles,
+        "resident_compiles": stats.resident_compiles,
+        "entries": stats.entries,
+        "bytes": stats.bytes,
+        "max_bytes": settings.preferences.max_size,
+        "seconds_saved": stats.saved_micros as f64 / 1e6,
+        "uncacheable_reasons": stats.uncacheable_reasons,
+        "not_stored_reasons": stats.not_stored_reasons,
+        "daemon_pid": stats.daemon_pid,
+    })
+}
+
+fn table(out: &mut impl Write, stats: &Statistics, settings: &Settings) -> io::Result<()> {
+    let hit_rate = 100.0 * stats.hits as f64 / (stats.hits + stats.misses).max(1) as f64;
+    writeln!(out, "Hits         {} ({hit_rate:.1}%)", stats.hits)?;
+    writeln!(out, "Misses       {}", stats.misses)?;
+    reasons(out, "not stored: ", &stats.not_stored_reasons)?;
+    writeln!(out, "Uncacheable  {}", stats.uncacheable)?;
+    reasons(out, "", &stats.uncacheable_reasons)?;
+    writeln!(
+        out,
+        "Compiles     {} ({} on resident compilers)",
+        stats.compiles, stats.resident_compiles
+    )?;
+    writeln!(out, "Time saved   {:.2} s", stats.saved_micros as f64 / 1e6)?;
+    let (used, cap) = (ByteSize(stats.bytes), ByteSize(settings.preferences.max_size));
+    writeln!(
+        out,
+        "Store        {} entries, {used} of {cap}, in {}",
+        stats.entries,
+        settings.dir.display()
+    )
+}
+
+fn reasons(out: &mut impl Write, prefix: &str, reasons: &BTreeMap<String, u64>) -> io::Result<()> {
+    let mut reasons: Vec<_> = reasons.iter().collect();
+    reasons.sort_by_key(|&(_, &count)| std::cmp::Reverse(count));
+    reasons.iter().try_for_each(|(reason, count)| writeln!(out, "  {count:>9}  {prefix}{reason}"))
+}

@@ -1,0 +1,74 @@
+//! Puts a compile's outputs and diagnostics where the compiler would have.
+
+use rustix::fs::Access;
+use shadercache_command::{Output, OutputKind};
+use shadercache_observe::as_path;
+use shadercache_proto::{Run, Written};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+/// The error names the file.
+pub fn write_files(outputs: &[Output], files: &[Written]) -> io::Result<()> {
+    for file in files {
+        let path = destination(outputs, file)
+            .ok_or_else(|| io::Error::other("the result does not fit the command line"))?;
+        write_file(&path, &file.content).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+        })?;
+    }
+    Ok(())
+}
+
+pub fn print(run: &Run) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(&run.stdout).and_then(|()| stdout.flush())?;
+    // A compiler does not fail for want of a place for its warnings.
+    let _ = io::stderr().write_all(&run.stderr);
+    Ok(())
+}
+
+/// A result may come from another machine, so it can only pick among the caller's outputs.
+pub fn destination(outputs: &[Output], file: &Written) -> Option<PathBuf> {
+    let output = outputs.get(file.output as usize)?;
+    let name: Vec<Component> = as_path(&file.name).components().collect();
+    match (output.kind, &name[..]) {
+        (OutputKind::Folder, [name @ Component::Normal(_)]) => {
+            Some(as_path(&output.path).join(name))
+        }
+        (OutputKind::File | OutputKind::Depfile, []) => Some(as_path(&output.path).into()),
+        _ => None,
+    }
+}
+
+/// The file appears whole or not at all. What a rename would cut loose or take over is written
+/// through instead: links, devices, and files that have other names, owners or rights.
+pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    let old = fs::symlink_metadata(path).ok();
+    let is_replaceable = old.as_ref().is_none_or(|old| {
+        let is_ours = (old.uid(), old.gid())
+            == (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        old.is_file()
+            && old.nlink() == 1
+            && is_ours
+            && rustix::fs::access(path, Access::WRITE_OK).is_ok()
+    });
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".shadercache").permissions(Permissions::from_mode(0o666));
+    let temporary =
+        is_replaceable.then(|| builder.tempfile_in(path.parent().unwrap_or(path)).ok()).flatten();
+    let Some(mut temporary) = temporary else { return write_through(path, content) };
+    temporary.as_file_mut().write_all(content)?;
+    if let Some(old) = old {
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
+    // A file that is a mount point cannot be replaced.
+    temporary.persist(path).map(drop).or_else(|_| write_through(path, content))
+}
+
+fn write_through(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    // An empty file is no half of a shader. A device has no length to set.
+    file.write_all(content).inspect_err(|_| drop(file.set_len(0)))
+}

@@ -1,0 +1,156 @@
+//! The client's end of a `Compile` stream: it answers the daemon's questions about its files.
+
+use crate::Connection;
+use bstr::BString;
+use bytes::Bytes;
+use shadercache_command::Invocation;
+use shadercache_observe::{Looker, as_bytes, as_path};
+use shadercache_proto::client_turn::Turn as Ours;
+use shadercache_proto::compiler_client::CompilerClient;
+use shadercache_proto::daemon_turn::Turn as Theirs;
+use shadercache_proto::{
+    Answers, Begin, ClientTurn, DaemonTurn, InputBudget, Kind, LimitExceeded, Limits, Look,
+    Outcome, Question, RELEASE, Reassembly, Report, Supply, Turn, begin,
+};
+use shadercache_settings::Settings;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Code, Status, Streaming};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CompileError {
+    /// Compiling it another way would be refused too.
+    #[error("{0}")]
+    Limit(String),
+    #[error("cannot read {0}")]
+    UnreadableSource(BString),
+    #[error("the working folder cannot be named: {0}")]
+    NoWorkingFolder(std::io::Error),
+    #[error("{}", .0.message())]
+    Daemon(Status),
+}
+
+impl From<LimitExceeded> for CompileError {
+    fn from(limit: LimitExceeded) -> Self {
+        Self::Limit(limit.to_string())
+    }
+}
+
+impl From<Status> for CompileError {
+    fn from(status: Status) -> Self {
+        match status.code() {
+            Code::ResourceExhausted => Self::Limit(status.message().into()),
+            _ => Self::Daemon(status),
+        }
+    }
+}
+
+pub enum Verdict {
+    Done(Outcome),
+    /// The client is to run the compiler, and then [`Dialogue::report`].
+    Lease(Box<Dialogue>),
+}
+
+/// The opening of a dialogue. `invocation` is what `args` mean.
+pub fn begin(
+    job: begin::Job,
+    args: &[BString],
+    invocation: &Invocation,
+    settings: &Settings,
+    looker: &Looker,
+) -> Result<Begin, CompileError> {
+    let limits = settings.limits();
+    let sources = invocation.sources().map(|path| {
+        let state = looker.look(Look::Content, path, limits.file_bytes);
+        if state.kind() != Kind::File {
+            let size = std::fs::metadata(as_path(path)).map_or(0, |file| file.len());
+            InputBudget::new(limits).admit(path, size)?;
+            return Err(CompileError::UnreadableSource(path.into()));
+        }
+        Ok(state)
+    });
+    let working_folder = std::env::current_dir().map_err(CompileError::NoWorkingFolder)?;
+    Ok(Begin {
+        release: RELEASE.into(),
+        preferences: Some(settings.preferences.clone()),
+        args: args.iter().map(|arg| Bytes::copy_from_slice(arg)).collect(),
+        working_folder: Bytes::copy_from_slice(as_bytes(&working_folder)),
+        sources: sources.collect::<Result<_, _>>()?,
+        job: Some(job),
+    })
+}
+
+/// Any number of these may run at once on one connection.
+pub async fn compile(
+    connection: &Connection,
+    begin: Begin,
+    looker: &Looker,
+) -> Result<Verdict, CompileError> {
+    let limits =
+        begin.preferences.as_ref().and_then(|given| given.limits).unwrap_or(Limits::DEFAULT);
+    let mut budget = InputBudget::new(limits);
+    let mut dialogue = Dialogue::open(connection, begin).await?;
+    loop {
+        let reply = match dialogue.receive().await? {
+            Theirs::Ask(ask) => {
+                // Toolchains load libraries that are larger than any source may be.
+                let look = |question: &Question| {
+                    looker.look(question.look(), &question.path, limits.input_bytes)
+                };
+                Ours::Answers(Answers { states: ask.questions.iter().map(look).collect() })
+            }
+            Theirs::Need(need) => {
+                let files =
+                    need.questions.into_iter().map(|question| looker.supply(question, &mut budget));
+                Ours::Supply(Supply { files: files.collect::<Result<_, _>>()? })
+            }
+            Theirs::Lease(_) => return Ok(Verdict::Lease(Box::new(dialogue))),
+            Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
+            Theirs::Fragment(_) => return Err(broken_off().into()),
+        };
+        send(&dialogue.outgoing, reply);
+    }
+}
+
+pub struct Dialogue {
+    outgoing: mpsc::UnboundedSender<ClientTurn>,
+    incoming: Streaming<DaemonTurn>,
+}
+
+impl Dialogue {
+    async fn open(connection: &Connection, begin: Begin) -> Result<Self, Status> {
+        let (outgoing, turns) = mpsc::unbounded_channel();
+        send(&outgoing, Ours::Begin(begin));
+        let mut client = CompilerClient::new(connection.channel.clone());
+        let incoming = client.compile(UnboundedReceiverStream::new(turns)).await?.into_inner();
+        Ok(Self { outgoing, incoming })
+    }
+
+    /// Returns when the daemon has stored the result.
+    pub async fn report(mut self, report: Report) -> Result<(), Status> {
+        send(&self.outgoing, Ours::Report(report));
+        self.receive().await.map(drop)
+    }
+
+    async fn receive(&mut self) -> Result<Theirs, Status> {
+        let mut reassembly = Reassembly::default();
+        loop {
+            if let Some(whole) =
+                reassembly.add(self.incoming.message().await?.ok_or_else(broken_off)?)?
+            {
+                return whole.turn.ok_or_else(broken_off);
+            }
+        }
+    }
+}
+
+fn send(outgoing: &mpsc::UnboundedSender<ClientTurn>, turn: Ours) {
+    for message in ClientTurn::from(turn).into_messages() {
+        // If the daemon has gone, the next receive says so.
+        let _ = outgoing.send(message);
+    }
+}
+
+fn broken_off() -> Status {
+    Status::unavailable("the daemon broke off")
+}

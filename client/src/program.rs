@@ -1,0 +1,48 @@
+//! Finds a program as a shell would, but never this one again.
+
+use rustix::fs::{Access, FileType};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+pub struct Program {
+    /// Absolute. Links are not followed, as a compiler may act on its name.
+    pub path: PathBuf,
+    /// Whether the name as given leads to one of our links first.
+    pub is_behind_link: bool,
+}
+
+pub fn find(name: &OsStr) -> Option<Program> {
+    let given = Path::new(name);
+    let is_path = name.as_encoded_bytes().contains(&b'/');
+    if is_path && !is_us(given) {
+        return given.exists().then(|| found(given, false))?;
+    }
+    let search_path =
+        std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let mut is_behind_link = is_path;
+    for folder in std::env::split_paths(&search_path) {
+        let candidate = folder.join(given.file_name()?);
+        let is_file = rustix::fs::stat(&candidate)
+            .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
+        if is_file && rustix::fs::access(&candidate, Access::EXEC_OK).is_ok() {
+            if !is_us(&candidate) {
+                return found(&candidate, is_behind_link);
+            }
+            is_behind_link = true;
+        }
+    }
+    None
+}
+
+fn found(path: &Path, is_behind_link: bool) -> Option<Program> {
+    Some(Program { path: std::path::absolute(path).ok()?, is_behind_link })
+}
+
+/// A link to any installation of this program, or a hard link or copy that is the one running.
+fn is_us(path: &Path) -> bool {
+    let identity = |path: &Path| rustix::fs::stat(path).map(|stat| (stat.st_dev, stat.st_ino)).ok();
+    let leads_to_our_name =
+        || path.canonicalize().is_ok_and(|target| target.ends_with("shadercache"));
+    identity(path).is_some_and(|file| Some(file) == identity("/proc/self/exe".as_ref()))
+        || (path.is_symlink() && leads_to_our_name())
+}

@@ -1,0 +1,66 @@
+//! The `Admin` service.
+
+use crate::caller::Caller;
+use crate::daemon::Daemon;
+use shadercache_command::Compiler;
+use shadercache_proto::admin_server::Admin;
+use shadercache_proto::{
+    Empty, Launch, Residency, Statistics, StatsRequest, Stopping, UncacheableCall,
+};
+use std::sync::Arc;
+use tonic::{Request, Response, Status};
+
+pub struct AdminService(pub Arc<Daemon>);
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Admin for AdminService {
+    async fn stats(&self, request: Request<StatsRequest>) -> Answer<Statistics> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        caller.require_local()?;
+        self.0.adopt(&caller, &request.preferences.unwrap_or_default());
+        let usage = self.0.blocking(|daemon| daemon.cache.store.usage()).await?;
+        Ok(Response::new(Statistics {
+            entries: usage.entries,
+            bytes: usage.bytes,
+            daemon_pid: std::process::id(),
+            ..self.0.statistics.read(request.zero)
+        }))
+    }
+
+    async fn count_uncacheable(&self, request: Request<UncacheableCall>) -> Answer<Empty> {
+        Caller::of(&request)?.require_local()?;
+        self.0.statistics.uncacheable(&request.get_ref().reason);
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn check_residency(&self, request: Request<Launch>) -> Answer<Residency> {
+        Caller::of(&request)?.require_local()?;
+        let launch = request.into_inner();
+        let compiler = Compiler::named(&launch.compiler)
+            .ok_or_else(|| Status::not_found("unknown compiler"))?;
+        let check = move |daemon: &Daemon| {
+            let tool =
+                daemon.runner.tool_of_client(compiler, &launch.toolchain.unwrap_or_default());
+            daemon.runner.check_residency(&tool.map_err(|error| error.to_string())?)
+        };
+        let verdict = self.0.on_a_core(check).await?;
+        Ok(Response::new(Residency {
+            warm: verdict.is_ok(),
+            reason: verdict.err().unwrap_or_default(),
+        }))
+    }
+
+    async fn clear(&self, request: Request<Empty>) -> Answer<Empty> {
+        Caller::of(&request)?.require_local()?;
+        self.0.blocking(|daemon| daemon.cache.clear()).await??;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn stop(&self, request: Request<Empty>) -> Answer<Stopping> {
+        Caller::of(&request)?.require_local()?;
+        self.0.stop.notify_one();
+        Ok(Response::new(Stopping { daemon_pid: std::process::id() }))
+    }
+}

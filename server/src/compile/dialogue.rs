@@ -1,0 +1,106 @@
+//! The daemon's end of a `Compile` stream.
+
+use shadercache_proto::client_turn::Turn as Theirs;
+use shadercache_proto::daemon_turn::Turn as Ours;
+use shadercache_proto::{
+    Ask, Begin, ClientTurn, DaemonTurn, Lease, Need, Question, Reassembly, Report, State,
+    SuppliedFile, Turn,
+};
+use std::pin::Pin;
+use std::sync::Arc;
+use tokio::sync::{Mutex, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+use tonic::Status;
+
+pub type Turns = ReceiverStream<Result<DaemonTurn, Status>>;
+type Incoming = Pin<Box<dyn Stream<Item = Result<ClientTurn, Status>> + Send>>;
+
+/// Clones talk to the same client, one exchange at a time.
+#[derive(Clone)]
+pub struct Dialogue {
+    outgoing: mpsc::Sender<Result<DaemonTurn, Status>>,
+    incoming: Arc<Mutex<Incoming>>,
+}
+
+impl Dialogue {
+    pub fn new(
+        incoming: impl Stream<Item = Result<ClientTurn, Status>> + Send + 'static,
+    ) -> (Self, Turns) {
+        let (outgoing, turns) = mpsc::channel(2);
+        (Self { outgoing, incoming: Arc::new(Mutex::new(Box::pin(incoming))) }, turns.into())
+    }
+
+    pub async fn begin(&self) -> Result<Begin, Status> {
+        match self.exchange(None).await? {
+            Theirs::Begin(begin) => Ok(begin),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub async fn ask(&self, questions: Vec<Question>) -> Result<Vec<State>, Status> {
+        match self.exchange(Some(Ours::Ask(Ask { questions }))).await? {
+            Theirs::Answers(answers) => Ok(answers.states),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub async fn need(&self, questions: Vec<Question>) -> Result<Vec<SuppliedFile>, Status> {
+        match self.exchange(Some(Ours::Need(Need { questions }))).await? {
+            Theirs::Supply(supply) => Ok(supply.files),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub async fn lease(&self) -> Result<Report, Status> {
+        match self.exchange(Some(Ours::Lease(Lease {}))).await? {
+            Theirs::Report(report) => Ok(report),
+            _ => Err(out_of_turn()),
+        }
+    }
+
+    pub async fn end(&self, last: Result<Ours, Status>) {
+        // The client may have left.
+        match last {
+            Ok(turn) => drop(self.send(turn).await),
+            Err(status) => drop(self.outgoing.send(Err(status)).await),
+        }
+    }
+
+    /// Completes when the client has left.
+    pub async fn withdrawn(&self) {
+        self.outgoing.closed().await;
+    }
+
+    pub fn is_withdrawn(&self) -> bool {
+        self.outgoing.is_closed()
+    }
+
+    async fn send(&self, turn: Ours) -> Result<(), Status> {
+        for message in DaemonTurn::from(turn).into_messages() {
+            self.outgoing.send(Ok(message)).await.map_err(|_| left())?;
+        }
+        Ok(())
+    }
+
+    async fn exchange(&self, ours: Option<Ours>) -> Result<Theirs, Status> {
+        let mut incoming = self.incoming.lock().await;
+        if let Some(turn) = ours {
+            self.send(turn).await?;
+        }
+        let mut reassembly = Reassembly::default();
+        loop {
+            if let Some(whole) = reassembly.add(incoming.next().await.ok_or_else(left)??)? {
+                return whole.turn.ok_or_else(out_of_turn);
+            }
+        }
+    }
+}
+
+fn left() -> Status {
+    Status::cancelled("the client has left")
+}
+
+fn out_of_turn() -> Status {
+    Status::invalid_argument("that message is out of turn")
+}

@@ -1,0 +1,72 @@
+//! A miss of the user's own compiler: it runs resident here, or else cold in the client.
+
+use super::Compiled;
+use super::client_files::ClientFiles;
+use super::dialogue::Dialogue;
+use super::request::Request;
+use crate::caller::Role;
+use crate::daemon::Daemon;
+use shadercache_command::Job;
+use shadercache_proto::{Report, Run, Written};
+use shadercache_run::{Ran, RunError, Task};
+use std::sync::Arc;
+use std::time::Instant;
+use tonic::Status;
+
+pub async fn compile(
+    daemon: &Arc<Daemon>,
+    request: &Arc<Request>,
+    dialogue: &Dialogue,
+) -> Result<Compiled, Status> {
+    if request.caller.is_local
+        && !request.preferences.cold
+        && request.job.compiler.resident.is_some()
+    {
+        let (request, dialogue) = (request.clone(), dialogue.clone());
+        match daemon.on_a_core(move |daemon| run_resident(daemon, &request, &dialogue)).await? {
+            Ok(report) => {
+                daemon.statistics.compiled(true);
+                return Ok(Compiled { report, is_delivered: false });
+            }
+            Err(RunError::Limit(limit)) => {
+                daemon.statistics.compiled(true);
+                return Err(Status::resource_exhausted(limit.to_string()));
+            }
+            Err(error) => tracing::debug!(%error, "leasing the compile to the client"),
+        }
+    }
+    // The daemon has only the client's word for what a leased compile gave.
+    request.caller.require(Role::Write)?;
+    daemon.statistics.compiled(false);
+    Ok(Compiled { report: dialogue.lease().await?, is_delivered: true })
+}
+
+fn run_resident(
+    daemon: &Daemon,
+    request: &Request,
+    dialogue: &Dialogue,
+) -> Result<Report, RunError> {
+    let job = &request.job;
+    let tool = daemon.runner.tool_of_client(job.compiler, &job.toolchain)?;
+    daemon.runner.check_residency(&tool).map_err(RunError::NotResident)?;
+    let task = Task {
+        tool: &tool,
+        args: &job.args,
+        class: &job.invocation.resident_class,
+        limits: request.limits,
+    };
+    let (mut files, started) = (ClientFiles::new(request, dialogue), Instant::now());
+    let ran = daemon.runner.run_resident(task, &mut files)?;
+    Ok(files.into_report(by_output(job, ran)?, started.elapsed()))
+}
+
+/// The client writes nothing but the outputs of its command line.
+fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
+    let files = ran.files.into_iter().map(|(path, content)| {
+        let output = job.invocation.outputs.iter().position(|output| output.path == path);
+        let output = output.ok_or_else(|| RunError::NotResident(format!("it wrote {path}")))?;
+        Ok(Written { output: output as u32, content, ..Written::default() })
+    });
+    let files = files.collect::<Result<_, RunError>>()?;
+    Ok(Run { status: ran.status, stdout: ran.stdout, stderr: ran.stderr, files })
+}

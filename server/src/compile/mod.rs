@@ -1,0 +1,115 @@
+//! The `Compile` dialogue: key, look up, wait for an equal compile, compile, store, deliver.
+
+mod client_files;
+mod dialogue;
+mod launch;
+mod lookup;
+mod request;
+
+use crate::caller::{Caller, Role};
+use crate::daemon::Daemon;
+use crate::flight::Seat;
+use dialogue::{Dialogue, Turns};
+use prost::Message;
+use request::Request;
+use shadercache_proto::compiler_server::Compiler;
+use shadercache_proto::daemon_turn::Turn;
+use shadercache_proto::{ClientTurn, Outcome, Report};
+use shadercache_store::{NewEntry, Shelf};
+use std::sync::Arc;
+use tonic::{Response, Status, Streaming};
+
+/// Requests with one key may need different headers. They do not queue up behind each other for
+/// longer than this.
+const MAX_WAITS: usize = 4;
+
+pub struct CompileService(pub Arc<Daemon>);
+
+#[tonic::async_trait]
+impl Compiler for CompileService {
+    type CompileStream = Turns;
+
+    async fn compile(
+        &self,
+        call: tonic::Request<Streaming<ClientTurn>>,
+    ) -> Result<Response<Turns>, Status> {
+        let (daemon, caller) = (self.0.clone(), Caller::of(&call)?);
+        let (dialogue, turns) = Dialogue::new(call.into_inner());
+        tokio::spawn(async move {
+            tokio::select! {
+                outcome = answer(&daemon, caller, &dialogue) => dialogue.end(outcome.map(Turn::Outcome)).await,
+                () = dialogue.withdrawn() => {}
+            }
+        });
+        Ok(Response::new(turns))
+    }
+}
+
+async fn answer(
+    daemon: &Arc<Daemon>,
+    caller: Caller,
+    dialogue: &Dialogue,
+) -> Result<Outcome, Status> {
+    let request = Arc::new(Request::new(caller, dialogue.begin().await?)?);
+    daemon.adopt(&request.caller, &request.preferences);
+    let mut waits = 0;
+    let _flight = loop {
+        let traces = daemon.cache.traces(&request.key);
+        if let Some(hit) = lookup::find(daemon, &request, &traces, dialogue).await? {
+            daemon.statistics.hit(hit.entry.compile_micros);
+            return Ok(Outcome { run: Some(hit.run), hit: true });
+        }
+        match daemon.flights.join(request.key) {
+            // Another compile may have landed during the lookup.
+            Seat::Leader(_) if lookup::has_news(&traces, &daemon.cache.traces(&request.key)) => {}
+            Seat::Leader(flight) => break Some(flight),
+            Seat::Follower(_) if waits == MAX_WAITS => break None,
+            Seat::Follower(landing) => {
+                waits += 1;
+                if tokio::time::timeout(request.limits.compile_time(), landing.wait())
+                    .await
+                    .is_err()
+                {
+                    break None;
+                }
+            }
+        }
+    };
+    daemon.statistics.miss();
+    request.caller.require(Role::Compile)?;
+    let compiled = launch::compile(daemon, &request, dialogue).await?;
+    let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
+    daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
+    Ok(Outcome { run, hit: false })
+}
+
+struct Compiled {
+    report: Report,
+    /// Whether the client ran the compiler, and so has the result already.
+    is_delivered: bool,
+}
+
+fn store(daemon: &Daemon, request: &Request, report: &Report) {
+    let recorded = match &report.run {
+        _ if !report.not_stored.is_empty() => Err(report.not_stored.clone()),
+        Some(run) if run.status == 0 => {
+            request.job.record(&request.sources, run, report).map_err(|why| why.to_string())
+        }
+        _ => Err("the compile failed".into()),
+    };
+    let stored = recorded.and_then(|(trace, result)| {
+        let entry = daemon.cache.put(NewEntry {
+            key: request.key,
+            shelf: Shelf::Compiled,
+            trace: &trace.encode_to_vec(),
+            result: &result.encode_to_vec(),
+            producer: &request.caller.name,
+            label: &request.job.label().to_string(),
+            compile_micros: report.compile_micros,
+        });
+        entry.ok_or_else(|| "the store cannot be written".into())
+    });
+    if let Err(reason) = stored {
+        daemon.statistics.not_stored(&reason);
+    }
+}

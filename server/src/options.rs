@@ -1,0 +1,18 @@
+//! The daemon's command line.
+
+use std::path::PathBuf;
+
+/// The shadercache daemon. The client starts one when it is needed; run it by hand for a farm, or
+/// to see its log.
+#[derive(clap::Parser)]
+#[command(name = "shadercached", version)]
+pub struct Options {
+    /// The cache folder [default: SHADERCACHE_DIR, or the XDG cache folder]
+    #[arg(long, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+
+    /// Started by a client, with the idle time in milliseconds and the store's cap in bytes. The
+    /// daemon reads no settings, logs to a file, and closes standard output when it is ready.
+    #[arg(long, hide = true, num_args = 2, requires = "dir")]
+    pub for_client: Option<Vec<u64>>,
+}

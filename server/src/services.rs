@@ -1,0 +1,53 @@
+//! The gRPC services, and the socket on which they are offered.
+
+use crate::admin::AdminService;
+use crate::caller::Caller;
+use crate::compile::CompileService;
+use crate::daemon::Daemon;
+use anyhow::Result;
+use shadercache_proto::admin_server::AdminServer;
+use shadercache_proto::compiler_server::CompilerServer;
+use std::sync::Arc;
+use tokio::net::{UnixListener, UnixStream};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::UnixListenerStream;
+use tonic::Request;
+use tonic::service::{InterceptorLayer, Routes};
+use tonic::transport::Server;
+
+pub async fn routes(daemon: &Arc<Daemon>) -> Result<Routes> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<CompilerServer<CompileService>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(shadercache_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    Ok(Routes::new(CompilerServer::new(CompileService(daemon.clone())))
+        .add_service(AdminServer::new(AdminService(daemon.clone())))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?))
+}
+
+/// Once `end` completes, running requests finish and no more are taken.
+pub async fn serve_locally(
+    daemon: Arc<Daemon>,
+    listener: std::os::unix::net::UnixListener,
+    end: impl Future<Output = ()>,
+) -> Result<()> {
+    listener.set_nonblocking(true)?;
+    let is_our_user = |stream: &std::io::Result<UnixStream>| {
+        let peer = stream.as_ref().ok().and_then(|stream| stream.peer_cred().ok());
+        peer.is_some_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+    };
+    let incoming = UnixListenerStream::new(UnixListener::from_std(listener)?).filter(is_our_user);
+    let routes = routes(&daemon).await?;
+    let as_local = move |mut request: Request<()>| {
+        daemon.activity.note();
+        request.extensions_mut().insert(Caller::local());
+        Ok(request)
+    };
+    let mut server = Server::builder().layer(InterceptorLayer::new(as_local));
+    Ok(server.add_routes(routes).serve_with_incoming_shutdown(incoming, end).await?)
+}
