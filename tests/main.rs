@@ -1,1 +1,7 @@
-//! End-to-end tests.
+//! End-to-end tests: the real programs and the real compilers. `scripts/test` installs those.
+#![allow(clippy::unwrap_used, clippy::print_stderr)]
+
+mod daemon;
+mod glslc;
+mod resident;
+mod support;

@@ -6,6 +6,7 @@ use tonic::{Request, Status};
 /// Each role includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
+    #[expect(dead_code, reason = "only tokens have it")]
     Read,
     Compile,
     Write,

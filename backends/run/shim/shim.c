@@ -209,6 +209,8 @@ static _Noreturn void serve(void) {
     /* What the compiler printed on its way here belongs to no job. */
     fflush(NULL);
     require(dup2(memory_file(), STDOUT_FILENO) >= 0 && dup2(memory_file(), STDERR_FILENO) >= 0);
+    /* The first allocation reads the kernel's huge-page settings. */
+    outbox = allocate(1);
     require(enter_sandbox() == 0);
     send_frames(READY, "", 0);
     for (;;) {
