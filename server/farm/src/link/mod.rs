@@ -14,7 +14,7 @@ use health::{Health, State};
 use parking_lot::{Mutex, RwLock};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::farm_client::FarmClient;
-use shadercache_proto::{FarmAccess, FarmStatus, MAX_MESSAGE_BYTES, Usage, Welcome};
+use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Usage, Welcome};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -177,7 +177,7 @@ impl Line {
             .parse()
             .map_err(|_| "SHADERCACHE_TOKEN must be printable ASCII")?;
         authorization.set_sensitive(true);
-        let client = FarmClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let client = FarmClient::new(channel).max_decoding_message_size(MAX_TURN_BYTES);
         Ok(Self { client, authorization })
     }
 }
