@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -65,3 +66,29 @@ def print_table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     for row in (head, ["---"] * len(head), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def run_all(commands: Sequence[Sequence[str | Path]], env: dict[str, str], jobs: int = 2) -> float:
+    """Runs the commands as `make -j` would, and returns the seconds taken. All must succeed."""
+    lines = [[str(shutil.which(command[0])), *map(str, command[1:])] for command in commands]
+    variables = {name.encode(): value.encode() for name, value in env.items()}
+    running: dict[int, list[str]] = {}
+
+    def finish_one() -> None:
+        pid, status = os.wait()
+        if (line := running.pop(pid, None)) and status != 0:
+            raise SystemExit(f"failed: {line}")
+
+    start = time.perf_counter()
+    for line in lines:
+        while len(running) == jobs:
+            finish_one()
+        running[os.posix_spawn(line[0], line, variables)] = line
+    while running:
+        finish_one()
+    return time.perf_counter() - start
+
+
+def resident_megabytes(pid: int) -> float:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6

@@ -21,16 +21,28 @@ apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# Prints the path of micromamba. Without one on PATH, takes conda-forge's with Debian's pip.
-find_micromamba() {
-    command -v micromamba
+has_packages() {
+    [ "$(cat "$TOOLS/$1/.packages" 2>/dev/null)" = "${*:2}" ]
+}
+
+# python_env NAME PACKAGE...: installs from PyPI into the virtual environment $TOOLS/NAME.
+python_env() {
+    ! has_packages "$@" || return 0
+    apt_install python3-venv
+    /usr/bin/python3 -m venv --clear "$TOOLS/$1"
+    "$TOOLS/$1/bin/pip" install --quiet "${@:2}"
+    echo "${*:2}" >"$TOOLS/$1/.packages"
 }
 
 # conda_env NAME PACKAGE...: installs from conda-forge into $TOOLS/NAME.
 conda_env() {
-    local prefix=$TOOLS/$1
-    shift
-    [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$*" ] || return 0
-    "$(find_micromamba)" create -y -q -p "$prefix" --override-channels -c conda-forge "$@"
-    echo "$*" >"$prefix/.packages"
+    ! has_packages "$@" || return 0
+    if command -v micromamba >/dev/null; then
+        micromamba create -y -q -p "$TOOLS/$1" --override-channels -c conda-forge "${@:2}"
+    else
+        # Debian 12 has no conda client, but conda's own library is on PyPI.
+        python_env rattler py-rattler==0.30.0
+        "$TOOLS/rattler/bin/python" "$ROOT/scripts/conda_install.py" "$TOOLS/$1" "${@:2}"
+    fi
+    echo "${*:2}" >"$TOOLS/$1/.packages"
 }

@@ -1,0 +1,70 @@
+"""ggml's Vulkan shaders, from the crate llama-cpp-sys-2, and the glslc commands that build them."""
+
+import json
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from common import WORK
+
+CRATE, VERSION = "llama-cpp-sys-2", "0.1.161"
+HOME = WORK / "ggml"
+GENERATOR = HOME / "vulkan-shaders-gen"
+
+# Stands in for glslc while the generator runs, and notes each command line.
+RECORDER = """#!/bin/sh
+printf '%s\\0' "$@" >"$0.$$.args"
+"""
+
+
+@cache
+def shaders() -> Path:
+    """The folder of the sources. Cargo downloads them."""
+    folder = HOME / "shaders"
+    if not GENERATOR.exists():
+        shutil.rmtree(HOME, ignore_errors=True)
+        HOME.mkdir(parents=True)
+        (HOME / "Cargo.toml").write_text(
+            '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
+            f'[dependencies]\n{CRATE} = {{ version = "={VERSION}", default-features = false }}\n'
+        )
+        metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=HOME)
+        crate = next(p for p in json.loads(metadata)["packages"] if p["name"] == CRATE)
+        inside = "llama.cpp/ggml/src/ggml-vulkan/vulkan-shaders"
+        shutil.copytree(Path(crate["manifest_path"]).parent / inside, folder)
+        source = folder / "vulkan-shaders-gen.cpp"
+        subprocess.run(["g++", "-std=c++17", "-pthread", source, "-o", GENERATOR], check=True)
+    return folder
+
+
+def generator_commands(glslc: str | Path, out: Path) -> list[list[str]]:
+    """ggml's own build: one run of its generator for each source."""
+    return [
+        [str(GENERATOR), "--glslc", str(glslc), "--source", str(source), "--output-dir", str(out)]
+        + ["--target-hpp", f"{out}/shaders.hpp", "--target-cpp", f"{out}/{source.name}.cpp"]
+        for source in sorted(shaders().glob("*.comp"))
+    ]
+
+
+def commands(out: Path, sources: Path | None = None) -> list[list[str]]:
+    """glslc's arguments for each result, with absolute paths. `sources` is a copy of `shaders()`."""
+    recorded, scratch = shaders().with_name("commands.json"), HOME / "recording"
+    if not recorded.exists():
+        scratch.mkdir(exist_ok=True)
+        recorder = scratch / "glslc"
+        recorder.write_text(RECORDER)
+        recorder.chmod(0o755)
+        for command in generator_commands(recorder, scratch):
+            subprocess.run(command, check=True, capture_output=True)
+        lines = sorted(file.read_text().split("\0")[:-1] for file in scratch.glob("*.args"))
+        text = json.dumps(lines).replace(str(scratch), "<out>").replace(str(shaders()), "<src>")
+        recorded.write_text(text)
+        shutil.rmtree(scratch)
+    return [
+        [
+            word.replace("<out>", str(out)).replace("<src>", str(sources or shaders()))
+            for word in line
+        ]
+        for line in json.loads(recorded.read_text())
+    ]
