@@ -126,10 +126,13 @@ impl Dialogue {
         Ok(Self { outgoing, incoming })
     }
 
-    /// Returns when the daemon has stored the result.
-    pub async fn report(mut self, report: Report) -> Result<(), Status> {
+    /// Returns when the daemon has stored the result, with its notice for the user if it has one.
+    pub async fn report(mut self, report: Report) -> Result<Option<String>, Status> {
         send(&self.outgoing, Ours::Report(report));
-        self.receive().await.map(drop)
+        Ok(match self.receive().await? {
+            Theirs::Outcome(outcome) => Some(outcome.notice).filter(|notice| !notice.is_empty()),
+            _ => None,
+        })
     }
 
     async fn receive(&mut self) -> Result<Theirs, Status> {

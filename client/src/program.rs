@@ -1,7 +1,7 @@
 //! Finds a program as a shell would, but never this one again.
 
 use rustix::fs::{Access, FileType};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 pub struct Program {
@@ -17,6 +17,9 @@ pub fn find(name: &OsStr) -> Option<Program> {
     if is_path && !is_us(given) {
         return given.exists().then(|| found(given, false))?;
     }
+    if let Some(tied) = tied_to(given) {
+        return found(&tied, true);
+    }
     let search_path =
         std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let mut is_behind_link = is_path;
@@ -28,10 +31,25 @@ pub fn find(name: &OsStr) -> Option<Program> {
             if !is_us(&candidate) {
                 return found(&candidate, is_behind_link);
             }
+            if let Some(tied) = tied_to(&candidate) {
+                return found(&tied, true);
+            }
             is_behind_link = true;
         }
     }
     None
+}
+
+/// The link that, if it exists, ties one of our links to one compiler.
+pub fn tie_of(link: &Path) -> PathBuf {
+    let mut name = OsString::from(".");
+    name.extend([link.file_name().unwrap_or_default(), ".compiler".as_ref()]);
+    link.with_file_name(name)
+}
+
+pub fn tied_to(link: &Path) -> Option<PathBuf> {
+    let folder = link.parent().filter(|folder| !folder.as_os_str().is_empty())?;
+    Some(folder.join(std::fs::read_link(tie_of(link)).ok()?))
 }
 
 fn found(path: &Path, is_behind_link: bool) -> Option<Program> {
@@ -39,7 +57,7 @@ fn found(path: &Path, is_behind_link: bool) -> Option<Program> {
 }
 
 /// A link to any installation of this program, or a hard link or copy that is the one running.
-fn is_us(path: &Path) -> bool {
+pub fn is_us(path: &Path) -> bool {
     let identity = |path: &Path| rustix::fs::stat(path).map(|stat| (stat.st_dev, stat.st_ino)).ok();
     let leads_to_our_name =
         || path.canonicalize().is_ok_and(|target| target.ends_with("shadercache"));

@@ -31,7 +31,11 @@ impl Admin for AdminService {
 
     async fn count_uncacheable(&self, request: Request<UncacheableCall>) -> Answer<Empty> {
         Caller::of(&request)?.require_local()?;
-        self.0.statistics.uncacheable(&request.get_ref().reason);
+        let UncacheableCall { reason, call } = request.into_inner();
+        self.0.statistics.uncacheable(&reason);
+        if let Some(call) = call {
+            self.0.journal.note(call, self.0.cache.store.max_size());
+        }
         Ok(Response::new(Empty {}))
     }
 

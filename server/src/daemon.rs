@@ -3,6 +3,7 @@
 use crate::cache::Cache;
 use crate::caller::Caller;
 use crate::flight::Flights;
+use crate::journal::Journal;
 use crate::statistics::Recorder;
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -17,6 +18,7 @@ use tonic::Status;
 pub struct Daemon {
     pub cache: Cache,
     pub flights: Flights,
+    pub journal: Journal,
     pub runner: Runner,
     pub statistics: Recorder,
     pub activity: Activity,
@@ -32,6 +34,7 @@ impl Daemon {
         Ok(Self {
             cache: Cache::open(&places.store(), settings.preferences.max_size)?,
             flights: Flights::default(),
+            journal: Journal::new(&places.private),
             runner: Runner::new(&places.private, cores),
             statistics: Recorder::open(places.private.join("statistics")),
             activity: Activity(Mutex::new(Instant::now())),

@@ -10,6 +10,7 @@ mod compile;
 mod daemon;
 mod flight;
 mod inheritance;
+mod journal;
 mod lifecycle;
 mod logging;
 mod options;

@@ -37,6 +37,12 @@ impl Recorder {
         self.counters.lock().misses += 1;
     }
 
+    pub fn rechecked(&self, differs: bool) {
+        let mut counters = self.counters.lock();
+        counters.rechecks += 1;
+        counters.recheck_failures += u64::from(differs);
+    }
+
     pub fn compiled(&self, resident: bool) {
         let mut counters = self.counters.lock();
         counters.compiles += 1;

@@ -1,13 +1,13 @@
 //! One compile as one caller spelled it, and its first digest.
 
 use crate::roots::{Roots, holds, is_path_byte};
-use crate::{Binding, Compiler, Invocation, Uncacheable, Word};
+use crate::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::{State, Toolchain};
 
-/// Where tools keep their own files, beside the folder that they are installed in.
-const SYSTEM_FOLDERS: [&str; 4] = ["/etc", "/lib", "/lib64", "/usr"];
+/// glslang has room for 1024 bytes in a `#line` directive.
+const MAX_ANCHOR_BYTES: usize = 512;
 const PATH_MACROS: [&str; 4] =
     ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "__builtin_source_location"];
 const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
@@ -47,9 +47,24 @@ impl Job {
         if toolchain.scripted {
             invocation.bind(Binding::WorkingFolder);
         }
+        let is_plain = |path: &[u8]| path.iter().copied().all(is_path_byte);
+        let has_depfile =
+            invocation.outputs.iter().any(|output| output.kind == OutputKind::Depfile);
+        let is_odd = |path: &BString| !is_plain(path);
+        if has_depfile
+            && !compiler.prints_paths_verbatim
+            && invocation.depfile_targets.iter().any(is_odd)
+        {
+            invocation.bind(Binding::CommandLine);
+        }
         let roots = Roots::of(&invocation, |root| {
-            let printable = compiler.prints_paths_verbatim || root.bytes().all(is_path_byte);
-            invocation.binding == Binding::Free && printable
+            let can_move = match compiler.prints_paths_verbatim {
+                // A path is written into a string of the preprocessed source.
+                true => !root.iter().any(|&byte| byte == b'"' || byte.is_ascii_control()),
+                // dxc, for one, puts "./" before a relative path.
+                false => root.starts_with(b"/") && is_plain(root),
+            };
+            invocation.binding == Binding::Free && can_move && root.len() <= MAX_ANCHOR_BYTES
         });
         let job = Self { compiler, args, invocation, working_folder, toolchain, roots };
         job.check_outputs()?;
@@ -99,22 +114,6 @@ impl Job {
         key.finish()
     }
 
-    /// A digest of as much of the caller's place as `binding` names.
-    pub(crate) fn place(&self, binding: Binding) -> Digest {
-        let mut key = KeyBuilder::new("place");
-        key.number(binding as u64);
-        if binding >= Binding::Inputs {
-            key.list(self.roots.anchors());
-        }
-        if binding >= Binding::CommandLine {
-            key.list(&self.args);
-        }
-        if binding >= Binding::WorkingFolder {
-            key.field(&self.working_folder);
-        }
-        key.finish()
-    }
-
     pub fn mentions_in(&self, text: &[u8]) -> Mentions {
         // Without its zero bytes, UTF-16 and UTF-32 text shows its ASCII words.
         let narrowed = text.contains(&0).then(|| text.replace([0], ""));
@@ -135,15 +134,6 @@ impl Job {
             }
         }
         mentions
-    }
-
-    /// Whether the path belongs to the system or the compiler, and cannot be part of the checkout.
-    pub fn is_installed(&self, path: &[u8]) -> bool {
-        let prefix = self.toolchain.program.rsplitn_str(3, "/").nth(2).filter(|p| !p.is_empty());
-        let folders = SYSTEM_FOLDERS.iter().map(|folder| folder.as_bytes()).chain(prefix);
-        folders.filter(|folder| holds(folder, path)).any(|folder| {
-            !self.roots.all().chain([&self.working_folder]).any(|own| holds(folder, own))
-        })
     }
 
     /// The file name of the first source, for people.

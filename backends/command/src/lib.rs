@@ -6,11 +6,13 @@
 //! finds the trace that holds for a later caller, whose job then renders the result.
 
 pub mod compilers;
+pub mod explain;
 pub mod flags;
 mod hash_order;
 mod invocation;
 mod job;
 pub mod occ;
+mod place;
 mod record;
 mod replay;
 mod roots;

@@ -1,6 +1,6 @@
 //! Turns a compile into a trace and a result that are free of the caller's folders, and back.
 
-use crate::roots::word_starts;
+use crate::roots::{resolved, word_starts};
 use crate::{Binding, Job, OutputKind};
 use bstr::{BStr, ByteSlice};
 use bytes::Bytes;
@@ -8,7 +8,7 @@ use shadercache_proto::template::Piece;
 use shadercache_proto::{
     Kind, Look, Observation, Report, Run, State, Step, StoredResult, Template, Trace, Written,
 };
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Why a successful compile is not stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,10 +21,12 @@ pub enum NotStored {
     OddInput,
     #[error("the compiler wrote a file that its command line does not name")]
     UnknownOutput,
-    #[error("the compiler wrote no output")]
+    #[error("the compiler did not write its output")]
     NoOutput,
     #[error("the compiler's file accesses cannot be followed")]
     Untraceable,
+    #[error("the compiler ran a script that it does not run for --version")]
+    HiddenScript,
 }
 
 impl Job {
@@ -41,10 +43,19 @@ impl Job {
         if report.mentions_paths || self.mentions_in_flags().paths {
             binding = Binding::Inputs;
         }
-        // The compiler derived such a path in a way that is not known, perhaps from a root.
-        let astray = |path: &[u8]| !self.roots.covers(path) && !self.is_installed(path);
-        if steps.iter().any(|step| step.anchor == 0 && astray(&step.name)) {
+        let mut foreign = steps.iter().filter(|step| self.is_foreign(step));
+        let installation = match foreign.clone().any(|step| step.name.starts_with(b"/")) {
+            true => Bytes::from_owner(self.installation(&steps)),
+            false => Bytes::new(),
+        };
+        if foreign.any(|step| self.is_astray(step)) {
             binding = Binding::WorkingFolder;
+        }
+        // A warning may name `a/../b` as `b`, outside its anchor.
+        let climbs = |step: &Step| step.anchor != 0 && step.name.contains_str("/..");
+        let has_printed = !run.stdout.is_empty() || !run.stderr.is_empty();
+        if has_printed && !self.compiler.prints_paths_verbatim && steps.iter().any(climbs) {
+            binding = binding.max(Binding::Inputs);
         }
         let mut result = StoredResult::default();
         for file in &run.files {
@@ -66,7 +77,7 @@ impl Job {
             true => Bytes::copy_from_slice(self.place(binding).as_ref()),
             false => Bytes::new(),
         };
-        Ok((Trace { steps, bound_to }, result))
+        Ok((Trace { steps, bound_to, installation }, result))
     }
 
     /// What the compiler would give this caller. `None` if the records do not fit the command line.
@@ -101,7 +112,8 @@ impl Job {
             return Err(NotStored::Changed);
         }
         let wrote_first = run.files.iter().any(|file| file.output == 0 && !file.content.is_empty());
-        if self.compiler.hides_failure && !wrote_first {
+        let complains = [&run.stdout, &run.stderr].iter().any(|text| text.contains_str(" error: "));
+        if self.compiler.hides_failure && (!wrote_first || complains) {
             return Err(NotStored::NoOutput);
         }
         Ok(())
@@ -109,20 +121,20 @@ impl Job {
 
     fn steps(&self, observations: &[Observation]) -> Vec<Step> {
         let mut files = SameFiles::default();
-        let seen =
-            observations.iter().filter_map(|seen| seen.question.as_ref().zip(seen.state.as_ref()));
-        seen.map(|(question, state)| {
-            let (anchor, name) = self.roots.split(&question.path);
-            Step {
-                look: question.look,
-                anchor,
-                name: Bytes::copy_from_slice(name),
-                kind: state.kind,
-                digest: state.digest.clone(),
-                same_file_as: files.next(state),
-            }
-        })
-        .collect()
+        let seen = self.relative_observations(observations);
+        seen.iter()
+            .map(|(question, state)| {
+                let (anchor, name) = self.roots.split(&question.path);
+                Step {
+                    look: question.look,
+                    anchor,
+                    name: Bytes::copy_from_slice(name),
+                    kind: state.kind,
+                    digest: state.digest.clone(),
+                    same_file_as: files.next(state),
+                }
+            })
+            .collect()
     }
 
     fn depfile(&self, steps: &[Step]) -> Option<Vec<u8>> {
@@ -130,7 +142,12 @@ impl Job {
             steps.iter().filter(|step| step.look() == Look::Content && step.kind() == Kind::File);
         let paths: Option<Vec<_>> =
             read.map(|step| self.roots.join(step.anchor, &step.name)).collect();
-        let paths = paths?;
+        let mut paths = paths?;
+        if self.compiler.resolves_dependencies {
+            let mut listed = HashSet::new();
+            paths.iter_mut().for_each(|path| *path = resolved(&self.working_folder, path).into());
+            paths.retain(|path| listed.insert(path.clone()));
+        }
         let paths: Vec<&BStr> = paths.iter().map(|path| path.as_bstr()).collect();
         Some((self.compiler.depfile?)(&self.invocation, &paths))
     }

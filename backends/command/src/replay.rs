@@ -1,10 +1,9 @@
 //! Finds the stored trace that holds for a caller's files.
 
+use crate::Job;
 use crate::record::SameFiles;
-use crate::{Binding, Job};
 use bytes::Bytes;
 use shadercache_proto::{Kind, Look, Question, State, Trace};
-use std::cell::OnceCell;
 use std::collections::HashMap;
 
 /// The traces under one first digest, each with what it leads to. A path that several of them
@@ -48,16 +47,8 @@ impl<T> TraceSet<T> {
 
     /// Starts a replay. `sources` answer the questions about the job's sources.
     pub fn replay<'a>(&'a self, job: &Job, sources: &[State]) -> Replay<'a, T> {
-        let places = OnceCell::new();
-        let bindings = [Binding::Inputs, Binding::CommandLine, Binding::WorkingFolder];
-        let is_here = |bound_to: &[u8]| {
-            let places = places.get_or_init(|| bindings.map(|binding| job.place(binding)));
-            places.iter().any(|place| place.as_ref() == bound_to)
-        };
-        let eligible = |member: &&Member<T>| {
-            member.trace.bound_to.is_empty() || is_here(&member.trace.bound_to)
-        };
-        let members: Vec<_> = self.members.iter().filter(eligible).collect();
+        let members: Vec<_> =
+            self.members.iter().filter(|member| job.is_at_home(&member.trace)).collect();
         let mut wanted = vec![false; self.paths.len()];
         for &index in members.iter().flat_map(|member| &member.paths) {
             wanted[index as usize] = true;

@@ -85,6 +85,20 @@ pub fn holds(folder: &[u8], path: &[u8]) -> bool {
     }
 }
 
+/// The absolute path without `.` and `..`, as it would be if there were no links.
+pub fn resolved(working_folder: &[u8], path: &[u8]) -> BString {
+    let start = if path.starts_with(b"/") { b"" } else { working_folder };
+    let mut parts = Vec::new();
+    for part in start.split_str("/").chain(path.split_str("/")) {
+        match part {
+            b"" | b"." => {}
+            b".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    [b"/", &bstr::join("/", parts)[..]].concat().into()
+}
+
 /// Where `word` occurs in `text`, other than as the end of a longer path.
 pub fn word_starts<'a>(text: &'a [u8], word: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
     memmem::find_iter(text, word).filter(|&start| start == 0 || !is_path_byte(text[start - 1]))

@@ -21,6 +21,10 @@ pub struct Capture<'a> {
     touched: HashSet<BString>,
     /// Those that are no outputs and have not been removed again.
     strays: HashSet<BString>,
+    logs: HashSet<BString>,
+    /// Files of others that it removed, and outputs that it could not open. A hit would not
+    /// repeat either, unless the compiler writes that path after all.
+    unrepeatable: HashSet<BString>,
 }
 
 struct Captured {
@@ -33,8 +37,8 @@ struct Captured {
 
 impl<'a> Capture<'a> {
     pub fn new(outputs: &'a [Output], working_folder: &'a [u8]) -> Self {
-        let (touched, strays) = Default::default();
-        Self { outputs, working_folder, files: Vec::new(), touched, strays }
+        let (touched, strays, logs, unrepeatable) = Default::default();
+        Self { outputs, working_folder, files: Vec::new(), touched, strays, logs, unrepeatable }
     }
 
     /// Which output the path is, and its name if the output is a folder.
@@ -83,7 +87,11 @@ impl<'a> Capture<'a> {
             mode,
         ) {
             Ok(real) => File::from(real),
-            Err(error) => return Ok(Some(Reply::Fail(error))),
+            Err(error) => {
+                // glslang, for one, says so and exits with 0.
+                self.unrepeatable.insert(path.into());
+                return Ok(Some(Reply::Fail(error)));
+            }
         };
         let earlier = self.forget(path).filter(|_| !is_new);
         let memory = earlier.map_or_else(MemoryFile::new, |earlier| Ok(earlier.memory))?;
@@ -114,7 +122,22 @@ impl<'a> Capture<'a> {
         Ok(())
     }
 
-    pub fn remove(&mut self, path: &[u8]) {
+    pub fn log(&mut self, path: &[u8]) {
+        self.logs.insert(path.into());
+    }
+
+    pub fn is_log(&self, path: &[u8]) -> bool {
+        self.logs.contains(path.as_bstr())
+    }
+
+    pub fn unlink(&mut self, path: &[u8]) {
+        if !self.has_touched(path) && !self.is_log(path) {
+            self.unrepeatable.insert(path.into());
+        }
+        self.remove(path);
+    }
+
+    fn remove(&mut self, path: &[u8]) {
         self.forget(path);
         self.strays.remove(path.as_bstr());
     }
@@ -147,6 +170,10 @@ impl<'a> Capture<'a> {
         self.flush()?;
         let is_left = |path: &BString| std::fs::symlink_metadata(as_path(path)).is_ok();
         let problem = self.strays.iter().any(is_left).then_some(NotStored::UnknownOutput);
+        let is_unwritten =
+            |path: &BString| self.read_back(path).is_none() && !self.has_touched(path);
+        let problem =
+            problem.or(self.unrepeatable.iter().any(is_unwritten).then_some(NotStored::NoOutput));
         let written = |file: Captured| {
             Ok(Written { output: file.output, name: file.name, content: file.memory.content()? })
         };

@@ -7,6 +7,16 @@ use std::os::unix::fs::FileExt;
 pub const ELF_MAGIC: &[u8] = b"\x7fELF";
 const PT_INTERP: u64 = 3;
 
+pub fn starts_with(path: &[u8], magic: &[u8]) -> bool {
+    let mut head = vec![0; magic.len()];
+    let read = File::open(crate::as_path(path)).and_then(|file| file.read_exact_at(&mut head, 0));
+    read.is_ok() && head == magic
+}
+
+pub fn is_script(path: &[u8]) -> bool {
+    starts_with(path, b"#!")
+}
+
 /// A script's interpreter, or a 64-bit program's dynamic loader.
 pub fn interpreter(path: &[u8]) -> Option<Vec<u8>> {
     let file = File::open(crate::as_path(path)).ok()?;

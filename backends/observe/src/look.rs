@@ -24,6 +24,7 @@ impl Looker {
     /// A file that is larger than `max_bytes` is not read, and counts as [`Kind::Other`].
     pub fn look(&self, look: Look, path: &[u8], max_bytes: u64) -> State {
         let stamp = match look {
+            Look::Unlinked => return unlinked(path),
             Look::Link => rustix::fs::lstat(path).map(Stamp::from),
             _ => Stamp::of(path),
         };
@@ -123,6 +124,11 @@ pub(crate) fn state_of_error(error: Errno) -> State {
     } else {
         Kind::Other
     })
+}
+
+fn unlinked(path: &[u8]) -> State {
+    let has_link = crate::as_path(path).ancestors().skip(1).any(Path::is_symlink);
+    State::of(if has_link { Kind::Link } else { Kind::Folder })
 }
 
 fn listing(path: &[u8]) -> io::Result<State> {

@@ -3,11 +3,11 @@
 //! The answer is noted with the stamp of each path that the run looked at. While those hold, a
 //! call costs one `stat` for each, and no hashing.
 
-use crate::executable::ELF_MAGIC;
+use crate::executable::{ELF_MAGIC, is_script, starts_with};
 use crate::intercept::Stopped;
 use crate::look::Looker;
 use crate::stamp::Stamp;
-use crate::tracer::{LOADER_CACHE, Traced, Tracer};
+use crate::tracer::{LOADER_CACHE, Traced, Tracer, is_time_zone};
 use crate::{as_bytes, as_path};
 use bstr::ByteSlice;
 use bytes::Bytes;
@@ -60,6 +60,9 @@ impl From<io::Error> for ToolchainError {
 pub struct Identity {
     pub toolchain: Toolchain,
     guards: Vec<Guard>,
+    /// Whether it asks for the local time in every run, as Python and loggers do, although none of
+    /// its scripts speaks of a date.
+    pub(crate) reads_clock_idly: bool,
 }
 
 /// The file `toolchain-DIGEST` holds one of these, followed by its BLAKE3.
@@ -75,6 +78,8 @@ struct Note {
     /// A digest of those variables at the probe, which may have led a script to its target.
     #[prost(bytes = "vec", tag = 4)]
     script_variables: Vec<u8>,
+    #[prost(bool, tag = 5)]
+    reads_clock_idly: bool,
 }
 
 #[derive(Clone, Message)]
@@ -133,9 +138,11 @@ pub fn identify(probe: &Probe, notes: &Path, looker: &Looker) -> Result<Identity
     let adopt = |note: Note| {
         let script_variables = probe.environment.pick(&note.script_words);
         let same_variables = digest_of(&script_variables).as_ref() == note.script_variables;
-        let mut identity = Identity { toolchain: note.toolchain, guards: note.guards };
+        let Note { toolchain, guards, reads_clock_idly, .. } = note;
+        let mut identity = Identity { toolchain, guards, reads_clock_idly };
         identity.toolchain.variables =
             [probe.environment.pick(probe.compiler.variables), script_variables].concat();
+        identity.toolchain.ambient_variables = probe.environment.ambient();
         identity.toolchain.loader_variables.clone_from(&loader_variables);
         (same_variables && identity.still_holds(looker)).then_some(identity)
     };
@@ -171,6 +178,7 @@ impl Probe<'_> {
         let script_variables = digest_of(&self.environment.pick(&script_words)).0.to_vec();
         Ok(Note {
             toolchain: self.toolchain(&guards, scripted),
+            reads_clock_idly: reads_clock_idly(&guards),
             guards,
             script_words,
             script_variables,
@@ -252,25 +260,39 @@ impl Probe<'_> {
 fn script_words(guards: &[Guard], programs: usize) -> io::Result<Vec<Bytes>> {
     let files =
         || guards.iter().filter(|guard| !guard.stamp.is_empty() && guard.path != LOADER_CACHE);
-    let starts_with = |guard: &Guard, magic: &[u8]| {
-        let mut head = vec![0; magic.len()];
-        let read = File::open(as_path(&guard.path))
-            .and_then(|mut file| io::Read::read_exact(&mut file, &mut head));
-        read.is_ok() && head == magic
-    };
-    if programs <= 1 && !files().any(|guard| starts_with(guard, b"#!")) {
+    if programs <= 1 && !files().any(|guard| is_script(&guard.path)) {
         return Ok(Vec::new());
     }
     let mut words: BTreeSet<Vec<u8>> = SHELL_VARIABLES.iter().map(|&name| name.into()).collect();
     // The first file is the wrapper, even if it is a compiled one.
-    for (_, guard) in
-        files().enumerate().filter(|&(index, guard)| index == 0 || !starts_with(guard, ELF_MAGIC))
+    for (_, guard) in files()
+        .enumerate()
+        .filter(|&(index, guard)| index == 0 || !starts_with(&guard.path, ELF_MAGIC))
     {
         let text = std::fs::read(as_path(&guard.path))?;
         let found = text.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_');
         words.extend(found.filter(|word| word.iter().any(u8::is_ascii_alphabetic)).map(Vec::from));
     }
     Ok(words.into_iter().map(Bytes::from).collect())
+}
+
+fn reads_clock_idly(guards: &[Guard]) -> bool {
+    let speaks_of_date = |guard: &Guard| {
+        let text = if is_script(&guard.path) {
+            std::fs::read(as_path(&guard.path))
+        } else {
+            Ok(Vec::new())
+        };
+        let is_time = |word: &[u8]| {
+            matches!(
+                word,
+                b"date" | b"datetime" | b"strftime" | b"localtime" | b"ctime" | b"asctime"
+            )
+        };
+        text.unwrap_or_default().split(|byte| !byte.is_ascii_alphabetic()).any(is_time)
+    };
+    guards.iter().any(|guard| is_time_zone(&guard.path))
+        && !guards.iter().filter(|guard| !guard.stamp.is_empty()).any(speaks_of_date)
 }
 
 /// The loader's search only leads to the parts, so where it looked need not be in any key.
@@ -316,6 +338,16 @@ impl Environment {
                 .env_clear()
                 .envs(variables.iter().map(|v| (as_path(&v.name), as_path(&v.value))));
         }
+    }
+
+    fn ambient(&self) -> Vec<Variable> {
+        let mut variables = self.pick(&["PATH", "PWD"]);
+        let is_other_name = |path: &[u8]| {
+            std::env::current_dir().is_ok_and(|real| as_bytes(&real) != path)
+                && Stamp::of(path).map(|s| s.identity()) == Stamp::of(b".").map(|s| s.identity())
+        };
+        variables.retain(|variable| variable.name != "PWD" || is_other_name(&variable.value));
+        variables
     }
 
     /// Those of the named variables that are set.

@@ -4,7 +4,7 @@
 //! before it is hashed and again at the end, which shows a save in between.
 
 use crate::capture::Capture;
-use crate::executable::{ELF_MAGIC, interpreter};
+use crate::executable::{ELF_MAGIC, interpreter, is_script};
 use crate::intercept::{self, Action, Call, Handler, Reply, Stopped};
 use crate::look::{Looker, file_state, state_of_error};
 use crate::process::{MemoryFile, shell_status};
@@ -39,8 +39,11 @@ const INCIDENTAL: [&str; 9] = [
     "/var/run/nscd",
     "/run/systemd/userdb",
 ];
+
 /// The C library reads these to turn the clock into a date.
-const TIME_ZONES: [&str; 2] = ["/etc/localtime", "/usr/share/zoneinfo"];
+pub(crate) fn is_time_zone(path: &[u8]) -> bool {
+    holds(b"/etc/localtime", path) || holds(b"/usr/share/zoneinfo", path)
+}
 
 pub struct Traced {
     /// The outputs are in their places already. Standard output and error are not printed yet.
@@ -126,10 +129,13 @@ impl<'a> Tracer<'a> {
         command.env("SHADERCACHE_DISABLE", "1");
         let status = shell_status(intercept::run(command, || Ok(()), self.limits, &mut self)?);
         self.tick()?;
-        self.seen.retain(|seen| !self.capture.has_touched(&seen.path));
+        // A file that was read and then written is an input still, and shows as changed.
+        self.seen.retain(|seen| seen.stamp.is_some() || !self.capture.has_touched(&seen.path));
+        let is_overwritten = self.seen.iter().any(|seen| self.capture.has_touched(&seen.path));
         let is_unchanged =
             |seen: &Seen| seen.stamp.is_none_or(|stamp| Stamp::of(&seen.path) == Ok(stamp));
-        let changed = (!self.seen.iter().all(is_unchanged)).then_some(NotStored::Changed);
+        let changed =
+            (is_overwritten || !self.seen.iter().all(is_unchanged)).then_some(NotStored::Changed);
         let clock = self.mentions.clock.then_some(NotStored::Clock);
         let (files, stray) = self.capture.finish()?;
         let observations = self.seen.into_iter().map(|seen| Observation {
@@ -154,6 +160,16 @@ impl<'a> Tracer<'a> {
             .filter(|folder| self.compile.is_none() || as_bytes(folder) != self.working_folder);
         elsewhere
             .map_or_else(|| path.clone(), |folder| as_bytes(&folder.join(as_path(path))).into())
+    }
+
+    /// A log is only added to, or is one that the compiler is known for. No result depends on it.
+    fn is_logging(&self, path: &[u8], flags: OFlags) -> bool {
+        let logs = self.compile.map_or(&[][..], |(job, _)| job.compiler.logs);
+        let is_known = logs.iter().any(|log| path.rsplit_str("/").next() == Some(log.as_bytes()));
+        flags.contains(OFlags::WRONLY)
+            && (flags.contains(OFlags::APPEND) || is_known)
+            && !self.capture.has_touched(path)
+            && self.capture.output_at(path).is_none()
     }
 
     fn give_up(&mut self, problem: NotStored) -> Reply {
@@ -215,6 +231,10 @@ impl<'a> Tracer<'a> {
                 break;
             };
             self.read(&path, OFlags::RDONLY)?;
+            // The variables that a script reads are keyed only if the probe has met it.
+            if self.compile.is_some() && is_script(&path) {
+                self.give_up(NotStored::HiddenScript);
+            }
             loaded = interpreter(&path);
         }
         Ok(reply)
@@ -223,6 +243,9 @@ impl<'a> Tracer<'a> {
     fn read(&mut self, path: &[u8], flags: OFlags) -> Result<Reply, Stopped> {
         if let Some(output) = self.capture.read_back(path) {
             return Ok(Reply::File(output.reopen(flags)?));
+        }
+        if self.capture.is_log(path) {
+            return Ok(self.give_up(NotStored::UnknownOutput));
         }
         if flags.intersects(OFlags::PATH | OFlags::DIRECTORY) {
             return Ok(self.look(Look::Kind, path));
@@ -287,9 +310,14 @@ impl Handler for Tracer<'_> {
         if names_descriptor || (is_in(&INCIDENTAL) && self.capture.output_at(path).is_none()) {
             return Ok(Reply::Continue);
         }
-        self.mentions.clock |= is_in(&TIME_ZONES);
+        let is_idle = self.compile.is_some_and(|(_, identity)| identity.reads_clock_idly);
+        self.mentions.clock |= is_time_zone(path) && !is_idle;
         Ok(match &call.action {
             Action::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => Reply::Continue,
+            &Action::Open { flags, .. } if self.is_logging(path, flags) => {
+                self.capture.log(path);
+                Reply::Continue
+            }
             &Action::Open { flags, mode } if flags.intersects(OFlags::ACCMODE | OFlags::CREATE) => {
                 let reply = self.capture.open(path, flags, mode)?;
                 reply.unwrap_or_else(|| self.give_up(NotStored::Untraceable))
@@ -315,7 +343,7 @@ impl Handler for Tracer<'_> {
                 }
             }
             Action::Remove => {
-                self.capture.remove(path);
+                self.capture.unlink(path);
                 Reply::Continue
             }
             Action::MakeFolder if Stamp::of(path).is_ok() => Reply::Continue,

@@ -1,6 +1,6 @@
 //! The program's own commands.
 
-use super::{block_on, doctor, settings, stats};
+use super::{block_on, doctor, explain, settings, shims, stats};
 use crate::Connection;
 use anyhow::{Result, anyhow};
 use clap::Parser;
@@ -32,6 +32,10 @@ pub enum Command {
     Stats(stats::Options),
     /// Show which compilers are found, whether they run warm, and what is missing
     Doctor,
+    /// Say why the last compile of a source or an output missed
+    Explain(explain::Options),
+    /// Make links named after the compilers, for builds that take one program path
+    Shims(shims::Options),
     /// Empty the store
     Clear,
     /// Stop the daemon and wait for it
@@ -45,6 +49,8 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
         match command {
             Command::Stats(options) => stats::show(&settings, options).await?,
             Command::Doctor => return doctor::examine(&settings).await,
+            Command::Explain(options) => explain::show(&settings, options)?,
+            Command::Shims(options) => shims::make(options)?,
             Command::Clear => {
                 drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
             }

@@ -1,6 +1,6 @@
 //! `shadercache COMPILER ARGS`. Whatever goes wrong on the way, the compiler itself still runs.
 
-use super::{block_on, complain, settings};
+use super::{block_on, complain, explain, settings};
 use crate::dialogue::{self, CompileError, Dialogue, Verdict};
 use crate::{Connection, deliver, program};
 use anyhow::{Context, Result, anyhow};
@@ -64,7 +64,13 @@ pub fn run(name: &OsStr, args: &[OsString]) -> Result<ExitCode> {
                 Ok(status) => return Ok(Some(status)),
                 Err(Detour::Refused(message)) => return Err(anyhow!(message)),
                 Err(Detour::Uncacheable(reason)) => {
-                    drop(connection.admin().count_uncacheable(UncacheableCall { reason }).await)
+                    let call = Some(explain::uncached(&program.path, args, &reason));
+                    drop(
+                        connection
+                            .admin()
+                            .count_uncacheable(UncacheableCall { reason, call })
+                            .await,
+                    )
                 }
                 Err(Detour::Bare) => {}
             }
@@ -191,7 +197,9 @@ impl Call<'_> {
                 .unwrap_or_default(),
         };
         // The compile stands, whether or not it is stored.
-        let _ = lease.report(report).await;
+        if let Ok(Some(notice)) = lease.report(report).await {
+            complain(format_args!("{notice}"));
+        }
         Ok(traced.run)
     }
 }

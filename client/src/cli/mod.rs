@@ -3,7 +3,9 @@
 
 mod commands;
 mod doctor;
+mod explain;
 mod launcher;
+mod shims;
 mod stats;
 
 pub use commands::CommandLine;
@@ -26,7 +28,8 @@ pub fn main() -> ExitCode {
 fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
     let own_name = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
     if !own_name.is_empty() && !own_name.as_encoded_bytes().starts_with(b"shadercache") {
-        return launcher::run(own_name, &args[1..]);
+        let tied = crate::program::tied_to(args[0].as_ref());
+        return launcher::run(tied.as_deref().map_or(own_name, Path::as_os_str), &args[1..]);
     }
     match args.get(1) {
         Some(program) if !is_own_word(program) => launcher::run(program, &args[2..]),

@@ -37,6 +37,8 @@ fn json(stats: &Statistics, settings: &Settings) -> serde_json::Value {
         "uncacheable": stats.uncacheable,
         "compiles": stats.compiles,
         "resident_compiles": stats.resident_compiles,
+        "rechecks": stats.rechecks,
+        "recheck_failures": stats.recheck_failures,
         "entries": stats.entries,
         "bytes": stats.bytes,
         "max_bytes": settings.preferences.max_size,
@@ -59,6 +61,9 @@ fn table(out: &mut impl Write, stats: &Statistics, settings: &Settings) -> io::R
         "Compiles     {} ({} on resident compilers)",
         stats.compiles, stats.resident_compiles
     )?;
+    if stats.rechecks > 0 {
+        writeln!(out, "Rechecks     {} ({} differed)", stats.rechecks, stats.recheck_failures)?;
+    }
     writeln!(out, "Time saved   {:.2} s", stats.saved_micros as f64 / 1e6)?;
     let (used, cap) = (ByteSize(stats.bytes), ByteSize(settings.preferences.max_size));
     writeln!(

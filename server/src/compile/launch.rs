@@ -35,6 +35,14 @@ pub async fn compile(
             Err(error) => tracing::debug!(%error, "leasing the compile to the client"),
         }
     }
+    lease(daemon, request, dialogue).await
+}
+
+pub async fn lease(
+    daemon: &Daemon,
+    request: &Request,
+    dialogue: &Dialogue,
+) -> Result<Compiled, Status> {
     // The daemon has only the client's word for what a leased compile gave.
     request.caller.require(Role::Write)?;
     daemon.statistics.compiled(false);

@@ -2,8 +2,10 @@
 
 mod client_files;
 mod dialogue;
+mod explanation;
 mod launch;
 mod lookup;
+mod recheck;
 mod request;
 
 use crate::caller::{Caller, Role};
@@ -56,8 +58,11 @@ async fn answer(
     let _flight = loop {
         let traces = daemon.cache.traces(&request.key);
         if let Some(hit) = lookup::find(daemon, &request, &traces, dialogue).await? {
+            if recheck::is_due(&request) {
+                return recheck::run(daemon, &request, dialogue, hit).await;
+            }
             daemon.statistics.hit(hit.entry.compile_micros);
-            return Ok(Outcome { run: Some(hit.run), hit: true });
+            return Ok(Outcome { run: Some(hit.run), hit: true, ..Outcome::default() });
         }
         match daemon.flights.join(request.key) {
             // Another compile may have landed during the lookup.
@@ -80,7 +85,7 @@ async fn answer(
     let compiled = launch::compile(daemon, &request, dialogue).await?;
     let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
     daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
-    Ok(Outcome { run, hit: false })
+    Ok(Outcome { run, ..Outcome::default() })
 }
 
 struct Compiled {
@@ -90,6 +95,8 @@ struct Compiled {
 }
 
 fn store(daemon: &Daemon, request: &Request, report: &Report) {
+    let causes =
+        explanation::causes(request, &daemon.cache.traces(&request.key), &report.observations);
     let recorded = match &report.run {
         _ if !report.not_stored.is_empty() => Err(report.not_stored.clone()),
         Some(run) if run.status == 0 => {
@@ -109,7 +116,8 @@ fn store(daemon: &Daemon, request: &Request, report: &Report) {
         });
         entry.ok_or_else(|| "the store cannot be written".into())
     });
-    if let Err(reason) = stored {
-        daemon.statistics.not_stored(&reason);
+    if let Err(reason) = &stored {
+        daemon.statistics.not_stored(reason);
     }
+    explanation::note(daemon, request, causes, stored.err().unwrap_or_default());
 }

@@ -49,6 +49,8 @@ pub struct Compiler {
     /// Arguments for a quick run in an empty folder that loads the program and its libraries.
     pub probe: &'static [&'static str],
     pub depfile: Option<DepfileWriter>,
+    /// Whether its depfile has absolute paths without `..`, however they were given.
+    pub resolves_dependencies: bool,
     pub response_file: Option<ResponseFileReader>,
     /// Whether it prints any path unchanged. If not, paths with unusual characters are keyed.
     pub prints_paths_verbatim: bool,
@@ -58,6 +60,10 @@ pub struct Compiler {
     pub has_clock_macros: bool,
     /// Whether status 0 means success only if the first output was written and is not empty.
     pub hides_failure: bool,
+    /// The names of files that it looks for in the folders above its own.
+    pub own_files: &'static [&'static str],
+    /// Files that it writes in the working folder and that are no part of a result.
+    pub logs: &'static [&'static str],
     pub resident: Option<Residency>,
 }
 
@@ -89,6 +95,9 @@ impl Compiler {
         adapts_to_terminal: true,
         has_clock_macros: true,
         hides_failure: false,
+        resolves_dependencies: false,
+        own_files: &[],
+        logs: &[],
         resident: None,
     };
 

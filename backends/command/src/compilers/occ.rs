@@ -11,6 +11,7 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     variables: clang::VARIABLES,
     hides_failure: true,
+    logs: &["occ.txt"],
     ..Compiler::CAUTIOUS
 };
 
@@ -58,7 +59,6 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     if flags.has("--cuda-sass") {
         invocation.writes(cut_at_last_dot(&result, ".cubin"), OutputKind::File);
     }
-    invocation.writes("occ.txt", OutputKind::File);
     Ok(invocation)
 }
 

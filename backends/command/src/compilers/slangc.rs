@@ -18,6 +18,8 @@ pub static COMPILER: Compiler = Compiler {
     ],
     probe: &["-v"],
     depfile: Some(depfile),
+    resolves_dependencies: true,
+    own_files: &["/slang-cpp-prelude.h", "/slang-cuda-prelude.h"],
     ..Compiler::CAUTIOUS
 };
 
@@ -87,7 +89,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     Ok(invocation)
 }
 
-/// A line for each output. slangc lists resolved paths, so this fits only where they are given so.
+/// A line for each output.
 fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
     let escape = |path: &[u8]| escaped(path, br" :#[]\");
     let files = bstr::join(" ", files.iter().map(|file| escape(file)));

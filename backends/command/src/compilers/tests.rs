@@ -23,8 +23,8 @@ fn outputs_are_found_where_each_compiler_puts_them() {
         ("clang-22 -c -emit-llvm d/a.cl -MD", "a.bc a.d"),
         ("clang -S -x cl a.txt -o d.x/k -MMD", "d.x/k d.x/k.d"),
         ("metal -c -std=metal3.0 d/a.metal", "a.air"),
-        ("occ --src a.cpp --cuda-sass s --target ptx -- -DX=1", "cuda.ptx s cuda.cubin occ.txt"),
-        ("occ --spirv-text t --src a.cpp --target spirv --out o", "o t occ.txt"),
+        ("occ --src a.cpp --cuda-sass s --target ptx -- -DX=1", "cuda.ptx s cuda.cubin"),
+        ("occ --spirv-text t --src a.cpp --target spirv --out o", "o t"),
     ] {
         let paths = parsed(line).unwrap().outputs.into_iter().map(|output| output.path);
         assert_eq!(BString::from(bstr::join(" ", paths)), expected, "{line}");

@@ -1,0 +1,154 @@
+//! How a trace depends on where the caller and the toolchain are.
+
+use crate::roots::{holds, resolved};
+use crate::{Binding, Job};
+use bstr::{BString, ByteSlice};
+use bytes::Bytes;
+use shadercache_key::{Digest, KeyBuilder};
+use shadercache_proto::{Kind, Look, Observation, Question, State, Step, Trace};
+
+/// Where tools keep their own files, beside the folders that they are installed in.
+const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/etc", "/lib", "/lib64", "/opt", "/usr"];
+
+impl Job {
+    /// A digest of as much of the caller's place as `binding` names.
+    pub(crate) fn place(&self, binding: Binding) -> Digest {
+        let mut key = KeyBuilder::new("place");
+        key.number(binding as u64);
+        if binding >= Binding::Inputs {
+            key.list(self.roots.anchors());
+        }
+        if binding >= Binding::CommandLine {
+            key.list(&self.args);
+        }
+        if binding >= Binding::WorkingFolder {
+            key.field(&self.working_folder).field(self.ambient("PWD"));
+        }
+        key.finish()
+    }
+
+    /// A digest of all that leads a toolchain to files of its own, such as built-in headers and late
+    /// libraries. An equal toolchain in another place would look at other paths.
+    pub(crate) fn installation(&self, steps: &[Step]) -> Digest {
+        let toolchain = &self.toolchain;
+        let mut key = KeyBuilder::new("installation");
+        key.field(&toolchain.program);
+        key.list(&toolchain.parts.iter().map(|part| &part.path).collect::<Vec<_>>());
+        for variable in &toolchain.loader_variables {
+            key.field(&variable.name).field(&variable.value);
+        }
+        if steps.iter().any(|step| step.look() == Look::Executable) {
+            key.field("PATH").field(self.ambient("PATH"));
+        }
+        key.finish()
+    }
+
+    /// Whether the trace is tied to no other place than this job's.
+    pub fn is_at_home(&self, trace: &Trace) -> bool {
+        let bindings = [Binding::Inputs, Binding::CommandLine, Binding::WorkingFolder];
+        let is = |digest: Digest, noted: &Bytes| digest.as_ref() == noted;
+        (trace.bound_to.is_empty() || bindings.iter().any(|&b| is(self.place(b), &trace.bound_to)))
+            && (trace.installation.is_empty()
+                || is(self.installation(&trace.steps), &trace.installation))
+    }
+
+    fn ambient(&self, name: &str) -> &[u8] {
+        let variable = self.toolchain.ambient_variables.iter().find(|set| set.name == name);
+        variable.map_or(b"", |variable| &variable.value)
+    }
+
+    /// Whether the step's path comes from somewhere else than the command line's folders.
+    pub(crate) fn is_foreign(&self, step: &Step) -> bool {
+        step.anchor == 0 && !self.roots.covers(&step.name)
+    }
+
+    /// Whether the compiler may have derived a foreign path from the caller's, in an unknown way.
+    pub(crate) fn is_astray(&self, step: &Step) -> bool {
+        let path = &step.name[..];
+        if !path.starts_with(b"/") {
+            return self.roots.anchors().iter().any(|anchor| !anchor.starts_with(b"/"));
+        }
+        let is_own = self.compiler.own_files.iter().any(|name| path.ends_with(name.as_bytes()))
+            || (step.look() == Look::Link && self.toolchain_paths().any(|own| holds(path, &own)))
+            || (step.look() == Look::Executable && step.kind() == Kind::Absent);
+        !is_own && !self.is_installed(path)
+    }
+
+    /// Whether the path belongs to the system or the compiler, and cannot be part of the checkout.
+    pub fn is_installed(&self, path: &[u8]) -> bool {
+        let up = |path: &[u8], levels: usize| {
+            path.rsplitn_str(levels + 1, "/").nth(levels).filter(|p| !p.is_empty()).map(Vec::from)
+        };
+        let system = SYSTEM_FOLDERS.iter().map(|&folder| Vec::from(folder));
+        let beside_parts = self.toolchain_paths().filter_map(|part| up(&part, 1));
+        let folders = system.chain(up(&self.toolchain.program, 2)).chain(beside_parts);
+        folders.filter(|folder| holds(folder, path)).any(|folder| {
+            let mut own = self.real_roots().map(|(_, real)| real);
+            !holds(&folder, &self.working_folder) && !own.any(|own| holds(&folder, &own))
+        })
+    }
+
+    fn toolchain_paths(&self) -> impl Iterator<Item = BString> {
+        let parts = self.toolchain.parts.iter().map(|part| &part.path);
+        parts.chain([&self.toolchain.program]).map(|path| resolved(b"/", path))
+    }
+
+    /// Each root, and its absolute path if there are no links in it.
+    fn real_roots(&self) -> impl Iterator<Item = (&BString, BString)> {
+        self.roots.all().map(|root| (root, resolved(&self.working_folder, root)))
+    }
+
+    /// Restates the looks of a compiler that resolves its paths, so that they name no place.
+    pub(crate) fn relative_observations(&self, seen: &[Observation]) -> Vec<(Question, State)> {
+        let seen = seen.iter().cloned().filter_map(|seen| seen.question.zip(seen.state));
+        // clang checks whether $PWD is the working folder.
+        let is_own_folder = |question: &Question| {
+            question.look() == Look::Kind
+                && (question.path == self.working_folder.as_slice()
+                    || question.path == self.ambient("PWD"))
+                && !self.roots.covers(&question.path)
+        };
+        let mut seen: Vec<_> = seen.filter(|(question, _)| !is_own_folder(question)).collect();
+        let is_link_test = |question: &Question| {
+            question.look() == Look::Link
+                && question.path.starts_with(b"/")
+                && !self.roots.covers(&question.path)
+        };
+        if !seen.iter().any(|(question, _)| is_link_test(question)) {
+            return seen;
+        }
+        let roots: Vec<_> = self.real_roots().collect();
+        let is_above_root = |question: &Question| {
+            let above = |real: &BString| holds(&question.path, real) && question.path != real[..];
+            is_link_test(question) && roots.iter().any(|(_, real)| above(real))
+        };
+        // Behind a link, the real paths are not known.
+        if seen
+            .iter()
+            .any(|(question, state)| is_above_root(question) && state.kind() != Kind::Folder)
+        {
+            return seen;
+        }
+        let was_tested = |real: &BString| {
+            seen.iter().any(|(q, _)| q.look() == Look::Link && holds(real, &q.path))
+        };
+        let tested = roots.iter().filter(|(_, real)| was_tested(real));
+        let unlinked: Vec<_> = tested
+            .map(|(root, _)| (Question::new(Look::Unlinked, root), State::of(Kind::Folder)))
+            .collect();
+        let within_root = |path: &[u8]| {
+            let (root, real) = roots.iter().find(|(_, real)| holds(real, path))?;
+            let start = if root.is_empty() { b"." } else { root.as_slice() };
+            Some([start, &path[real.len()..]].concat()).filter(|_| real != "/")
+        };
+        seen.retain_mut(|(question, _)| match within_root(&question.path) {
+            Some(path) if is_link_test(question) => {
+                question.path = path.into();
+                true
+            }
+            _ => !is_above_root(question),
+        });
+        seen.extend(unlinked);
+        seen
+    }
+}

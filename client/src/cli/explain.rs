@@ -1,0 +1,63 @@
+//! `shadercache explain`. It reads the daemon's journal, so it needs no daemon.
+
+use anyhow::{Result, bail};
+use shadercache_command::explain::{JOURNALS, absolute, concerns, decode, explain};
+use shadercache_observe::as_bytes;
+use shadercache_proto::Miss;
+use shadercache_settings::Settings;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A source or an output; without one, the last miss
+    file: Option<PathBuf>,
+}
+
+pub fn show(settings: &Settings, options: Options) -> Result<()> {
+    let read = |name| std::fs::read(settings.places().private.join(name)).unwrap_or_default();
+    let misses: Vec<Miss> = decode(&JOURNALS.map(read).concat()).collect();
+    let here = std::env::current_dir()?;
+    let last_of = |file: &Path, exactly| {
+        misses.iter().rposition(|miss| concerns(miss, as_bytes(&here), as_bytes(file), exactly))
+    };
+    let index = match &options.file {
+        Some(file) => last_of(file, true).or_else(|| last_of(file, false)),
+        None => misses.len().checked_sub(1),
+    };
+    let Some(index) = index else {
+        let of = options.file.map(|file| format!(" of {}", file.display())).unwrap_or_default();
+        bail!("no miss{of} is on record");
+    };
+    let miss = &misses[index];
+    let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
+    let age = humantime::format_duration(Duration::from_secs(now.saturating_sub(miss.seconds)));
+    let out = &mut std::io::stdout().lock();
+    if miss.first_digest.is_empty() {
+        writeln!(out, "{} ran uncached {age} ago, in {}:", miss.compiler, miss.working_folder)?;
+    } else {
+        writeln!(out, "{} missed {age} ago ({}):", miss.sources.join(", "), miss.compiler)?;
+    }
+    for cause in explain(miss, &misses[..index]) {
+        writeln!(out, "  {cause}")?;
+    }
+    if !miss.not_stored.is_empty() {
+        writeln!(out, "Its result was not stored: {}", miss.not_stored)?;
+    }
+    Ok(())
+}
+
+/// What the journal is to say of a command that runs unchanged.
+pub fn uncached(program: &Path, args: &[OsString], reason: &str) -> Miss {
+    let here = std::env::current_dir().unwrap_or_default();
+    let paths = args.iter().map(as_bytes).filter(|word| !word.starts_with(b"-"));
+    Miss {
+        compiler: program.file_name().unwrap_or_default().to_string_lossy().into(),
+        working_folder: here.to_string_lossy().into(),
+        sources: paths.map(|path| absolute(as_bytes(&here), path)).collect(),
+        causes: vec![reason.into()],
+        ..Miss::default()
+    }
+}

@@ -1,0 +1,72 @@
+//! `shadercache shims`: links named after compilers, for builds that take one program path.
+
+use crate::program;
+use anyhow::{Context, Result, bail};
+use shadercache_command::{Compiler, compilers};
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where to make the links
+    dir: PathBuf,
+    /// Make links for these programs only, each tied to its program instead of searching PATH
+    compilers: Vec<PathBuf>,
+}
+
+pub fn make(options: Options) -> Result<()> {
+    let tied = options.compilers.iter().map(|given| {
+        let found = program::find(given.as_os_str()).filter(|found| found.path.is_file());
+        let path = found.with_context(|| format!("{}: no such compiler", given.display()))?.path;
+        Ok((options.dir.join(path.file_name().unwrap_or_default()), Some(path)))
+    });
+    let mut links: Vec<_> = tied.collect::<Result<_>>()?;
+    if links.is_empty() {
+        links.extend(known_names().iter().map(|name| (options.dir.join(name), None)));
+    }
+    let is_foreign = |link: &Path| link.exists() && !(link.is_symlink() && program::is_us(link));
+    if let Some((link, _)) = links.iter().find(|(link, _)| is_foreign(link)) {
+        bail!("{} exists and is no link to shadercache; nothing was changed", link.display());
+    }
+    let us = std::env::current_exe()?;
+    let make_all = || {
+        fs::create_dir_all(&options.dir)?;
+        for (link, compiler) in &links {
+            set_link(&program::tie_of(link), compiler.as_deref())?;
+            set_link(link, Some(&us))?;
+        }
+        std::io::Result::Ok(())
+    };
+    make_all().with_context(|| format!("cannot make links in {}", options.dir.display()))?;
+    let names = links.iter().filter_map(|(link, _)| link.file_name()?.to_str());
+    let names = names.collect::<Vec<_>>().join(" ");
+    Ok(writeln!(std::io::stdout(), "In {}: {names}", options.dir.display())?)
+}
+
+/// With the versioned names that are on `PATH`, such as `clang-22`.
+fn known_names() -> BTreeSet<String> {
+    let plain = compilers::ALL.iter().flat_map(|compiler| compiler.names).map(|&name| name.into());
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let installed = std::env::split_paths(&search_path).flat_map(fs::read_dir).flatten().flatten();
+    let installed = installed.filter_map(|entry| entry.file_name().into_string().ok());
+    let mut names: BTreeSet<String> =
+        plain.chain(installed.filter(|name| Compiler::named(name).is_some())).collect();
+    // A link named occ is our own compiler, which must not hide libfloor's.
+    if program::find("occ".as_ref()).is_some() {
+        names.remove("occ");
+    }
+    names
+}
+
+/// A link that is right already stays, as a build may be using it.
+fn set_link(link: &Path, target: Option<&Path>) -> std::io::Result<()> {
+    let old = fs::read_link(link).ok();
+    if old.as_deref() == target {
+        return Ok(());
+    }
+    old.map_or(Ok(()), |_| fs::remove_file(link))?;
+    target.map_or(Ok(()), |target| symlink(target, link))
+}
