@@ -135,10 +135,10 @@ mod tests {
     #[test]
     fn another_checkout_is_asked_about_and_told_of_its_own_paths() {
         let set = stored("/a/x.frag", &[("/a/x.h", file("h", 1))], "/a/x.h:1: warning");
-        assert_eq!(set.replay(&glslc_job("/b c/x.frag"), &[]).questions[0].path, "/b c/x.h");
-        assert_eq!(served(&set, "/b c/x.frag", &[file("h", 7)]).unwrap(), "/b c/x.h:1: warning");
-        assert_eq!(served(&set, "/b c/x.frag", &[file("edited", 7)]), None);
-        assert_eq!(served(&set, "/b c/x.frag", &[]), None);
+        assert_eq!(set.replay(&glslc_job("/b#c/x.frag"), &[]).questions[0].path, "/b#c/x.h");
+        assert_eq!(served(&set, "/b#c/x.frag", &[file("h", 7)]).unwrap(), "/b#c/x.h:1: warning");
+        assert_eq!(served(&set, "/b#c/x.frag", &[file("edited", 7)]), None);
+        assert_eq!(served(&set, "/b#c/x.frag", &[]), None);
     }
 
     #[test]
