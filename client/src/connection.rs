@@ -1,43 +1,74 @@
 //! The way to the daemon of a cache folder.
 
+use crate::liveness::Watch;
 use crate::start;
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
 
-/// Cheap to clone; all clones share one socket.
+/// Cheap to clone; all clones share one socket. If the daemon stops answering, all calls fail.
 #[derive(Clone)]
 pub struct Connection {
     pub channel: Channel,
+    /// Absent if the daemon is in another namespace of processes.
+    pub daemon_pid: Option<u32>,
+    watching: Arc<Watching>,
+}
+
+struct Watching(AbortHandle);
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
 }
 
 impl Connection {
     /// Starts the daemon if none runs.
     pub async fn open(settings: &Settings) -> Result<Self> {
-        let socket = connect(&settings.places()).or_else(|_| start::daemon(settings))?;
-        Self::over(socket).await
+        let places = settings.places();
+        let socket = connect(&places).or_else(|_| start::daemon(settings))?;
+        Self::over(socket, &places).await
     }
 
     /// `None` if no daemon runs.
     pub async fn to_running(places: &Places) -> Result<Option<Self>> {
         match connect(places) {
-            Ok(socket) => Self::over(socket).await.map(Some),
+            Ok(socket) => Self::over(socket, places).await.map(Some),
             Err(_) => Ok(None),
         }
     }
 
-    async fn over(socket: UnixStream) -> Result<Self> {
-        socket.set_nonblocking(true)?;
-        let mut socket = Some(TokioIo::new(tokio::net::UnixStream::from_std(socket)?));
+    async fn over(socket: UnixStream, places: &Places) -> Result<Self> {
+        let spare = socket.try_clone()?;
+        let socket = tokio::net::UnixStream::from_std(socket)?;
+        let daemon_pid = socket.peer_cred()?.pid().filter(|&pid| pid > 0).map(|pid| pid as u32);
+        let mut socket = Some(TokioIo::new(socket));
         let once = tower::service_fn(move |_| {
             std::future::ready(socket.take().ok_or_else(|| io::Error::other("the daemon has gone")))
         });
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(once).await;
-        Ok(Self { channel: channel.context("cannot talk to the daemon")? })
+        let channel = channel.context("cannot talk to the daemon")?;
+        let watch =
+            Watch { channel: channel.clone(), daemon_pid, note: places.unresponsive_note() };
+        let watching = tokio::spawn(async move {
+            watch.until_lost().await;
+            let _ = spare.shutdown(std::net::Shutdown::Both);
+        });
+        Ok(Self { channel, daemon_pid, watching: Arc::new(Watching(watching.abort_handle())) })
+    }
+
+    /// Whether calls fail because the daemon is stopped or wedged.
+    pub fn is_lost(&self) -> bool {
+        self.watching.0.is_finished()
     }
 
     pub fn admin(&self) -> AdminClient<Channel> {
@@ -47,11 +78,14 @@ impl Connection {
 
 /// Sources go to this socket and results come from it, so it must be this user's.
 pub(crate) fn connect(places: &Places) -> io::Result<UnixStream> {
-    let socket = places.at_socket(|path| UnixStream::connect(path))?;
+    // A blocking socket would wait for ever once a stopped daemon's backlog is full.
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    places.at_socket(|path| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?))?;
     if rustix::net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
         return Err(io::Error::other("the daemon belongs to another user"));
     }
-    Ok(socket)
+    Ok(socket.into())
 }
 
 /// A daemon on a temporary folder, for work that only a daemon can do when the cache is out of order.
@@ -64,7 +98,9 @@ pub struct PrivateDaemon {
 impl PrivateDaemon {
     pub async fn start(settings: &Settings) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let settings = Settings { dir: folder.path().into(), ..settings.clone() };
+        // If this process is killed, nobody will delete the folder and so end the daemon.
+        let idle_time = Duration::from_secs(30);
+        let settings = Settings { dir: folder.path().into(), idle_time, ..settings.clone() };
         Ok(Self { connection: Connection::open(&settings).await?, _folder: folder })
     }
 }

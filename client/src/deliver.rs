@@ -1,5 +1,6 @@
 //! Puts a compile's outputs and diagnostics where the compiler would have.
 
+use crate::signals::uninterrupted;
 use rustix::fs::Access;
 use shadercache_command::{Output, OutputKind};
 use shadercache_observe::as_path;
@@ -54,17 +55,25 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
             && is_ours
             && rustix::fs::access(path, Access::WRITE_OK).is_ok()
     });
+    // Ctrl-C would leave the temporary file behind.
+    if is_replaceable && uninterrupted(|| replace(path, content, old))? {
+        return Ok(());
+    }
+    write_through(path, content)
+}
+
+/// False if the folder takes no new file, or the file is a mount point.
+fn replace(path: &Path, content: &[u8], old: Option<fs::Metadata>) -> io::Result<bool> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".shadercache").permissions(Permissions::from_mode(0o666));
-    let temporary =
-        is_replaceable.then(|| builder.tempfile_in(path.parent().unwrap_or(path)).ok()).flatten();
-    let Some(mut temporary) = temporary else { return write_through(path, content) };
+    let Ok(mut temporary) = builder.tempfile_in(path.parent().unwrap_or(path)) else {
+        return Ok(false);
+    };
     temporary.as_file_mut().write_all(content)?;
     if let Some(old) = old {
         temporary.as_file().set_permissions(old.permissions())?;
     }
-    // A file that is a mount point cannot be replaced.
-    temporary.persist(path).map(drop).or_else(|_| write_through(path, content))
+    Ok(temporary.persist(path).is_ok())
 }
 
 fn write_through(path: &Path, content: &[u8]) -> io::Result<()> {

@@ -7,7 +7,9 @@ pub mod cli;
 mod connection;
 pub mod deliver;
 pub mod dialogue;
+mod liveness;
 mod program;
+mod signals;
 mod start;
 
 pub use connection::{Connection, PrivateDaemon};

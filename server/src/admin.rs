@@ -2,10 +2,13 @@
 
 use crate::caller::Caller;
 use crate::daemon::Daemon;
+use crate::inspect::{self, Replies};
+use crate::pulse;
 use shadercache_command::Compiler;
 use shadercache_proto::admin_server::Admin;
 use shadercache_proto::{
-    Empty, Launch, Residency, Statistics, StatsRequest, Stopping, UncacheableCall,
+    Empty, EntryName, Evicted, Launch, Residency, ShownEntry, Statistics, StatsRequest, Stopping,
+    UncacheableCall, VerifyProgress,
 };
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
@@ -16,6 +19,9 @@ type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Admin for AdminService {
+    type VerifyStream = Replies<VerifyProgress>;
+    type ShowStream = Replies<ShownEntry>;
+
     async fn stats(&self, request: Request<StatsRequest>) -> Answer<Statistics> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
         caller.require_local()?;
@@ -56,6 +62,29 @@ impl Admin for AdminService {
         }))
     }
 
+    async fn ping(&self, request: Request<Empty>) -> Answer<Empty> {
+        Caller::of(&request)?.require_local()?;
+        pulse::beat(&self.0).await;
+        let _ = std::fs::remove_file(self.0.places.unresponsive_note());
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn verify(&self, request: Request<Empty>) -> Answer<Self::VerifyStream> {
+        Caller::of(&request)?.require_local()?;
+        Ok(Response::new(inspect::verify(&self.0)))
+    }
+
+    async fn show(&self, request: Request<EntryName>) -> Answer<Self::ShowStream> {
+        Caller::of(&request)?.require_local()?;
+        Ok(Response::new(inspect::show(&self.0, request.into_inner())))
+    }
+
+    async fn evict(&self, request: Request<EntryName>) -> Answer<Evicted> {
+        Caller::of(&request)?.require_local()?;
+        let evict = move |daemon: &Daemon| inspect::evict(&daemon.cache.store, request.get_ref());
+        Ok(Response::new(Evicted { entries: self.0.blocking(evict).await? }))
+    }
+
     async fn clear(&self, request: Request<Empty>) -> Answer<Empty> {
         Caller::of(&request)?.require_local()?;
         self.0.blocking(|daemon| daemon.cache.clear()).await??;
@@ -64,7 +93,7 @@ impl Admin for AdminService {
 
     async fn stop(&self, request: Request<Empty>) -> Answer<Stopping> {
         Caller::of(&request)?.require_local()?;
-        self.0.stop.notify_one();
+        self.0.life.end("asked to stop");
         Ok(Response::new(Stopping { daemon_pid: std::process::id() }))
     }
 }

@@ -4,16 +4,17 @@ use crate::cache::Cache;
 use crate::caller::Caller;
 use crate::flight::Flights;
 use crate::journal::Journal;
+use crate::life::Life;
 use crate::statistics::Recorder;
 use anyhow::Result;
-use parking_lot::Mutex;
 use shadercache_proto::Preferences;
 use shadercache_run::Runner;
-use shadercache_settings::Settings;
+use shadercache_settings::{Places, Settings};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Semaphore;
 use tonic::Status;
+
+const MAX_QUEUED_COMPILES: usize = 4096;
 
 pub struct Daemon {
     pub cache: Cache,
@@ -21,14 +22,16 @@ pub struct Daemon {
     pub journal: Journal,
     pub runner: Runner,
     pub statistics: Recorder,
-    pub activity: Activity,
-    pub stop: Notify,
+    pub life: Life,
+    pub places: Places,
     /// One permit for each core.
     cores: Arc<Semaphore>,
+    /// One permit for each compile that may wait for a core.
+    queue: Semaphore,
 }
 
 impl Daemon {
-    pub fn open(settings: &Settings) -> Result<Self> {
+    pub fn open(settings: &Settings, is_replaceable: bool) -> Result<Self> {
         let places = settings.places();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
@@ -37,8 +40,9 @@ impl Daemon {
             journal: Journal::new(&places.private),
             runner: Runner::new(&places.private, cores),
             statistics: Recorder::open(places.private.join("statistics")),
-            activity: Activity(Mutex::new(Instant::now())),
-            stop: Notify::new(),
+            life: Life::new(is_replaceable),
+            places,
+            queue: Semaphore::new(MAX_QUEUED_COMPILES),
             cores: Arc::new(Semaphore::new(cores)),
         })
     }
@@ -55,12 +59,18 @@ impl Daemon {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T, Status> {
+        let queued = self.queue.try_acquire().map_err(|_| {
+            Status::unavailable(format!(
+                "the queue is at its limit of {MAX_QUEUED_COMPILES} compiles"
+            ))
+        })?;
         let permit = self
             .cores
             .clone()
             .acquire_owned()
             .await
             .map_err(|_| Status::unavailable("stopping"))?;
+        drop(queued);
         self.blocking(move |daemon| {
             let _permit = permit;
             work(daemon)
@@ -73,26 +83,8 @@ impl Daemon {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T, Status> {
-        let daemon = self.clone();
+        let (daemon, _busy) = (self.clone(), self.life.busy());
         let done = tokio::task::spawn_blocking(move || work(&daemon)).await;
         done.map_err(|error| Status::internal(error.to_string()))
-    }
-
-    pub fn save(&self) {
-        self.statistics.save();
-        self.cache.store.flush();
-    }
-}
-
-/// When the daemon last had work.
-pub struct Activity(Mutex<Instant>);
-
-impl Activity {
-    pub fn note(&self) {
-        *self.0.lock() = Instant::now();
-    }
-
-    pub fn idle_for(&self) -> Duration {
-        self.0.lock().elapsed()
     }
 }

@@ -10,12 +10,16 @@ mod compile;
 mod daemon;
 mod flight;
 mod inheritance;
+mod inspect;
 mod journal;
+mod life;
 mod lifecycle;
 mod logging;
 mod options;
+mod pulse;
 mod services;
 mod statistics;
+mod tenancy;
 
 pub use lifecycle::run;
 pub use options::Options;

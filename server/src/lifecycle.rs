@@ -1,55 +1,64 @@
 //! Starts and ends the one daemon of a cache folder.
 
 use crate::daemon::Daemon;
-use crate::{Options, inheritance, logging, services};
-use anyhow::{Context, Result, bail};
+use crate::tenancy::Tenancy;
+use crate::{Options, inheritance, logging, pulse, services};
+use anyhow::{Context, Result};
 use rustix::fs::Mode;
 use rustix::process::Resource;
-use shadercache_settings::{Places, Settings};
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use shadercache_settings::Settings;
+use std::fs::File;
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use tokio::signal::unix::{SignalKind, signal};
+use std::time::Duration;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// Clients whose requests are still running after this compile by themselves. systemd waits 90 s.
+const DRAIN_LIMIT: Duration = Duration::from_secs(75);
+/// For the last answers to leave, when a connection stays open after them.
+const FAREWELL: Duration = Duration::from_millis(300);
 
 /// Returns when the daemon has ended.
 pub fn run(options: Options) -> Result<()> {
-    if options.for_client.is_some() {
+    let for_client = options.for_client.is_some();
+    if for_client {
         inheritance::shed();
     }
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
     inheritance::raise_limit(Resource::Nofile);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let signals = runtime.block_on(async { Signals::catch() })?;
     let settings = settings(&options)?;
     let places = settings.places();
-    places.prepare().with_context(|| format!("cannot use {}", places.dir.display()))?;
-    let _lock = take_lock(&places)?;
-    match options.for_client {
-        Some(_) => logging::to_file(&places),
-        None => logging::to_standard_error(),
+    let mut tenancy = Tenancy::take(&places)?;
+    if for_client {
+        logging::to_file(&places);
+    } else {
+        logging::to_standard_error();
     }
     for name in &settings.unknown_variables {
         tracing::warn!("{name} is not a setting");
     }
-    let daemon = Arc::new(Daemon::open(&settings)?);
-    let listener = listen(&places)
-        .with_context(|| format!("cannot listen on {}", places.socket().display()))?;
-    if options.for_client.is_some() {
+    let daemon = Arc::new(Daemon::open(&settings, for_client)?);
+    let listener = tenancy.listen()?;
+    if for_client {
         let nowhere = File::options().write(true).open("/dev/null")?;
         rustix::stdio::dup2_stdout(&nowhere)?;
         rustix::stdio::dup2_stderr(&nowhere)?;
     }
-    tracing::info!(socket = ?places.socket(), "listening");
-    let idle_time = options.for_client.map(|_| settings.idle_time);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let served = runtime.block_on(async {
-        let end = upkeep(&daemon, &places, idle_time)?;
-        services::serve_locally(daemon.clone(), listener, end).await
-    });
-    drop(runtime);
-    daemon.save();
+    pulse::watch(&daemon, runtime.handle().clone());
+    let idle_time = for_client.then_some(settings.idle_time);
+    let mut host = Host { daemon, tenancy, idle_time, servers: JoinSet::new() };
+    let served = runtime.block_on(host.serve(listener, signals));
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    host.daemon.runner.retire_all_workers();
+    host.daemon.cache.store.flush();
+    if host.tenancy.holds() {
+        host.daemon.statistics.save();
+    }
     served
 }
 
@@ -67,59 +76,109 @@ fn settings(options: &Options) -> Result<Settings> {
     Ok(settings)
 }
 
-/// Waits a little for a daemon that no longer listens but has not ended yet.
-fn take_lock(places: &Places) -> Result<File> {
-    const PATIENCE: Duration = Duration::from_secs(3);
-    let path = places.daemon_lock();
-    let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-    let started = Instant::now();
-    while lock.try_lock().is_err() {
-        if places.at_socket(|socket| UnixStream::connect(socket)).is_ok()
-            || started.elapsed() > PATIENCE
-        {
-            bail!("another daemon is using {}", places.dir.display());
-        }
-        std::thread::sleep(Duration::from_millis(5));
+struct Signals([Signal; 3]);
+
+impl Signals {
+    fn catch() -> Result<Self> {
+        // Under a limit on the size of files, a write is to fail as on a full disk.
+        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+        let [terminate, interrupt, quit] =
+            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::quit()].map(signal);
+        Ok(Self([terminate?, interrupt?, quit?]))
     }
-    Ok(lock)
-}
 
-fn listen(places: &Places) -> std::io::Result<UnixListener> {
-    // With the lock held, any socket there is stale.
-    let _ = fs::remove_file(places.socket());
-    places.at_socket(|socket| UnixListener::bind(socket))
-}
-
-/// Does the periodic chores, and completes when the daemon should end.
-fn upkeep(
-    daemon: &Daemon,
-    places: &Places,
-    idle_time: Option<Duration>,
-) -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let socket_inode = || fs::metadata(places.socket()).map(|socket| socket.ino()).ok();
-    let our_socket = socket_inode();
-    Ok(async move {
-        let reason = loop {
-            tokio::select! {
-                _ = terminate.recv() => break "SIGTERM",
-                _ = interrupt.recv() => break "SIGINT",
-                () = daemon.stop.notified() => break "asked to stop",
-                () = tokio::time::sleep(UPKEEP_INTERVAL) => {}
-            }
-            if socket_inode() != our_socket {
-                break "its socket was removed";
-            }
-            if idle_time.is_some_and(|time| daemon.activity.idle_for() > time) {
-                break "idle";
-            }
-            daemon.runner.retire_idle_workers();
-            daemon.statistics.save();
-        };
-        tracing::info!(reason, "ending");
-        if socket_inode() == our_socket {
-            let _ = fs::remove_file(places.socket());
+    async fn next(&mut self) -> &'static str {
+        let [terminate, interrupt, quit] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+            _ = quit.recv() => "SIGQUIT",
         }
-    })
+    }
+}
+
+struct Host {
+    daemon: Arc<Daemon>,
+    tenancy: Tenancy,
+    /// Absent for a daemon in the foreground, which stays.
+    idle_time: Option<Duration>,
+    /// Each ends when the daemon is ending and its connections have closed.
+    servers: JoinSet<Result<()>>,
+}
+
+impl Host {
+    async fn serve(&mut self, listener: UnixListener, mut signals: Signals) -> Result<()> {
+        self.serve_locally(listener);
+        let life = &self.daemon.clone().life;
+        let mut outcome = Ok(());
+        loop {
+            tokio::select! {
+                biased;
+                () = life.ending() => break,
+                name = signals.next() => life.end(name),
+                Some(ended) = self.servers.join_next() => {
+                    outcome = ended.context("a listener failed").flatten();
+                    life.end("a listener has ended");
+                }
+                () = sleep(UPKEEP_INTERVAL) => self.upkeep(),
+            }
+        }
+        self.tenancy.stop_listening();
+        tokio::select! {
+            () = self.drain() => {}
+            () = sleep(DRAIN_LIMIT) => tracing::warn!(requests = life.running(), "giving up on draining"),
+            name = signals.next() => tracing::info!(name, "not draining any longer"),
+        }
+        outcome
+    }
+
+    fn serve_locally(&mut self, listener: UnixListener) {
+        tracing::info!(socket = ?self.daemon.places.socket(), "listening");
+        let end = self.daemon.life.ending();
+        self.servers.spawn(services::serve_locally(self.daemon.clone(), listener, end));
+    }
+
+    fn upkeep(&mut self) {
+        let daemon = self.daemon.clone();
+        if !self.tenancy.is_listening() {
+            match self.idle_time {
+                Some(_) => daemon.life.end("its socket was removed"),
+                None => self.move_in_again(),
+            }
+            return;
+        }
+        if self.idle_time.is_some_and(|time| daemon.life.idle_for() > time) {
+            daemon.life.end("idle");
+        }
+        daemon.runner.retire_idle_workers();
+        daemon.statistics.save();
+        if daemon.life.idle_for() < 2 * UPKEEP_INTERVAL {
+            daemon.cache.store.set_overhead(self.tenancy.disk_bytes());
+        }
+    }
+
+    /// Nobody would start a daemon in the foreground again, so it outlives its folder.
+    fn move_in_again(&mut self) {
+        match self.tenancy.renew() {
+            Ok(listener) => self.serve_locally(listener),
+            Err(error) => tracing::debug!(%error, "cannot listen again yet"),
+        }
+    }
+
+    /// An idle or stopped client may never close its connection, so requests are what counts.
+    async fn drain(&mut self) {
+        let life = &self.daemon.life;
+        let no_request = async {
+            let mut quiet_rounds = 0;
+            while quiet_rounds < 10 {
+                sleep(FAREWELL / 10).await;
+                quiet_rounds = if life.running() == 0 { quiet_rounds + 1 } else { 0 };
+            }
+        };
+        let no_connection = async { while self.servers.join_next().await.is_some() {} };
+        tokio::select! {
+            () = no_request => {}
+            () = no_connection => {}
+        }
+    }
 }

@@ -44,7 +44,7 @@ pub async fn serve_locally(
     let incoming = UnixListenerStream::new(UnixListener::from_std(listener)?).filter(is_our_user);
     let routes = routes(&daemon).await?;
     let as_local = move |mut request: Request<()>| {
-        daemon.activity.note();
+        daemon.life.note();
         request.extensions_mut().insert(Caller::local());
         Ok(request)
     };

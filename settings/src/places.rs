@@ -37,6 +37,11 @@ impl Places {
         self.private.join("daemon.lock")
     }
 
+    /// Left by a client that got no answer from the daemon.
+    pub fn unresponsive_note(&self) -> PathBuf {
+        self.private.join("unresponsive")
+    }
+
     /// Makes the private folder if need be, and makes sure that it is this user's alone.
     pub fn prepare(&self) -> io::Result<()> {
         let metadata = std::fs::metadata(&self.private).or_else(|_| {

@@ -49,6 +49,12 @@ pub fn resident_bytes(pid: u32) -> u64 {
     pages * rustix::param::page_size() as u64
 }
 
+/// Whether a signal holds the process. Being traced does not count: strace stops it all the time.
+pub fn is_stopped(pid: u32) -> bool {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit(|&byte| byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
+}
+
 /// `pid` must be a child that has not been waited for.
 pub fn kill_tree(pid: u32) {
     for pid in tree(pid).into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {

@@ -157,6 +157,11 @@ impl Runner {
         self.pool.retire_idle();
     }
 
+    /// For the daemon's end, after which none of its processes is to be seen.
+    pub fn retire_all_workers(&self) {
+        self.pool.retire_all();
+    }
+
     pub fn idle_workers(&self) -> usize {
         self.pool.idle_count()
     }

@@ -234,7 +234,7 @@ impl Store {
     }
 
     pub fn max_size(&self) -> u64 {
-        self.home.common.max_size()
+        self.home.common.max_size.load(Relaxed)
     }
 
     /// A lower cap shrinks the store in the background.
@@ -242,6 +242,25 @@ impl Store {
         if self.max_size() != bytes {
             self.home.common.max_size.store(bytes, Relaxed);
             self.home.common.bell.ring();
+        }
+    }
+
+    /// Leaves room under the cap for files that are kept beside the store.
+    pub fn set_overhead(&self, bytes: u64) {
+        if self.home.common.overhead.swap(bytes, Relaxed) < bytes {
+            self.home.common.bell.ring();
+        }
+    }
+
+    /// The bytes that an entry's result takes on disk.
+    pub fn stored_size(&self, entry: &Entry) -> Option<u64> {
+        self.home.current()?.stored_blob(&entry.result, None).found.pop()
+    }
+
+    /// Returns once a new entry would not have to wait, which shows that the store is not stuck.
+    pub fn await_writers(&self) {
+        if let Some(volume) = self.home.current() {
+            drop(volume.writer.lock());
         }
     }
 

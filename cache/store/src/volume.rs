@@ -25,6 +25,8 @@ pub type Listener = Box<dyn Fn(&Digest) + Send + Sync>;
 #[derive(Default)]
 pub struct Common {
     pub max_size: AtomicU64,
+    /// Bytes outside the store that count towards the cap.
+    pub overhead: AtomicU64,
     pub unreported_damage: AtomicU64,
     pub listeners: RwLock<Vec<Listener>>,
     /// Times of use that are not on disk yet, by short key and short id.
@@ -53,8 +55,10 @@ impl Bell {
 }
 
 impl Common {
+    /// What is left of the cap for the store.
     pub fn max_size(&self) -> u64 {
-        self.max_size.load(Relaxed)
+        let cap = self.max_size.load(Relaxed);
+        cap - self.overhead.load(Relaxed).min(cap / 2)
     }
 
     pub fn announce_removal(&self, key: &Digest) {

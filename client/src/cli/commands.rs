@@ -1,13 +1,11 @@
 //! The program's own commands.
 
-use super::{block_on, doctor, explain, settings, shims, stats};
+use super::{block_on, doctor, entries, explain, settings, shims, stats, stop};
 use crate::Connection;
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use shadercache_proto::Empty;
-use shadercache_settings::Settings;
 use std::ffi::OsString;
-use std::fs::File;
 use std::process::ExitCode;
 
 /// A build cache for shaders and GPU kernels.
@@ -36,6 +34,12 @@ pub enum Command {
     Explain(explain::Options),
     /// Make links named after the compilers, for builds that take one program path
     Shims(shims::Options),
+    /// Check every stored byte, and remove what is damaged
+    Verify,
+    /// Show the entries of a source file, and what each depends on
+    Show(entries::Name),
+    /// Remove the entries of a source file, or one entry
+    Evict(entries::Name),
     /// Empty the store
     Clear,
     /// Stop the daemon and wait for it
@@ -51,10 +55,15 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
             Command::Doctor => return doctor::examine(&settings).await,
             Command::Explain(options) => explain::show(&settings, options)?,
             Command::Shims(options) => shims::make(options)?,
+            Command::Verify => entries::verify(&Connection::open(&settings).await?).await?,
+            Command::Show(name) => entries::show(&Connection::open(&settings).await?, name).await?,
+            Command::Evict(name) => {
+                entries::evict(&Connection::open(&settings).await?, name).await?
+            }
             Command::Clear => {
                 drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
             }
-            Command::Stop => stop(&settings).await?,
+            Command::Stop => stop::stop(&settings.places()).await?,
         }
         Ok(ExitCode::SUCCESS)
     })
@@ -72,14 +81,4 @@ pub fn parse<T: Parser>(args: Vec<OsString>) -> Result<T> {
         let first_paragraph = message.lines().take_while(|line| !line.is_empty()).map(str::trim);
         anyhow!("{}", first_paragraph.collect::<Vec<_>>().join(" ").trim_start_matches("error: "))
     })
-}
-
-async fn stop(settings: &Settings) -> Result<()> {
-    let places = settings.places();
-    let Some(connection) = Connection::to_running(&places).await? else { return Ok(()) };
-    let lock = File::open(places.daemon_lock())?;
-    connection.admin().stop(Empty {}).await?;
-    drop(connection);
-    // On another thread, so that this one can close the connection, which the daemon waits for.
-    Ok(tokio::task::spawn_blocking(move || lock.lock_shared()).await??)
 }

@@ -46,6 +46,9 @@ impl From<CompileError> for Detour {
             CompileError::UnreadableSource(_) => {
                 Self::Uncacheable("a source is missing or no plain file".into())
             }
+            CompileError::Daemon(status) if status.code() == tonic::Code::FailedPrecondition => {
+                Self::Uncacheable(status.message().into())
+            }
             CompileError::NoWorkingFolder(_) | CompileError::Daemon(_) => Self::Bare,
         }
     }

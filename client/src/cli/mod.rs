@@ -3,10 +3,12 @@
 
 mod commands;
 mod doctor;
+mod entries;
 mod explain;
 mod launcher;
 mod shims;
 mod stats;
+mod stop;
 
 pub use commands::CommandLine;
 
@@ -19,8 +21,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
+    crate::signals::survive_file_size_limit();
     dispatch(std::env::args_os().collect()).unwrap_or_else(|error| {
-        complain(format_args!("{error:#}"));
+        match error.downcast_ref::<tonic::Status>() {
+            Some(status) if std::error::Error::source(status).is_some() => {
+                complain(format_args!("the daemon does not answer; `shadercache stop` ends it"))
+            }
+            Some(status) => complain(format_args!("{}", status.message())),
+            None => complain(format_args!("{error:#}")),
+        }
         ExitCode::from(if error.is::<launcher::NotFound>() { 127 } else { 1 })
     })
 }

@@ -1,5 +1,6 @@
 //! The daemon's end of a `Compile` stream.
 
+use super::patience::{HOLDING_A_CORE, ORDINARY, Patience};
 use shadercache_proto::client_turn::Turn as Theirs;
 use shadercache_proto::daemon_turn::Turn as Ours;
 use shadercache_proto::{
@@ -8,6 +9,7 @@ use shadercache_proto::{
 };
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::{Mutex, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
@@ -21,6 +23,7 @@ type Incoming = Pin<Box<dyn Stream<Item = Result<ClientTurn, Status>> + Send>>;
 pub struct Dialogue {
     outgoing: mpsc::Sender<Result<DaemonTurn, Status>>,
     incoming: Arc<Mutex<Incoming>>,
+    patience: Patience,
 }
 
 impl Dialogue {
@@ -28,32 +31,37 @@ impl Dialogue {
         incoming: impl Stream<Item = Result<ClientTurn, Status>> + Send + 'static,
     ) -> (Self, Turns) {
         let (outgoing, turns) = mpsc::channel(2);
-        (Self { outgoing, incoming: Arc::new(Mutex::new(Box::pin(incoming))) }, turns.into())
+        let incoming: Arc<Mutex<Incoming>> = Arc::new(Mutex::new(Box::pin(incoming)));
+        (Self { outgoing, incoming, patience: Patience::default() }, turns.into())
+    }
+
+    pub fn with_patience(self, patience: Patience) -> Self {
+        Self { patience, ..self }
     }
 
     pub async fn begin(&self) -> Result<Begin, Status> {
-        match self.exchange(None).await? {
+        match self.exchange(None, ORDINARY).await? {
             Theirs::Begin(begin) => Ok(begin),
             _ => Err(out_of_turn()),
         }
     }
 
     pub async fn ask(&self, questions: Vec<Question>) -> Result<Vec<State>, Status> {
-        match self.exchange(Some(Ours::Ask(Ask { questions }))).await? {
+        match self.exchange(Some(Ours::Ask(Ask { questions })), ORDINARY).await? {
             Theirs::Answers(answers) => Ok(answers.states),
             _ => Err(out_of_turn()),
         }
     }
 
     pub async fn need(&self, questions: Vec<Question>) -> Result<Vec<SuppliedFile>, Status> {
-        match self.exchange(Some(Ours::Need(Need { questions }))).await? {
+        match self.exchange(Some(Ours::Need(Need { questions })), HOLDING_A_CORE).await? {
             Theirs::Supply(supply) => Ok(supply.files),
             _ => Err(out_of_turn()),
         }
     }
 
-    pub async fn lease(&self) -> Result<Report, Status> {
-        match self.exchange(Some(Ours::Lease(Lease {}))).await? {
+    pub async fn lease(&self, compile_time: Duration) -> Result<Report, Status> {
+        match self.exchange(Some(Ours::Lease(Lease {})), compile_time + HOLDING_A_CORE).await? {
             Theirs::Report(report) => Ok(report),
             _ => Err(out_of_turn()),
         }
@@ -63,7 +71,9 @@ impl Dialogue {
         // The client may have left.
         match last {
             Ok(turn) => drop(self.send(turn).await),
-            Err(status) => drop(self.outgoing.send(Err(status)).await),
+            Err(status) => {
+                drop(self.patience.wait(ORDINARY, self.outgoing.send(Err(status))).await)
+            }
         }
     }
 
@@ -78,19 +88,23 @@ impl Dialogue {
 
     async fn send(&self, turn: Ours) -> Result<(), Status> {
         for message in DaemonTurn::from(turn).into_messages() {
-            self.outgoing.send(Ok(message)).await.map_err(|_| left())?;
+            self.patience
+                .wait(ORDINARY, self.outgoing.send(Ok(message)))
+                .await?
+                .map_err(|_| left())?;
         }
         Ok(())
     }
 
-    async fn exchange(&self, ours: Option<Ours>) -> Result<Theirs, Status> {
+    async fn exchange(&self, ours: Option<Ours>, limit: Duration) -> Result<Theirs, Status> {
         let mut incoming = self.incoming.lock().await;
         if let Some(turn) = ours {
             self.send(turn).await?;
         }
         let mut reassembly = Reassembly::default();
         loop {
-            if let Some(whole) = reassembly.add(incoming.next().await.ok_or_else(left)??)? {
+            let message = self.patience.wait(limit, incoming.next()).await?;
+            if let Some(whole) = reassembly.add(message.ok_or_else(left)??)? {
                 return whole.turn.ok_or_else(out_of_turn);
             }
         }

@@ -46,7 +46,10 @@ pub async fn lease(
     // The daemon has only the client's word for what a leased compile gave.
     request.caller.require(Role::Write)?;
     daemon.statistics.compiled(false);
-    Ok(Compiled { report: dialogue.lease().await?, is_delivered: true })
+    Ok(Compiled {
+        report: dialogue.lease(request.limits.compile_time()).await?,
+        is_delivered: true,
+    })
 }
 
 fn run_resident(

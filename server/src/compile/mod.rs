@@ -5,6 +5,7 @@ mod dialogue;
 mod explanation;
 mod launch;
 mod lookup;
+mod patience;
 mod recheck;
 mod request;
 
@@ -12,6 +13,7 @@ use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
 use crate::flight::Seat;
 use dialogue::{Dialogue, Turns};
+use patience::Patience;
 use prost::Message;
 use request::Request;
 use shadercache_proto::compiler_server::Compiler;
@@ -36,8 +38,11 @@ impl Compiler for CompileService {
         call: tonic::Request<Streaming<ClientTurn>>,
     ) -> Result<Response<Turns>, Status> {
         let (daemon, caller) = (self.0.clone(), Caller::of(&call)?);
+        let (busy, client) = (daemon.life.admit()?, Patience::with_sender_of(&call));
         let (dialogue, turns) = Dialogue::new(call.into_inner());
+        let dialogue = dialogue.with_patience(client);
         tokio::spawn(async move {
+            let _busy = busy;
             tokio::select! {
                 outcome = answer(&daemon, caller, &dialogue) => dialogue.end(outcome.map(Turn::Outcome)).await,
                 () = dialogue.withdrawn() => {}
@@ -52,7 +57,9 @@ async fn answer(
     caller: Caller,
     dialogue: &Dialogue,
 ) -> Result<Outcome, Status> {
-    let request = Arc::new(Request::new(caller, dialogue.begin().await?)?);
+    let begin = dialogue.begin().await?;
+    daemon.life.meet(&caller, &begin.release);
+    let request = Arc::new(Request::new(caller, begin)?);
     daemon.adopt(&request.caller, &request.preferences);
     let mut waits = 0;
     let _flight = loop {

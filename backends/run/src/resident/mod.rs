@@ -89,6 +89,10 @@ impl Pool {
         self.idle.lock().retain(|idle| idle.since.elapsed() < IDLE_TIME);
     }
 
+    pub fn retire_all(&self) {
+        self.idle.lock().clear();
+    }
+
     pub fn retire(&self, tool: &Tool) {
         self.idle.lock().retain(|idle| idle.tool != tool_key(tool));
     }
