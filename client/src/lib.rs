@@ -3,6 +3,7 @@
 //! [`Connection`] reaches the daemon, starting it if need be. [`dialogue`] carries one compile, and
 //! [`deliver`] writes its outputs. [`cli`] is the program `shadercache` on top of them.
 
+pub mod builder;
 pub mod cli;
 mod connection;
 pub mod deliver;

@@ -48,7 +48,7 @@ pub fn is_taken(places: &Places) -> bool {
     lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-fn program() -> Result<PathBuf> {
+pub fn program() -> Result<PathBuf> {
     let beside = std::env::current_exe()?.with_file_name(DAEMON);
     let on_path = || program::find(DAEMON.as_ref()).map(|found| found.path);
     let path = Some(beside).filter(|path| path.exists()).or_else(on_path);

@@ -9,6 +9,7 @@ use shadercache_proto::admin_server::Admin;
 use shadercache_proto::{
     Empty, EntryName, Evicted, Launch, Residency, ShownEntry, Statistics, StatsRequest, Stopping,
     UncacheableCall, VerifyProgress,
+    Build, Tools,
 };
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
@@ -83,6 +84,10 @@ impl Admin for AdminService {
         Caller::of(&request)?.require_local()?;
         let evict = move |daemon: &Daemon| inspect::evict(&daemon.cache.store, request.get_ref());
         Ok(Response::new(Evicted { entries: self.0.blocking(evict).await? }))
+    async fn find_tools(&self, request: Request<Build>) -> Answer<Tools> {
+        Caller::of(&request)?.require_local()?;
+        let tools = crate::toolbox::survey(request.get_ref()).map_err(Status::not_found)?;
+        Ok(Response::new(Tools { tools }))
     }
 
     async fn clear(&self, request: Request<Empty>) -> Answer<Empty> {

@@ -6,6 +6,7 @@ use crate::flight::Flights;
 use crate::journal::Journal;
 use crate::life::Life;
 use crate::statistics::Recorder;
+use crate::toolbox::Toolbox;
 use anyhow::Result;
 use shadercache_proto::Preferences;
 use shadercache_run::Runner;
@@ -21,6 +22,7 @@ pub struct Daemon {
     pub flights: Flights,
     pub journal: Journal,
     pub runner: Runner,
+    pub toolbox: Toolbox,
     pub statistics: Recorder,
     pub life: Life,
     pub places: Places,
@@ -39,6 +41,7 @@ impl Daemon {
             flights: Flights::default(),
             journal: Journal::new(&places.private),
             runner: Runner::new(&places.private, cores),
+            toolbox: Toolbox::new(&places.private),
             statistics: Recorder::open(places.private.join("statistics")),
             life: Life::new(is_replaceable),
             places,

@@ -14,12 +14,16 @@ mod inspect;
 mod journal;
 mod life;
 mod lifecycle;
+mod loader;
 mod logging;
 mod options;
 mod pulse;
 mod services;
 mod statistics;
 mod tenancy;
+mod toolbox;
+mod workshop;
 
 pub use lifecycle::run;
+pub use loader::load_standard_input;
 pub use options::Options;

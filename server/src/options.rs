@@ -11,6 +11,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
 
+    /// Load the binary on standard input on this machine's driver, and do nothing else.
+    #[arg(long, hide = true, exclusive = true)]
+    pub load: bool,
+
     /// Started by a client, with the idle time in milliseconds and the store's cap in bytes. The
     /// daemon reads no settings, logs to a file, and closes standard output when it is ready.
     #[arg(long, hide = true, num_args = 2, requires = "dir")]

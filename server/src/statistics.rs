@@ -49,6 +49,12 @@ impl Recorder {
         counters.resident_compiles += u64::from(resident);
     }
 
+    pub fn stage(&self, reused: bool) {
+        let mut counters = self.counters.lock();
+        counters.stages_reused += u64::from(reused);
+        counters.stages_run += u64::from(!reused);
+    }
+
     /// The client runs the compiler for these.
     pub fn uncacheable(&self, reason: &str) {
         let mut counters = self.counters.lock();

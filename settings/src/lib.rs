@@ -8,6 +8,7 @@ mod values;
 pub use places::Places;
 
 use shadercache_proto::{FarmAccess, Limits, Preferences};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,6 +22,8 @@ pub struct Settings {
     pub disable: bool,
     /// How long a daemon that a client started stays without work.
     pub idle_time: Duration,
+    /// Tools for occ's targets, by their names, in place of those on PATH.
+    pub tools: BTreeMap<String, PathBuf>,
     /// What travels with each request.
     pub preferences: Preferences,
     /// Variables with our prefix that are no setting.
@@ -48,6 +51,7 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
     ("token", |s, v| text(v).map(|token| s.farm_mut().token = token.into())),
+    ("tools", |s, v| values::named_paths(v).map(|tools| s.tools.extend(tools))),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -87,6 +91,7 @@ impl Settings {
             dir,
             disable: false,
             idle_time: Duration::from_secs(3 * 3600),
+            tools: BTreeMap::new(),
             preferences,
             unknown_variables: Vec::new(),
         }

@@ -21,6 +21,16 @@ pub fn path(value: &OsStr) -> Result<PathBuf, String> {
     }
 }
 
+/// Such as `metal=/opt/metal,clspv=~/clspv`.
+pub fn named_paths(value: &OsStr) -> Result<Vec<(String, PathBuf)>, String> {
+    let pair = |item: &str| {
+        let (name, place) =
+            item.split_once('=').ok_or_else(|| format!("`{item}` is not NAME=PATH"))?;
+        Ok((name.trim().to_ascii_lowercase(), path(place.trim().as_ref())?))
+    };
+    text(value)?.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect()
+}
+
 pub fn switch(value: &OsStr) -> Result<bool, String> {
     parsed(value, "one of 1, 0, true, false, yes, no, on, off", |value| match value {
         "1" | "true" | "yes" | "on" => Some(true),

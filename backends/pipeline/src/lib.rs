@@ -23,7 +23,7 @@ mod tool;
 mod vulkan;
 mod workshop;
 
-pub use tool::Tool;
+pub use tool::{NVDISASM_FOLDER, Tool};
 pub use workshop::{Call, Fault, Input, SCRATCH, Workshop, scratch};
 
 use bytes::Bytes;
@@ -68,7 +68,6 @@ pub fn tools(request: &Request) -> Vec<Tool> {
         (Tool::Worker, request.wants_spir_functions),
         (Tool::Ptxas, request.wants_sass),
         (Tool::Cuobjdump, request.wants_sass),
-        (Tool::Nvdisasm, request.wants_sass),
     ];
     tools.extend(further.into_iter().filter_map(|(tool, needed)| needed.then_some(tool)));
     tools

@@ -1,5 +1,8 @@
 //! The programs and libraries that pipelines use.
 
+use shadercache_command::Compiler;
+use shadercache_command::compilers::Residency;
+
 macro_rules! tools {
     ($($variant:ident $name:literal [$($file:literal),*], $purpose:literal, $remedy:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,4 +59,54 @@ impl Tool {
     pub fn is_program(self) -> bool {
         self != Self::Libclc
     }
+
+    /// How it is identified and kept alive.
+    pub fn compiler(self) -> &'static Compiler {
+        match self {
+            Self::Clang | Self::SpirClang => &CLANG,
+            Self::Worker => &WORKER,
+            Self::Cuobjdump => &CUOBJDUMP,
+            other => Compiler::named(other.name()).unwrap_or(&OTHER),
+        }
+    }
 }
+
+/// cuobjdump starts nvdisasm, which it looks for in this folder.
+pub const NVDISASM_FOLDER: &str = "NVDISASM_PATH";
+
+static OTHER: Compiler = Compiler { names: &["tool"], ..Compiler::CAUTIOUS };
+
+static CUOBJDUMP: Compiler =
+    Compiler { names: &["cuobjdump"], variables: &[NVDISASM_FOLDER], ..Compiler::CAUTIOUS };
+
+/// The probe reads OpenCL's headers, which makes them parts of the tool.
+static CLANG: Compiler = Compiler {
+    names: &["clang -cc1"],
+    probe: &[
+        "-cc1",
+        "-triple",
+        "spir64",
+        "-nostdsysteminc",
+        "-finclude-default-header",
+        "-Eonly",
+        "-x",
+        "cl",
+        "-",
+    ],
+    ..Compiler::CAUTIOUS
+};
+
+/// Loading LLVM takes longer than most kernels do. A fork for each job keeps them apart.
+static WORKER: Compiler = Compiler {
+    names: &["shadercache-llvm"],
+    resident: Some(Residency {
+        park: &[],
+        reentrant: false,
+        files: &[(
+            "check.ll",
+            "define ptx_kernel void @k(ptr %p) {\n store i32 1, ptr %p\n ret void\n}\n",
+        )],
+        checks: &[&["--triple=nvptx64-nvidia-cuda", "check.ll", "--assembly", "check.ptx"]],
+    }),
+    ..Compiler::CAUTIOUS
+};

@@ -17,7 +17,8 @@ use std::process::ExitCode;
         shadercache --src FILE --target TARGET --out FILE [-- FLAGS]\n       \
         shadercache COMMAND",
     after_help = "Put it in front of a compiler, as in `shadercache glslc a.frag -o a.spv`, or call \
-        it through a link named after the compiler."
+        it through a link named after the compiler. `shadercache --src FILE --help` lists the \
+        flags of the second form."
 )]
 pub struct CommandLine {
     #[command(subcommand)]

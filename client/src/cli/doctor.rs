@@ -62,7 +62,31 @@ pub async fn examine(settings: &Settings) -> Result<ExitCode> {
         };
         writeln!(out, "  {:<17} {state}", compiler.name())?;
     }
+    if let Ok(connection) = &connection {
+        list_tools(out, settings, connection).await?;
+    }
     Ok(if connection.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn list_tools(
+    out: &mut impl Write,
+    settings: &Settings,
+    connection: &Connection,
+) -> Result<()> {
+    let found = connection.admin().find_tools(crate::builder::tool_search(settings)).await;
+    writeln!(out, "\nTools behind --src")?;
+    for tool in found.map_err(|status| anyhow::anyhow!("{}", status.message()))?.into_inner().tools
+    {
+        let missing =
+            || format!("not found; it is for {}, and comes with {}", tool.purpose, tool.remedy);
+        writeln!(
+            out,
+            "  {:<17} {}",
+            tool.name,
+            if tool.path.is_empty() { missing() } else { tool.path.clone() }
+        )?;
+    }
+    Ok(())
 }
 
 async fn mode(

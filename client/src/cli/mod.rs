@@ -7,6 +7,7 @@ mod entries;
 mod explain;
 mod launcher;
 mod shims;
+mod occ;
 mod stats;
 mod stop;
 
@@ -36,12 +37,16 @@ pub fn main() -> ExitCode {
 
 fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
     let own_name = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
+    if own_name == occ::LINK {
+        return occ::run(&args[1..], true);
+    }
     if !own_name.is_empty() && !own_name.as_encoded_bytes().starts_with(b"shadercache") {
         let tied = crate::program::tied_to(args[0].as_ref());
         return launcher::run(tied.as_deref().map_or(own_name, Path::as_os_str), &args[1..]);
     }
     match args.get(1) {
         Some(program) if !is_own_word(program) => launcher::run(program, &args[2..]),
+        Some(flag) if occ::starts_with(flag) => occ::run(&args[1..], false),
         _ => commands::run(args),
     }
 }

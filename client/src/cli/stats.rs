@@ -39,6 +39,8 @@ fn json(stats: &Statistics, settings: &Settings) -> serde_json::Value {
         "resident_compiles": stats.resident_compiles,
         "rechecks": stats.rechecks,
         "recheck_failures": stats.recheck_failures,
+        "stages_run": stats.stages_run,
+        "stages_reused": stats.stages_reused,
         "entries": stats.entries,
         "bytes": stats.bytes,
         "max_bytes": settings.preferences.max_size,

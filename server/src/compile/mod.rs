@@ -1,5 +1,6 @@
 //! The `Compile` dialogue: key, look up, wait for an equal compile, compile, store, deliver.
 
+mod build;
 mod client_files;
 mod dialogue;
 mod explanation;
@@ -59,7 +60,7 @@ async fn answer(
 ) -> Result<Outcome, Status> {
     let begin = dialogue.begin().await?;
     daemon.life.meet(&caller, &begin.release);
-    let request = Arc::new(Request::new(caller, begin)?);
+    let request = Arc::new(Request::new(daemon, caller, begin).await?);
     daemon.adopt(&request.caller, &request.preferences);
     let mut waits = 0;
     let _flight = loop {
@@ -89,7 +90,10 @@ async fn answer(
     };
     daemon.statistics.miss();
     request.caller.require(Role::Compile)?;
-    let compiled = launch::compile(daemon, &request, dialogue).await?;
+    let compiled = match &request.plan {
+        Some(plan) => build::compile(daemon, &request, plan, dialogue).await?,
+        None => launch::compile(daemon, &request, dialogue).await?,
+    };
     let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
     daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
     Ok(Outcome { run, ..Outcome::default() })

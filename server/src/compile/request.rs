@@ -1,10 +1,13 @@
 //! A `Begin` message, understood and keyed.
 
+use super::build::Plan;
 use crate::caller::Caller;
+use crate::daemon::Daemon;
 use bstr::BString;
-use shadercache_command::{Compiler, Job};
+use shadercache_command::{Compiler, Job, occ};
 use shadercache_key::Digest;
 use shadercache_proto::{Begin, Limits, Preferences, RELEASE, State, begin};
+use std::sync::Arc;
 use tonic::Status;
 
 pub struct Request {
@@ -16,30 +19,38 @@ pub struct Request {
     pub sources: Vec<State>,
     /// The first digest, within the caller's namespace.
     pub key: Digest,
+    /// For occ's command line; otherwise the job is the user's own compiler.
+    pub plan: Option<Arc<Plan>>,
 }
 
 impl Request {
-    pub fn new(caller: Caller, begin: Begin) -> Result<Self, Status> {
+    pub async fn new(daemon: &Arc<Daemon>, caller: Caller, begin: Begin) -> Result<Self, Status> {
         if begin.release != RELEASE {
             return Err(Status::failed_precondition(format!("the daemon is of release {RELEASE}")));
         }
-        let Some(begin::Job::Launch(launch)) = begin.job else {
-            return Err(Status::invalid_argument("the request names no job"));
-        };
         let refuse = |why: &dyn std::fmt::Display| Status::invalid_argument(why.to_string());
-        let compiler =
-            Compiler::named(&launch.compiler).ok_or_else(|| refuse(&"unknown compiler"))?;
         let args: Vec<BString> = begin.args.iter().map(|arg| arg[..].into()).collect();
-        let invocation = (compiler.parse)(&args).map_err(|why| refuse(&why))?;
+        let (compiler, invocation, toolchain, plan) = match begin.job {
+            Some(begin::Job::Launch(launch)) => {
+                let compiler =
+                    Compiler::named(&launch.compiler).ok_or_else(|| refuse(&"unknown compiler"))?;
+                let invocation = (compiler.parse)(&args).map_err(|why| refuse(&why))?;
+                (compiler, invocation, launch.toolchain.unwrap_or_default(), None)
+            }
+            Some(begin::Job::Build(search)) => {
+                let plan = Plan::new(daemon, &caller, &args, search).await?;
+                (&occ::PIPELINES, plan.invocation(), plan.kit.toolchain(), Some(Arc::new(plan)))
+            }
+            None => return Err(refuse(&"the request names no job")),
+        };
         if invocation.sources().count() != begin.sources.len() {
             return Err(refuse(&"each source needs its state"));
         }
-        let toolchain = launch.toolchain.unwrap_or_default();
         let job = Job::new(compiler, args, invocation, begin.working_folder[..].into(), toolchain)
             .map_err(|why| refuse(&why))?;
         let preferences = begin.preferences.unwrap_or_default();
         let limits = preferences.limits.filter(|_| caller.is_local).unwrap_or(Limits::DEFAULT);
         let key = caller.scoped(job.first_digest(&begin.sources));
-        Ok(Self { caller, preferences, limits, job, sources: begin.sources, key })
+        Ok(Self { caller, preferences, limits, job, sources: begin.sources, key, plan })
     }
 }

@@ -25,7 +25,19 @@ pub use switch::{Switch, Switches};
 pub use target::{Architecture, Device, Family, Platform, Sm, Target, Tier, Version};
 pub use translator_options::TranslatorOptions;
 
+use crate::{Compiler, Uncacheable};
 use bstr::BString;
+
+/// Stands for the pipelines wherever a request is keyed, traced and relocated as a compiler's is.
+pub static PIPELINES: Compiler = Compiler {
+    names: &["shadercache"],
+    parse: |args| {
+        let request =
+            Request::from_args(args).map_err(|_| Uncacheable::TooHard("a malformed request"));
+        Ok(request?.invocation())
+    },
+    ..Compiler::CAUTIOUS
+};
 
 /// A command line that cannot be carried out. Its text is one line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

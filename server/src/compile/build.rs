@@ -1,0 +1,91 @@
+//! A request in occ's command line: the daemon picks the tools, and a pipeline builds it.
+
+use super::Compiled;
+use super::client_files::ClientFiles;
+use super::dialogue::Dialogue;
+use super::request::Request;
+use crate::caller::Caller;
+use crate::daemon::Daemon;
+use crate::toolbox::Kit;
+use crate::workshop::Bench;
+use bstr::{BString, ByteSlice};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use shadercache_command::{Invocation, NotStored, Word, occ};
+use shadercache_proto::Build;
+use std::sync::Arc;
+use std::time::Instant;
+use tonic::Status;
+
+pub struct Plan {
+    pub request: occ::Request,
+    pub kit: Kit,
+}
+
+impl Plan {
+    /// A missing tool is `NOT_FOUND`.
+    pub async fn new(
+        daemon: &Arc<Daemon>,
+        caller: &Caller,
+        args: &[BString],
+        search: Build,
+    ) -> Result<Self, Status> {
+        let search = if caller.is_local { search } else { own_search() };
+        let request = occ::Request::from_args(args);
+        let request = request.map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let tools = shadercache_pipeline::tools(&request);
+        let kit =
+            daemon.blocking(move |daemon| daemon.toolbox.kit(&daemon.runner, &tools, &search));
+        Ok(Self { kit: kit.await?.map_err(Status::not_found)?, request })
+    }
+
+    /// An option that reads the clock is no reason to refuse a build. It gets a key under which
+    /// nothing is ever stored.
+    pub fn invocation(&self) -> Invocation {
+        let mut invocation = self.request.invocation();
+        for word in &mut invocation.words {
+            if matches!(word, Word::Text(text) if reads_clock(text)) {
+                *word = Word::Text("the clock".into());
+            }
+        }
+        invocation
+    }
+}
+
+fn reads_clock(option: &[u8]) -> bool {
+    ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| option.contains_str(name))
+}
+
+/// A peer on the network has no say in which programs run.
+fn own_search() -> Build {
+    let search_path = std::env::var_os("PATH").unwrap_or_default().into_encoded_bytes();
+    Build { search_path: Bytes::from(search_path), ..Build::default() }
+}
+
+pub async fn compile(
+    daemon: &Arc<Daemon>,
+    request: &Arc<Request>,
+    plan: &Arc<Plan>,
+    dialogue: &Dialogue,
+) -> Result<Compiled, Status> {
+    let (request, plan, dialogue) = (request.clone(), plan.clone(), dialogue.clone());
+    let build = move |daemon: &Daemon| {
+        daemon.statistics.compiled(false);
+        let (mut files, started) = (ClientFiles::new(&request, &dialogue), Instant::now());
+        let bench = Bench {
+            daemon,
+            caller: &request.caller,
+            kit: &plan.kit,
+            limits: request.limits,
+            cold: request.preferences.cold,
+            user_files: Mutex::new(&mut files),
+        };
+        let run = shadercache_pipeline::build(&plan.request, &bench);
+        let mut report = files.into_report(run, started.elapsed());
+        if request.job.args.iter().any(|arg| reads_clock(arg)) {
+            report.not_stored = NotStored::Clock.to_string();
+        }
+        report
+    };
+    Ok(Compiled { report: daemon.on_a_core(build).await?, is_delivered: false })
+}
