@@ -106,7 +106,9 @@ impl Jail<'_> {
                 is_machine || self.own_paths.iter().any(|(own, _)| own == path)
             }
             Action::ReadLink { .. } if path == b"/proc/self/exe" => true,
-            Action::ReadLink { .. } if path == format!("/proc/{}/exe", call.thread).as_bytes() => true,
+            Action::ReadLink { .. } if path == format!("/proc/{}/exe", call.thread).as_bytes() => {
+                true
+            }
             // Where these seem absent, LLVM resolves paths itself, and asks about every folder above.
             Action::Access { .. } if path == b"/proc/self/exe" || path == b"/proc/self/fd" => true,
             Action::Stat { .. } | Action::Access { .. } | Action::ReadLink { .. } => {
