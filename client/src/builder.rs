@@ -86,8 +86,13 @@ impl<'a> Builder<'a> {
 }
 
 fn conclude(verdict: Verdict) -> Result<Built> {
-    let Verdict::Done(Outcome { run, hit, .. }) = verdict else {
+    let Verdict::Done(Outcome { run, hit, notice, .. }) = verdict else {
         bail!("the daemon would not build it")
     };
-    Ok(Built { run: run.ok_or_else(|| anyhow!("the daemon sent no result"))?, hit })
+    let mut run = run.ok_or_else(|| anyhow!("the daemon sent no result"))?;
+    if !notice.is_empty() {
+        run.stderr =
+            [&run.stderr[..], format!("shadercache: {notice}\n").as_bytes()].concat().into();
+    }
+    Ok(Built { run, hit })
 }

@@ -21,14 +21,21 @@ use tokio::runtime::Handle;
 /// caller's folder asked, no result could move to another checkout.
 const SHADOWS: [&[u8]; 2] = [b"./opencl-c-base.h", b"./opencl-c.h"];
 
+/// What a build may take over from earlier ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reuse {
+    Nothing,
+    Stages,
+    StagesAndProcesses,
+}
+
 /// For use on a blocking thread.
 pub struct Bench<'a> {
     pub daemon: &'a Daemon,
     pub caller: &'a Caller,
     pub kit: &'a Kit,
     pub limits: Limits,
-    /// Whether every call gets a new process.
-    pub cold: bool,
+    pub reuse: Reuse,
     pub user_files: Mutex<&'a mut (dyn Sources + Send)>,
 }
 
@@ -42,7 +49,7 @@ impl Workshop for Bench<'_> {
         // The targets of an archive often come to one stage at the same time.
         let _flight = loop {
             let seat = self.daemon.flights.join(key);
-            if let Some(run) = self.recall(&key) {
+            if let Some(run) = (self.reuse != Reuse::Nothing).then(|| self.recall(&key)).flatten() {
                 self.daemon.statistics.stage(true);
                 return Ok(run);
             }
@@ -118,7 +125,7 @@ impl Bench<'_> {
         let class = parsed.map(|parsed| parsed.resident_class).unwrap_or_default();
         let task = Task { tool, args: &call.args, class: &class, limits: self.limits };
         let runner = &self.daemon.runner;
-        let ran = if self.cold {
+        let ran = if self.reuse != Reuse::StagesAndProcesses {
             runner.run_confined(task, &mut view)
         } else {
             runner.run(task, &mut view)

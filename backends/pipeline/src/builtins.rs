@@ -65,8 +65,7 @@ fn compile(part: &Part) -> Call {
         // The core needs only the types. The others overload built-ins that they also call, which
         // takes the full header.
         .args(part.signs.is_empty().then_some("-fdeclare-opencl-builtins"))
-        // `dynamic` lets them be inlined into kernels that flush subnormal numbers.
-        .args(["-O2", "-disable-llvm-passes", "-fdenormal-fp-math=dynamic", "-emit-llvm-bc"])
+        .args(["-O2", "-disable-llvm-passes", "-emit-llvm-bc"])
         .with("common.h", include_str!("../builtins/common.h"))
         .with("work_items.h", include_str!("../builtins/work_items.h"))
         .input("builtins.cl", part.source)

@@ -6,8 +6,8 @@ mod doctor;
 mod entries;
 mod explain;
 mod launcher;
-mod shims;
 mod occ;
+mod shims;
 mod stats;
 mod stop;
 

@@ -7,7 +7,7 @@ use super::request::Request;
 use crate::caller::Caller;
 use crate::daemon::Daemon;
 use crate::toolbox::Kit;
-use crate::workshop::Bench;
+use crate::workshop::{Bench, Reuse};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -68,6 +68,27 @@ pub async fn compile(
     plan: &Arc<Plan>,
     dialogue: &Dialogue,
 ) -> Result<Compiled, Status> {
+    let reuse = if request.preferences.cold { Reuse::Stages } else { Reuse::StagesAndProcesses };
+    run(daemon, request, plan, dialogue, reuse).await
+}
+
+/// For a recheck, which must owe nothing to earlier runs.
+pub async fn compile_afresh(
+    daemon: &Arc<Daemon>,
+    request: &Arc<Request>,
+    plan: &Arc<Plan>,
+    dialogue: &Dialogue,
+) -> Result<Compiled, Status> {
+    run(daemon, request, plan, dialogue, Reuse::Nothing).await
+}
+
+async fn run(
+    daemon: &Arc<Daemon>,
+    request: &Arc<Request>,
+    plan: &Arc<Plan>,
+    dialogue: &Dialogue,
+    reuse: Reuse,
+) -> Result<Compiled, Status> {
     let (request, plan, dialogue) = (request.clone(), plan.clone(), dialogue.clone());
     let build = move |daemon: &Daemon| {
         daemon.statistics.compiled(false);
@@ -77,7 +98,7 @@ pub async fn compile(
             caller: &request.caller,
             kit: &plan.kit,
             limits: request.limits,
-            cold: request.preferences.cold,
+            reuse,
             user_files: Mutex::new(&mut files),
         };
         let run = shadercache_pipeline::build(&plan.request, &bench);

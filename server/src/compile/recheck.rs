@@ -3,7 +3,7 @@
 use super::dialogue::Dialogue;
 use super::lookup::Hit;
 use super::request::Request;
-use super::{explanation, launch};
+use super::{build, explanation, launch};
 use crate::daemon::Daemon;
 use prost::Message;
 use shadercache_proto::{Outcome, Report, Run, Trace, Written};
@@ -24,7 +24,10 @@ pub async fn run(
 ) -> Result<Outcome, Status> {
     daemon.statistics.hit(0);
     // In a new process, so that this checks the resident compilers too.
-    let compiled = launch::lease(daemon, request, dialogue).await?;
+    let compiled = match &request.plan {
+        Some(plan) => build::compile_afresh(daemon, request, plan, dialogue).await?,
+        None => launch::lease(daemon, request, dialogue).await?,
+    };
     let report = &compiled.report;
     let run = report.run.clone().filter(|_| !compiled.is_delivered);
     let trace = Trace::decode(hit.entry.trace.clone()).unwrap_or_default();

@@ -40,6 +40,10 @@ pub fn prepare(module: &Module, triple: &str) -> Result<()> {
 pub fn libraries<'c>(context: &'c Context, module: &Module<'c>, paths: &[String]) -> Result<()> {
     let own: HashSet<String> =
         module.get_functions().filter(|&f| ir::is_defined(f)).map(ir::name).collect();
+    // Only functions that treat subnormal numbers alike are inlined into each other.
+    let subnormals = module.get_functions().find_map(|function| {
+        function.get_string_attribute(AttributeLoc::Function, "denormal-fp-math")
+    });
     for path in paths {
         if !module.get_functions().any(is_wanted) {
             break;
@@ -62,6 +66,7 @@ pub fn libraries<'c>(context: &'c Context, module: &Module<'c>, paths: &[String]
     for function in module.get_functions() {
         if ir::is_defined(function) && !own.contains(&ir::name(function)) {
             ir::hide(function);
+            subnormals.inspect(|&mode| function.add_attribute(AttributeLoc::Function, mode));
         }
         // The target machine decides these, for every function alike.
         for setting in ["target-cpu", "target-features", "frame-pointer"] {
