@@ -7,9 +7,8 @@ use crate::pulse;
 use shadercache_command::Compiler;
 use shadercache_proto::admin_server::Admin;
 use shadercache_proto::{
-    Empty, EntryName, Evicted, Launch, Residency, ShownEntry, Statistics, StatsRequest, Stopping,
-    UncacheableCall, VerifyProgress,
-    Build, Tools,
+    Build, Empty, EntryName, Evicted, Launch, Residency, ShownEntry, Statistics, StatsRequest,
+    Stopping, Tools, UncacheableCall, VerifyProgress,
 };
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
@@ -84,6 +83,8 @@ impl Admin for AdminService {
         Caller::of(&request)?.require_local()?;
         let evict = move |daemon: &Daemon| inspect::evict(&daemon.cache.store, request.get_ref());
         Ok(Response::new(Evicted { entries: self.0.blocking(evict).await? }))
+    }
+
     async fn find_tools(&self, request: Request<Build>) -> Answer<Tools> {
         Caller::of(&request)?.require_local()?;
         let tools = crate::toolbox::survey(request.get_ref()).map_err(Status::not_found)?;

@@ -29,8 +29,7 @@ pub fn test_entries<'a>(entries: impl Iterator<Item = (usize, &'a Entry)>) -> Re
 }
 
 fn load(binary: &[u8]) -> Result<bool> {
-    let mut loader =
-        Command::new(start::program()?).arg("--load").stdin(Stdio::piped()).spawn()?;
+    let mut loader = Command::new(start::program()?).arg("--load").stdin(Stdio::piped()).spawn()?;
     loader.stdin.take().context("the loader takes no input")?.write_all(binary)?;
     let status = loader.wait()?;
     if let Some(signal) = status.signal() {
