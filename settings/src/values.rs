@@ -16,7 +16,7 @@ fn parsed<T>(value: &OsStr, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> 
 pub fn path(value: &OsStr) -> Result<PathBuf, String> {
     let path = PathBuf::from(value);
     match path.strip_prefix("~") {
-        Ok(rest) => Ok(std::env::home_dir().ok_or("there is no home folder for `~`")?.join(rest)),
+        Ok(rest) => Ok(PathBuf::from(std::env::var_os("HOME").ok_or("`~` needs HOME")?).join(rest)),
         Err(_) => Ok(path),
     }
 }
