@@ -12,6 +12,7 @@ use shadercache_store::{Entry, NewEntry, Store};
 use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 const TRACE_MEMORY: u64 = 12 << 20;
 const RESULT_MEMORY: u64 = 8 << 20;
@@ -59,10 +60,15 @@ impl Cache {
 
     /// A store that cannot be written fails no compile.
     pub fn put(&self, new: NewEntry) -> Option<Entry> {
+        self.put_from(new, "", SystemTime::now())
+    }
+
+    /// As [`Self::put`], for an entry that was made elsewhere.
+    pub fn put_from(&self, new: NewEntry, origin: &str, created: SystemTime) -> Option<Entry> {
         let key = new.key;
         let entry = self
             .store
-            .put(new)
+            .put_from(new, origin, created)
             .inspect_err(|error| tracing::warn!(%error, "cannot store a result"));
         self.traces.remove(&key);
         entry.ok()

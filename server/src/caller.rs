@@ -1,16 +1,11 @@
 //! Who a request comes from.
 
-use shadercache_key::{Digest, KeyBuilder};
+use bstr::BString;
+use shadercache_farm::tokens::{Grant, scoped};
+use shadercache_key::Digest;
 use tonic::{Request, Status};
 
-/// Each role includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    #[expect(dead_code, reason = "only tokens have it")]
-    Read,
-    Compile,
-    Write,
-}
+pub use shadercache_proto::Role;
 
 /// Put into each request's extensions by the listener that took it.
 #[derive(Clone, Debug)]
@@ -26,6 +21,17 @@ pub struct Caller {
 impl Caller {
     pub fn local() -> Self {
         Self { role: Role::Write, namespace: String::new(), name: "local".into(), is_local: true }
+    }
+
+    pub fn of_grant(grant: &Grant) -> Self {
+        let Grant { role, namespace, name, .. } = grant.clone();
+        Self { role, namespace, name, is_local: false }
+    }
+
+    /// The same caller as `NAME@HOST`. The host is its own claim.
+    pub fn on_host(&self, host: &str) -> Self {
+        let host: String = host.chars().filter(char::is_ascii_graphic).take(64).collect();
+        Self { name: format!("{}@{host}", self.name), ..self.clone() }
     }
 
     pub fn of<T>(request: &Request<T>) -> Result<Self, Status> {
@@ -50,9 +56,11 @@ impl Caller {
 
     /// The key under which this caller's namespace keeps `key`.
     pub fn scoped(&self, key: Digest) -> Digest {
-        match self.namespace.as_str() {
-            "" => key,
-            namespace => KeyBuilder::new("namespace").field(namespace).field(key).finish(),
-        }
+        scoped(&self.namespace, key)
+    }
+
+    /// Keeps namespaces on resident compilers of their own, where one job could spoil the next.
+    pub fn resident_class(&self, class: &[BString]) -> Vec<BString> {
+        [class, &[self.namespace.as_str().into()]].concat()
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::cache::Cache;
 use crate::caller::Caller;
+use crate::farm::Farm;
 use crate::flight::Flights;
 use crate::journal::Journal;
 use crate::life::Life;
@@ -19,6 +20,7 @@ const MAX_QUEUED_COMPILES: usize = 4096;
 
 pub struct Daemon {
     pub cache: Cache,
+    pub farm: Farm,
     pub flights: Flights,
     pub journal: Journal,
     pub runner: Runner,
@@ -30,6 +32,14 @@ pub struct Daemon {
     cores: Arc<Semaphore>,
     /// One permit for each compile that may wait for a core.
     queue: Semaphore,
+    core_count: usize,
+}
+
+/// How busy the cores are.
+pub struct Load {
+    pub cores: u64,
+    pub running: u64,
+    pub queued: u64,
 }
 
 impl Daemon {
@@ -38,6 +48,7 @@ impl Daemon {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
             cache: Cache::open(&places.store(), settings.preferences.max_size)?,
+            farm: Farm::new(&places.private),
             flights: Flights::default(),
             journal: Journal::new(&places.private),
             runner: Runner::new(&places.private, cores),
@@ -47,6 +58,7 @@ impl Daemon {
             places,
             queue: Semaphore::new(MAX_QUEUED_COMPILES),
             cores: Arc::new(Semaphore::new(cores)),
+            core_count: cores,
         })
     }
 
@@ -79,6 +91,12 @@ impl Daemon {
             work(daemon)
         })
         .await
+    }
+
+    pub fn load(&self) -> Load {
+        let running = self.core_count - self.cores.available_permits();
+        let queued = MAX_QUEUED_COMPILES - self.queue.available_permits();
+        Load { cores: self.core_count as u64, running: running as u64, queued: queued as u64 }
     }
 
     /// For work that would hold up other requests.

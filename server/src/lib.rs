@@ -8,6 +8,7 @@ mod cache;
 mod caller;
 mod compile;
 mod daemon;
+mod farm;
 mod flight;
 mod inheritance;
 mod inspect;

@@ -1,6 +1,7 @@
 //! Starts and ends the one daemon of a cache folder.
 
 use crate::daemon::Daemon;
+use crate::farm;
 use crate::tenancy::Tenancy;
 use crate::{Options, inheritance, logging, pulse, services};
 use anyhow::{Context, Result};
@@ -43,6 +44,7 @@ pub fn run(options: Options) -> Result<()> {
         tracing::warn!("{name} is not a setting");
     }
     let daemon = Arc::new(Daemon::open(&settings, for_client)?);
+    let port = runtime.block_on(farm::join(&daemon, &options.farm, &settings))?;
     let listener = tenancy.listen()?;
     if for_client {
         let nowhere = File::options().write(true).open("/dev/null")?;
@@ -52,7 +54,11 @@ pub fn run(options: Options) -> Result<()> {
     pulse::watch(&daemon, runtime.handle().clone());
     let idle_time = for_client.then_some(settings.idle_time);
     let mut host = Host { daemon, tenancy, idle_time, servers: JoinSet::new() };
+    if let Some(port) = port {
+        host.servers.spawn_on(port, runtime.handle());
+    }
     let served = runtime.block_on(host.serve(listener, signals));
+    host.daemon.farm.close();
     runtime.shutdown_timeout(Duration::from_secs(2));
     host.daemon.runner.retire_all_workers();
     host.daemon.cache.store.flush();
@@ -179,6 +185,9 @@ impl Host {
         tokio::select! {
             () = no_request => {}
             () = no_connection => {}
+        }
+        if let Err(stuck) = self.daemon.farm.flush().await {
+            tracing::warn!("{stuck}");
         }
     }
 }

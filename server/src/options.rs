@@ -1,5 +1,6 @@
 //! The daemon's command line.
 
+use crate::farm::FarmOptions;
 use std::path::PathBuf;
 
 /// The shadercache daemon. The client starts one when it is needed; run it by hand for a farm, or
@@ -19,4 +20,7 @@ pub struct Options {
     /// daemon reads no settings, logs to a file, and closes standard output when it is ready.
     #[arg(long, hide = true, num_args = 2, requires = "dir")]
     pub for_client: Option<Vec<u64>>,
+
+    #[command(flatten)]
+    pub farm: FarmOptions,
 }

@@ -4,9 +4,11 @@ use crate::admin::AdminService;
 use crate::caller::Caller;
 use crate::compile::CompileService;
 use crate::daemon::Daemon;
+use crate::farm::UplinkService;
 use anyhow::Result;
 use shadercache_proto::admin_server::AdminServer;
 use shadercache_proto::compiler_server::CompilerServer;
+use shadercache_proto::uplink_server::UplinkServer;
 use std::sync::Arc;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_stream::StreamExt;
@@ -25,6 +27,7 @@ pub async fn routes(daemon: &Arc<Daemon>) -> Result<Routes> {
     };
     Ok(Routes::new(CompilerServer::new(CompileService(daemon.clone())))
         .add_service(AdminServer::new(AdminService(daemon.clone())))
+        .add_service(UplinkServer::new(UplinkService(daemon.clone())))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?))

@@ -123,6 +123,7 @@ impl Bench<'_> {
         let parsed =
             tool.compiler.resident.as_ref().and_then(|_| (tool.compiler.parse)(&call.args).ok());
         let class = parsed.map(|parsed| parsed.resident_class).unwrap_or_default();
+        let class = self.caller.resident_class(&class);
         let task = Task { tool, args: &call.args, class: &class, limits: self.limits };
         let runner = &self.daemon.runner;
         let ran = if self.reuse != Reuse::StagesAndProcesses {

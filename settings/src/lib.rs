@@ -2,9 +2,11 @@
 //!
 //! Each setting is a key of the file and, in capitals after `SHADERCACHE_`, a variable, which wins.
 
+mod farm;
 mod places;
 mod values;
 
+pub use farm::FarmFiles;
 pub use places::Places;
 
 use shadercache_proto::{FarmAccess, Limits, Preferences};
@@ -28,6 +30,7 @@ pub struct Settings {
     pub preferences: Preferences,
     /// Variables with our prefix that are no setting.
     pub unknown_variables: Vec<String>,
+    pub farm_files: FarmFiles,
 }
 
 type Setter = fn(&mut Settings, &OsStr) -> Result<(), String>;
@@ -50,7 +53,17 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
     ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
-    ("token", |s, v| text(v).map(|token| s.farm_mut().token = token.into())),
+    ("server_timeout", |s, v| {
+        duration(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
+    }),
+    ("tls_ca", |s, v| values::path(v).map(|path| s.farm_files.ca = Some(path))),
+    ("tls_cert", |s, v| values::path(v).map(|path| s.farm_files.certificate = Some(path))),
+    ("tls_key", |s, v| values::path(v).map(|path| s.farm_files.private_key = Some(path))),
+    ("token", |s, v| {
+        s.farm_files.token = None;
+        text(v).map(|token| s.farm_mut().token = token.into())
+    }),
+    ("token_file", |s, v| values::path(v).map(|path| s.farm_files.token = Some(path))),
     ("tools", |s, v| values::named_paths(v).map(|tools| s.tools.extend(tools))),
 ];
 
@@ -77,6 +90,9 @@ impl Settings {
         }
         settings.apply_variables(&variables)?;
         settings.preferences.farm.take_if(|farm| farm.url.is_empty());
+        if let Some(farm) = &mut settings.preferences.farm {
+            settings.farm_files.read_into(farm);
+        }
         Ok(settings)
     }
 
@@ -94,6 +110,7 @@ impl Settings {
             tools: BTreeMap::new(),
             preferences,
             unknown_variables: Vec::new(),
+            farm_files: FarmFiles::default(),
         }
     }
 
@@ -110,7 +127,8 @@ impl Settings {
     }
 
     fn farm_mut(&mut self) -> &mut FarmAccess {
-        self.preferences.farm.get_or_insert_default()
+        let timeout_millis = farm::DEFAULT_TIMEOUT_MILLIS;
+        self.preferences.farm.get_or_insert(FarmAccess { timeout_millis, ..FarmAccess::default() })
     }
 
     fn apply_variables(&mut self, variables: &[(OsString, OsString)]) -> Result<(), SettingsError> {
@@ -133,6 +151,7 @@ impl Settings {
         applied.map_err(|problem| SettingsError::File { path: path.into(), problem })?;
         // Relative to the working folder, it would give each folder of a build its own cache.
         self.dir = path.parent().unwrap_or(path).join(&self.dir);
+        self.farm_files.make_relative_to(path.parent().unwrap_or(path));
         Ok(())
     }
 

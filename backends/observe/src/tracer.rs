@@ -351,6 +351,7 @@ impl Handler for Tracer<'_> {
                 self.capture.create(path);
                 Reply::Continue
             }
+            Action::NameWorkingFolder { .. } | Action::ChangeProcessGroup => Reply::Continue,
             Action::Optional => Reply::Fail(Errno::NOSYS),
             Action::Connect | Action::Opaque => self.give_up(NotStored::Untraceable),
         })

@@ -1,15 +1,11 @@
 //! Runs a tool in a new process that can reach its own parts and nothing else on this machine.
 //!
-//! Every other path is answered from [`VirtualFiles`]. That decides what the tool sees; Landlock
-//! holds a tool that tries to get around it.
+//! Every other path is answered from [`VirtualFiles`]. That decides what the tool sees; the
+//! [`sandbox`] holds a tool that tries to get around it.
 
 use crate::lifeline::Lifeline;
 use crate::virtual_files::{TEMPORARY_FOLDER, VirtualFiles};
-use crate::{Ran, RunError, Sources, Task};
-use bstr::ByteSlice;
-use landlock::{
-    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules,
-};
+use crate::{Ran, RunError, Sources, Task, sandbox};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use shadercache_command::holds;
@@ -20,10 +16,14 @@ use shadercache_proto::{Kind, LimitExceeded};
 use std::io;
 use std::process::Command;
 
-const MACHINE_FILES: [&str; 5] =
-    ["/dev/null", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu"];
+const NOWHERE: &[u8] = b"/dev/null";
 
-pub fn run(task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+/// With the `working_folder` of a caller, the tool is run in that caller's place.
+pub fn run(
+    task: Task,
+    working_folder: Option<&[u8]>,
+    sources: &mut dyn Sources,
+) -> Result<Ran, RunError> {
     let toolchain = task.tool.toolchain();
     let printed = [MemoryFile::new()?, MemoryFile::new()?];
     let mut command = Command::new(as_path(&toolchain.program));
@@ -35,7 +35,7 @@ pub fn run(task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
     let mut jail = Jail {
         task,
         own_paths: &own_paths,
-        files: VirtualFiles::new(sources),
+        files: VirtualFiles::new(sources, working_folder),
         printed: &printed,
         lifeline,
         is_armed: false,
@@ -66,20 +66,9 @@ fn own_paths(task: Task) -> Vec<(Vec<u8>, Kind)> {
 }
 
 fn restrict(own_paths: &[(Vec<u8>, Kind)]) -> io::Result<()> {
-    const NEWEST: ABI = ABI::V5;
-    let files =
-        own_paths.iter().filter(|(_, kind)| *kind == Kind::File).map(|(path, _)| as_path(path));
-    let readable = files.chain(MACHINE_FILES.iter().map(|path| as_path(path.as_bytes())));
-    let restricted = || {
-        Ruleset::default()
-            .handle_access(AccessFs::from_all(NEWEST))?
-            .handle_access(AccessNet::from_all(NEWEST))?
-            .create()?
-            .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
-            .add_rules(path_beneath_rules(["/dev/null"], AccessFs::WriteFile))?
-            .restrict_self()
-    };
-    restricted().map(drop).map_err(io::Error::other)
+    let files = own_paths.iter().filter(|(_, kind)| *kind == Kind::File);
+    let readable = files.map(|(path, _)| &path[..]).chain([NOWHERE]);
+    sandbox::restrict(readable.map(as_path)).map(drop)
 }
 
 struct Jail<'a> {
@@ -94,16 +83,14 @@ struct Jail<'a> {
 impl Jail<'_> {
     fn is_real(&self, call: &Call) -> bool {
         let path = call.path.as_slice();
-        let is_machine = MACHINE_FILES.iter().any(|file| holds(file.as_bytes(), path))
-            && !path.contains_str("..");
         let leads_to_own =
             || path.starts_with(b"/") && self.own_paths.iter().any(|(own, _)| holds(path, own));
         match call.action {
             Action::Open { flags, .. } if flags.intersects(OFlags::ACCMODE | OFlags::CREATE) => {
-                path == b"/dev/null"
+                path == NOWHERE
             }
             Action::Open { .. } | Action::Execute => {
-                is_machine || self.own_paths.iter().any(|(own, _)| own == path)
+                path == NOWHERE || self.own_paths.iter().any(|(own, _)| own == path)
             }
             Action::ReadLink { .. } if path == b"/proc/self/exe" => true,
             Action::ReadLink { .. } if path == format!("/proc/{}/exe", call.thread).as_bytes() => {
@@ -112,8 +99,10 @@ impl Jail<'_> {
             // Where these seem absent, LLVM resolves paths itself, and asks about every folder above.
             Action::Access { .. } if path == b"/proc/self/exe" || path == b"/proc/self/fd" => true,
             Action::Stat { .. } | Action::Access { .. } | Action::ReadLink { .. } => {
-                is_machine || leads_to_own()
+                path == NOWHERE || leads_to_own()
             }
+            // Only on the way to the first program. Later it would cut the lifeline.
+            Action::ChangeProcessGroup => !self.is_armed,
             _ => false,
         }
     }

@@ -6,10 +6,12 @@
 mod confined;
 mod lifeline;
 mod resident;
+mod sandbox;
 mod self_check;
 mod sources;
 mod virtual_files;
 
+pub use sandbox::check_sandbox;
 pub use sources::{MemorySources, Sources};
 
 use bstr::BString;
@@ -67,6 +69,8 @@ pub enum RunError {
     /// Another way of running the tool may well work.
     #[error("{0}")]
     NotResident(String),
+    #[error("the compiler resolves {0}, which is a link")]
+    Link(BString),
     #[error("the compiler was replaced while it ran")]
     ToolChanged,
     #[error(transparent)]
@@ -149,7 +153,23 @@ impl Runner {
     }
 
     pub fn run_confined(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
-        self.if_unchanged(task.tool, confined::run(task, sources)?)
+        self.if_unchanged(task.tool, confined::run(task, None, sources)?)
+    }
+
+    /// As [`Self::run`], for a command line whose result must be the one that its caller would get
+    /// in `working_folder`. It fails where the virtual file system could make a difference.
+    pub fn run_in_place_of_caller(
+        &self,
+        task: Task,
+        working_folder: &[u8],
+        sources: &mut dyn Sources,
+    ) -> Result<Ran, RunError> {
+        match self.run_resident(task, sources) {
+            Err(RunError::NotResident(_)) => {
+                self.if_unchanged(task.tool, confined::run(task, Some(working_folder), sources)?)
+            }
+            ran => ran,
+        }
     }
 
     /// Ends the resident compilers that have long had no work. Call it now and then.

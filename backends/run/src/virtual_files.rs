@@ -26,6 +26,8 @@ enum Node {
 
 pub struct VirtualFiles<'a> {
     sources: &'a mut dyn Sources,
+    /// Set if the tool runs in a caller's place.
+    working_folder: Option<&'a [u8]>,
     /// Each with a number of its own, which serves as the inode of a folder.
     supplied: HashMap<BString, (Node, u64)>,
     /// Two names of one file share a node, so that `#pragma once` works.
@@ -34,9 +36,15 @@ pub struct VirtualFiles<'a> {
 }
 
 impl<'a> VirtualFiles<'a> {
-    pub fn new(sources: &'a mut dyn Sources) -> Self {
+    pub fn new(sources: &'a mut dyn Sources, working_folder: Option<&'a [u8]>) -> Self {
         let written = vec![(TEMPORARY_FOLDER.into(), Node::Folder)];
-        Self { sources, supplied: HashMap::new(), by_identity: HashMap::new(), written }
+        Self {
+            sources,
+            working_folder,
+            supplied: HashMap::new(),
+            by_identity: HashMap::new(),
+            written,
+        }
     }
 
     pub fn answer(&mut self, call: &Call) -> Result<Reply, RunError> {
@@ -53,7 +61,16 @@ impl<'a> VirtualFiles<'a> {
             | Action::Access { .. }
             | Action::ReadLink { .. } => {
                 let (node, number) = self.find(path)?;
+                self.refuse_link(call, &node)?;
                 describe(call, node, number)?
+            }
+            &Action::NameWorkingFolder { buffer, size } => {
+                let name = [self.working_folder.unwrap_or(b"/"), b"\0"].concat();
+                if name.len() as u64 > size {
+                    return Ok(Reply::Fail(Errno::RANGE));
+                }
+                call.memory().write(buffer, &name)?;
+                Reply::Return(name.len() as i64)
             }
             Action::Rename { to } => match self.take_written(path) {
                 Some(node) => self.put_written(to, node),
@@ -67,6 +84,20 @@ impl<'a> VirtualFiles<'a> {
             Action::Optional => Reply::Fail(Errno::NOSYS),
             _ => Reply::Fail(Errno::PERM),
         })
+    }
+
+    /// There are no links here, so a tool that resolves one would arrive at another name.
+    fn refuse_link(&mut self, call: &Call, node: &Node) -> Result<(), RunError> {
+        let sees_links =
+            matches!(call.action, Action::ReadLink { .. } | Action::Stat { follow: false, .. });
+        let is_supplied = !matches!(node, Node::Absent) && self.supplied.contains_key(&call.path);
+        if self.working_folder.is_some() && sees_links && is_supplied {
+            let found = self.sources.supply(&Question::new(Look::Link, &call.path))?;
+            if found.state.is_some_and(|state| state.kind() == Kind::Link) {
+                return Err(RunError::Link(call.path.clone()));
+            }
+        }
+        Ok(())
     }
 
     fn find(&mut self, path: &BString) -> Result<(Node, u64), RunError> {

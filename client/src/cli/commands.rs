@@ -1,6 +1,6 @@
 //! The program's own commands.
 
-use super::{block_on, doctor, entries, explain, settings, shims, stats, stop};
+use super::{block_on, doctor, entries, explain, farm, settings, shims, stats, stop};
 use crate::Connection;
 use anyhow::{Result, anyhow};
 use clap::Parser;
@@ -43,7 +43,11 @@ pub enum Command {
     Evict(entries::Name),
     /// Empty the store
     Clear,
-    /// Stop the daemon and wait for it
+    /// Wait until the farm has this machine's new results
+    Flush,
+    /// Void entries on the farm, and on every workstation that uses it
+    Purge(farm::PurgeOptions),
+    /// Flush, then stop the daemon and wait for it
     Stop,
 }
 
@@ -64,6 +68,8 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
             Command::Clear => {
                 drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
             }
+            Command::Flush => farm::flush(&settings.places()).await?,
+            Command::Purge(options) => farm::purge(&settings, options).await?,
             Command::Stop => stop::stop(&settings.places()).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -1,12 +1,13 @@
 //! `shadercache doctor`.
 
+use super::farm::Farm;
 use super::launcher::identify_own;
 use crate::{Connection, program};
 use anyhow::Result;
 use shadercache_command::Compiler;
 use shadercache_command::compilers::ALL;
 use shadercache_observe::Looker;
-use shadercache_proto::{Launch, StatsRequest};
+use shadercache_proto::{InspectRequest, Launch, StatsRequest};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 use std::path::Path;
@@ -39,11 +40,19 @@ pub async fn examine(settings: &Settings) -> Result<ExitCode> {
         }
         Err(error) => writeln!(out, "Daemon  not available, so nothing is cached: {error:#}")?,
     }
+    let mut farm = None;
+    if let Ok(connection) = &connection {
+        let probe = InspectRequest { probe: true, ..InspectRequest::default() };
+        farm = Farm::inspect(connection, settings, probe).await?;
+        farm.iter().try_for_each(|farm| farm.print_diagnosis(out))?;
+    }
     writeln!(out, "\nCompilers")?;
     for compiler in ALL {
         let state = match compiler.names.iter().find_map(|name| program::find(name.as_ref())) {
             Some(found) => {
-                let mode = mode(compiler, &found.path, settings, connection.as_ref().ok()).await;
+                let mode =
+                    mode(compiler, &found.path, settings, connection.as_ref().ok(), farm.as_ref())
+                        .await;
                 format!(
                     "{}: {}",
                     found.path.display(),
@@ -94,6 +103,7 @@ async fn mode(
     path: &Path,
     settings: &Settings,
     connection: Option<&Connection>,
+    farm: Option<&Farm>,
 ) -> Result<String> {
     let connection = connection.ok_or_else(|| anyhow::anyhow!("there is no daemon"))?;
     let identity =
@@ -101,11 +111,12 @@ async fn mode(
     if settings.preferences.cold {
         return Ok("runs cold, as SHADERCACHE_COLD is set".into());
     }
+    let remark = farm.map_or("", |farm| farm.remark_on(&identity.toolchain.digest));
     let launch = Launch { compiler: compiler.name().into(), toolchain: Some(identity.toolchain) };
     let residency = connection.admin().check_residency(launch).await?.into_inner();
     Ok(if residency.warm {
-        "runs warm".into()
+        format!("runs warm{remark}")
     } else {
-        format!("runs cold, as {}", residency.reason)
+        format!("runs cold, as {}{remark}", residency.reason)
     })
 }

@@ -5,6 +5,7 @@ mod commands;
 mod doctor;
 mod entries;
 mod explain;
+mod farm;
 mod launcher;
 mod occ;
 mod shims;

@@ -1,9 +1,10 @@
 //! `shadercache stats`.
 
+use super::farm::Farm;
 use crate::Connection;
 use anyhow::Result;
 use bytesize::ByteSize;
-use shadercache_proto::{Statistics, StatsRequest};
+use shadercache_proto::{InspectRequest, Statistics, StatsRequest};
 use shadercache_settings::Settings;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -21,16 +22,22 @@ pub struct Options {
 pub async fn show(settings: &Settings, options: Options) -> Result<()> {
     let request =
         StatsRequest { zero: options.zero, preferences: Some(settings.preferences.clone()) };
-    let stats = Connection::open(settings).await?.admin().stats(request).await?.into_inner();
+    let connection = Connection::open(settings).await?;
+    let stats = connection.admin().stats(request).await?.into_inner();
+    let inspect = InspectRequest { zero: options.zero, ..InspectRequest::default() };
+    let farm = Farm::inspect(&connection, settings, inspect).await?;
     let out = &mut io::stdout().lock();
     match options.json {
-        true => writeln!(out, "{:#}", json(&stats, settings))?,
-        false => table(out, &stats, settings)?,
+        true => writeln!(out, "{:#}", json(&stats, settings, farm.as_ref()))?,
+        false => {
+            table(out, &stats, settings)?;
+            farm.iter().try_for_each(|farm| farm.print_counters(out))?;
+        }
     }
     Ok(())
 }
 
-fn json(stats: &Statistics, settings: &Settings) -> serde_json::Value {
+fn json(stats: &Statistics, settings: &Settings, farm: Option<&Farm>) -> serde_json::Value {
     serde_json::json!({
         "hits": stats.hits,
         "misses": stats.misses,
@@ -47,6 +54,7 @@ fn json(stats: &Statistics, settings: &Settings) -> serde_json::Value {
         "seconds_saved": stats.saved_micros as f64 / 1e6,
         "uncacheable_reasons": stats.uncacheable_reasons,
         "not_stored_reasons": stats.not_stored_reasons,
+        "farm": farm.map(Farm::json),
         "daemon_pid": stats.daemon_pid,
     })
 }
@@ -76,7 +84,11 @@ fn table(out: &mut impl Write, stats: &Statistics, settings: &Settings) -> io::R
     )
 }
 
-fn reasons(out: &mut impl Write, prefix: &str, reasons: &BTreeMap<String, u64>) -> io::Result<()> {
+pub fn reasons(
+    out: &mut impl Write,
+    prefix: &str,
+    reasons: &BTreeMap<String, u64>,
+) -> io::Result<()> {
     let mut reasons: Vec<_> = reasons.iter().collect();
     reasons.sort_by_key(|&(_, &count)| std::cmp::Reverse(count));
     reasons.iter().try_for_each(|(reason, count)| writeln!(out, "  {count:>9}  {prefix}{reason}"))

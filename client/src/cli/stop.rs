@@ -1,5 +1,6 @@
 //! `shadercache stop`.
 
+use super::{complain, farm};
 use crate::Connection;
 use crate::start::is_taken;
 use anyhow::{Result, bail};
@@ -19,6 +20,13 @@ pub async fn stop(places: &Places) -> Result<()> {
     let pid = connection.as_ref().and_then(|connection| connection.daemon_pid);
     let pid = pid.and_then(|pid| Pid::from_raw(pid as i32));
     let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    // A farm that is down must not fail the job that stops its daemon.
+    if let Some(connection) = &connection
+        && let Err(error) = farm::flush_over(connection).await
+        && !connection.is_lost()
+    {
+        complain(format_args!("warning: {error}"));
+    }
     if let Some(connection) = connection
         && connection.admin().stop(Empty {}).await.is_err()
         && let Some(process) = process.as_ref().filter(|_| connection.is_lost())

@@ -115,12 +115,12 @@ impl Activity {
         let time = Duration::from_micros(entry.compile_micros);
         let mut namespaces = self.namespaces.lock();
         let slowest = &mut namespaces.entry(namespace.into()).or_default().slowest;
-        if slowest.get(SLOWEST_KEPT - 1).is_some_and(|last| last.time >= time) {
+        if slowest.get(SLOWEST_KEPT - 1).is_some_and(|last| last.time > time) {
             return;
         }
         // Permutations of one file share a row, or one shader would fill the table.
         let label = shorten(&entry.label);
-        if slowest.iter().any(|slow| slow.label == label && slow.time >= time) {
+        if slowest.iter().any(|slow| slow.label == label && slow.time > time) {
             return;
         }
         slowest.retain(|slow| slow.label != label);

@@ -12,6 +12,7 @@
 //! Raise `v1` when an older release could misread an object.
 
 use crate::ledger::Ledger;
+use crate::outbox::Outbox;
 use crate::packing;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -152,11 +153,13 @@ impl Bucket {
         Ok(())
     }
 
-    pub async fn keep_in_sync(&self, ledger: &Ledger) {
+    pub async fn keep_in_sync(&self, ledger: &Ledger, outbox: &Outbox) {
         loop {
             tokio::time::sleep(SYNC_INTERVAL).await;
             // A failure is logged and kept as the store's trouble.
-            drop(self.sync(ledger).await);
+            if self.sync(ledger).await.is_ok() {
+                outbox.hurry();
+            }
         }
     }
 

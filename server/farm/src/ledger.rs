@@ -1,10 +1,13 @@
 //! A replica's purge rules, for all namespaces: on its disk, and merged with the object store's.
 
 use crate::purges::{self, Purges};
+use crate::tokens::scoped;
+use bytes::Bytes;
 use parking_lot::RwLock;
 use prost::Message;
 use shadercache_key::Digest;
-use shadercache_proto::{PurgeRule, PurgeRules, SharedEntry};
+use shadercache_proto::purge_rule::Target;
+use shadercache_proto::{PurgeRule, PurgeRules};
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::PathBuf;
@@ -24,7 +27,15 @@ struct Book {
 
 impl Book {
     fn add(&mut self, rule: PurgeRule) {
-        self.by_namespace.entry(rule.namespace.clone()).or_default().add(&rule);
+        let purges = self.by_namespace.entry(rule.namespace.clone()).or_default();
+        purges.add(&rule);
+        // A rule may name a key as workstations know it, or as replicas store it.
+        if let Some(Target::Key(key)) = &rule.target
+            && let Some(key) = Digest::from_slice(key)
+        {
+            let target = Some(Target::Key(Bytes::from_owner(scoped(&rule.namespace, key))));
+            purges.add(&PurgeRule { target, ..rule.clone() });
+        }
         self.rules.insert(Digest::of(&rule.encode_to_vec()), rule);
     }
 }
@@ -47,11 +58,10 @@ impl Ledger {
         purges::save(&self.file, &PurgeRules { rules: book.rules.values().cloned().collect() })
     }
 
-    /// `key` is the one that the namespace's users know.
-    pub fn covers(&self, namespace: &str, key: &[u8], entry: &SharedEntry) -> bool {
+    pub fn covers(&self, namespace: &str, key: Digest, producer: &str, created: u64) -> bool {
         let book = self.book.read();
         let purges = book.by_namespace.get(namespace);
-        purges.is_some_and(|purges| purges.cover(key, &entry.producer, entry.created_micros))
+        purges.is_some_and(|purges| purges.cover(&key.0, producer, created))
     }
 
     pub fn of_namespace(&self, namespace: &str) -> Vec<PurgeRule> {

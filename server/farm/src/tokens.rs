@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 /// The namespace of a token whose line names none.
-pub const DEFAULT_NAMESPACE: &str = "default";
+const DEFAULT_NAMESPACE: &str = "default";
 
 /// What a token stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,8 +56,16 @@ impl Tokens {
     }
 }
 
-/// A role as the token file spells it.
-pub fn role_name(role: Role) -> &'static str {
+/// The key under which a namespace keeps `key`. The daemon's own user has the empty namespace,
+/// which no token can have.
+pub fn scoped(namespace: &str, key: Digest) -> Digest {
+    match namespace {
+        "" => key,
+        _ => KeyBuilder::new("namespace").field(namespace).field(key).finish(),
+    }
+}
+
+fn role_name(role: Role) -> &'static str {
     match role {
         Role::Read => "read",
         Role::Compile => "compile",

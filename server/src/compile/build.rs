@@ -9,7 +9,6 @@ use crate::daemon::Daemon;
 use crate::toolbox::Kit;
 use crate::workshop::{Bench, Reuse};
 use bstr::{BString, ByteSlice};
-use bytes::Bytes;
 use parking_lot::Mutex;
 use shadercache_command::{Invocation, NotStored, Word, occ};
 use shadercache_proto::Build;
@@ -30,7 +29,7 @@ impl Plan {
         args: &[BString],
         search: Build,
     ) -> Result<Self, Status> {
-        let search = if caller.is_local { search } else { own_search() };
+        let search = daemon.tool_search(caller, search)?;
         let request = occ::Request::from_args(args);
         let request = request.map_err(|error| Status::invalid_argument(error.to_string()))?;
         let tools = shadercache_pipeline::tools(&request);
@@ -54,12 +53,6 @@ impl Plan {
 
 fn reads_clock(option: &[u8]) -> bool {
     ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| option.contains_str(name))
-}
-
-/// A peer on the network has no say in which programs run.
-fn own_search() -> Build {
-    let search_path = std::env::var_os("PATH").unwrap_or_default().into_encoded_bytes();
-    Build { search_path: Bytes::from(search_path), ..Build::default() }
 }
 
 pub async fn compile(

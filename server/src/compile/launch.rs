@@ -3,8 +3,8 @@
 use super::Compiled;
 use super::client_files::ClientFiles;
 use super::dialogue::Dialogue;
+use super::farm::sandboxed;
 use super::request::Request;
-use crate::caller::Role;
 use crate::daemon::Daemon;
 use shadercache_command::Job;
 use shadercache_proto::{Report, Run, Written};
@@ -18,10 +18,10 @@ pub async fn compile(
     request: &Arc<Request>,
     dialogue: &Dialogue,
 ) -> Result<Compiled, Status> {
-    if request.caller.is_local
-        && !request.preferences.cold
-        && request.job.compiler.resident.is_some()
-    {
+    if !request.caller.is_local {
+        return sandboxed::compile(daemon, request, dialogue).await;
+    }
+    if !request.preferences.cold && request.job.compiler.resident.is_some() {
         let (request, dialogue) = (request.clone(), dialogue.clone());
         match daemon.on_a_core(move |daemon| run_resident(daemon, &request, &dialogue)).await? {
             Ok(report) => {
@@ -44,7 +44,7 @@ pub async fn lease(
     dialogue: &Dialogue,
 ) -> Result<Compiled, Status> {
     // The daemon has only the client's word for what a leased compile gave.
-    request.caller.require(Role::Write)?;
+    request.caller.require_local()?;
     daemon.statistics.compiled(false);
     Ok(Compiled {
         report: dialogue.lease(request.limits.compile_time()).await?,
@@ -72,7 +72,7 @@ fn run_resident(
 }
 
 /// The client writes nothing but the outputs of its command line.
-fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
+pub fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
     let files = ran.files.into_iter().map(|(path, content)| {
         let output = job.invocation.outputs.iter().position(|output| output.path == path);
         let output = output.ok_or_else(|| RunError::NotResident(format!("it wrote {path}")))?;

@@ -27,11 +27,14 @@ pub async fn find(
         let answers = dialogue.ask(std::mem::take(&mut replay.questions)).await?;
         replay.answer(answers);
     }
-    Ok(replay.matches().find_map(|(trace, entry)| {
-        let result =
-            StoredResult::decode(daemon.cache.result(entry, request.limits.result_bytes)?).ok()?;
-        Some(Hit { entry: entry.clone(), run: request.job.render(trace, &result)? })
-    }))
+    Ok(replay.matches().filter(|(_, entry)| request.tier.admits(entry)).find_map(
+        |(trace, entry)| {
+            let result =
+                StoredResult::decode(daemon.cache.result(entry, request.limits.result_bytes)?)
+                    .ok()?;
+            Some(Hit { entry: entry.clone(), run: request.job.render(trace, &result)? })
+        },
+    ))
 }
 
 /// Whether `now` has an entry that `before` lacks.

@@ -4,6 +4,7 @@ mod build;
 mod client_files;
 mod dialogue;
 mod explanation;
+pub mod farm;
 mod launch;
 mod lookup;
 mod patience;
@@ -12,17 +13,21 @@ mod request;
 
 use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
+use crate::farm::Whence;
 use crate::flight::Seat;
+use bytes::Bytes;
 use dialogue::{Dialogue, Turns};
+use lookup::Hit;
 use patience::Patience;
 use prost::Message;
 use request::Request;
+use shadercache_key::Digest;
 use shadercache_proto::compiler_server::Compiler;
 use shadercache_proto::daemon_turn::Turn;
 use shadercache_proto::{ClientTurn, Outcome, Report};
 use shadercache_store::{NewEntry, Shelf};
 use std::sync::Arc;
-use tonic::{Response, Status, Streaming};
+use tonic::{Code, Response, Status, Streaming};
 
 /// Requests with one key may need different headers. They do not queue up behind each other for
 /// longer than this.
@@ -39,18 +44,23 @@ impl Compiler for CompileService {
         call: tonic::Request<Streaming<ClientTurn>>,
     ) -> Result<Response<Turns>, Status> {
         let (daemon, caller) = (self.0.clone(), Caller::of(&call)?);
-        let (busy, client) = (daemon.life.admit()?, Patience::with_sender_of(&call));
+        let client = Patience::with_sender_of(&call);
         let (dialogue, turns) = Dialogue::new(call.into_inner());
-        let dialogue = dialogue.with_patience(client);
-        tokio::spawn(async move {
-            let _busy = busy;
-            tokio::select! {
-                outcome = answer(&daemon, caller, &dialogue) => dialogue.end(outcome.map(Turn::Outcome)).await,
-                () = dialogue.withdrawn() => {}
-            }
-        });
+        spawn(daemon, caller, dialogue.with_patience(client))?;
         Ok(Response::new(turns))
     }
+}
+
+fn spawn(daemon: Arc<Daemon>, caller: Caller, dialogue: Dialogue) -> Result<(), Status> {
+    let busy = daemon.life.admit()?;
+    tokio::spawn(async move {
+        let _busy = busy;
+        tokio::select! {
+            outcome = answer(&daemon, caller, &dialogue) => dialogue.end(outcome.map(Turn::Outcome)).await,
+            () = dialogue.withdrawn() => {}
+        }
+    });
+    Ok(())
 }
 
 async fn answer(
@@ -60,17 +70,19 @@ async fn answer(
 ) -> Result<Outcome, Status> {
     let begin = dialogue.begin().await?;
     daemon.life.meet(&caller, &begin.release);
-    let request = Arc::new(Request::new(daemon, caller, begin).await?);
+    let toolless = farm::toolless::Toolless::prepare(daemon, &caller, &begin);
+    let request = match (Request::new(daemon, caller, begin).await, toolless) {
+        (Err(missing), Some(toolless)) if missing.code() == Code::NotFound => {
+            return toolless.build(daemon, dialogue, &missing).await;
+        }
+        (request, _) => Arc::new(request?),
+    };
     daemon.adopt(&request.caller, &request.preferences);
     let mut waits = 0;
     let _flight = loop {
         let traces = daemon.cache.traces(&request.key);
         if let Some(hit) = lookup::find(daemon, &request, &traces, dialogue).await? {
-            if recheck::is_due(&request) {
-                return recheck::run(daemon, &request, dialogue, hit).await;
-            }
-            daemon.statistics.hit(hit.entry.compile_micros);
-            return Ok(Outcome { run: Some(hit.run), hit: true, ..Outcome::default() });
+            return serve(daemon, &request, dialogue, hit, Whence::Local).await;
         }
         match daemon.flights.join(request.key) {
             // Another compile may have landed during the lookup.
@@ -88,24 +100,52 @@ async fn answer(
             }
         }
     };
+    if let Some(hit) = farm::shared::find(daemon, &request, dialogue).await? {
+        return serve(daemon, &request, dialogue, hit, Whence::Tier).await;
+    }
+    if let Some(outcome) = farm::remote::compile(daemon, &request, dialogue).await? {
+        return Ok(outcome);
+    }
     daemon.statistics.miss();
+    request.tier.note_miss();
     request.caller.require(Role::Compile)?;
     let compiled = match &request.plan {
         Some(plan) => build::compile(daemon, &request, plan, dialogue).await?,
         None => launch::compile(daemon, &request, dialogue).await?,
     };
     let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
-    daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
-    Ok(Outcome { run, ..Outcome::default() })
+    let id = daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
+    Ok(Outcome {
+        run,
+        entry_id: id.map(Bytes::from_owner).unwrap_or_default(),
+        ..Outcome::default()
+    })
 }
 
-struct Compiled {
+async fn serve(
+    daemon: &Arc<Daemon>,
+    request: &Arc<Request>,
+    dialogue: &Dialogue,
+    hit: Hit,
+    whence: Whence,
+) -> Result<Outcome, Status> {
+    request.tier.note_hit(&hit.entry, whence);
+    if recheck::is_due(request) {
+        return recheck::run(daemon, request, dialogue, hit).await;
+    }
+    daemon.statistics.hit(hit.entry.compile_micros);
+    let entry_id = Bytes::from_owner(hit.entry.id);
+    Ok(Outcome { run: Some(hit.run), hit: true, entry_id, ..Outcome::default() })
+}
+
+pub struct Compiled {
     report: Report,
     /// Whether the client ran the compiler, and so has the result already.
     is_delivered: bool,
 }
 
-fn store(daemon: &Daemon, request: &Request, report: &Report) {
+/// Returns the id of the new entry.
+fn store(daemon: &Daemon, request: &Request, report: &Report) -> Option<Digest> {
     let causes =
         explanation::causes(request, &daemon.cache.traces(&request.key), &report.observations);
     let recorded = match &report.run {
@@ -127,8 +167,10 @@ fn store(daemon: &Daemon, request: &Request, report: &Report) {
         });
         entry.ok_or_else(|| "the store cannot be written".into())
     });
-    if let Err(reason) = &stored {
-        daemon.statistics.not_stored(reason);
+    match &stored {
+        Ok(entry) => request.tier.publish(entry),
+        Err(reason) => daemon.statistics.not_stored(reason),
     }
-    explanation::note(daemon, request, causes, stored.err().unwrap_or_default());
+    explanation::note(daemon, request, causes, stored.clone().err().unwrap_or_default());
+    stored.ok().map(|entry| entry.id)
 }

@@ -49,7 +49,7 @@ pub async fn run(
         explanation::note(daemon, request, vec![notice.clone()], "it failed a recheck".into());
         notice
     });
-    Ok(Outcome { run, hit: true, notice: notice.unwrap_or_default() })
+    Ok(Outcome { run, hit: true, notice: notice.unwrap_or_default(), ..Outcome::default() })
 }
 
 /// Names the first thing that differs.

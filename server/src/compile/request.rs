@@ -1,8 +1,10 @@
 //! A `Begin` message, understood and keyed.
 
 use super::build::Plan;
+use super::farm::sandboxed;
 use crate::caller::Caller;
 use crate::daemon::Daemon;
+use crate::farm::Tier;
 use bstr::BString;
 use shadercache_command::{Compiler, Job, occ};
 use shadercache_key::Digest;
@@ -12,6 +14,9 @@ use tonic::Status;
 
 pub struct Request {
     pub caller: Caller,
+    /// As it came, in case the farm is to compile it.
+    pub begin: Begin,
+    pub tier: Arc<dyn Tier>,
     pub preferences: Preferences,
     pub limits: Limits,
     pub job: Job,
@@ -30,15 +35,17 @@ impl Request {
         }
         let refuse = |why: &dyn std::fmt::Display| Status::invalid_argument(why.to_string());
         let args: Vec<BString> = begin.args.iter().map(|arg| arg[..].into()).collect();
-        let (compiler, invocation, toolchain, plan) = match begin.job {
+        let (compiler, invocation, toolchain, plan) = match &begin.job {
             Some(begin::Job::Launch(launch)) => {
                 let compiler =
                     Compiler::named(&launch.compiler).ok_or_else(|| refuse(&"unknown compiler"))?;
                 let invocation = (compiler.parse)(&args).map_err(|why| refuse(&why))?;
-                (compiler, invocation, launch.toolchain.unwrap_or_default(), None)
+                let described = launch.toolchain.clone().unwrap_or_default();
+                let toolchain = sandboxed::toolchain_for(daemon, &caller, compiler, described)?;
+                (compiler, invocation, toolchain, None)
             }
             Some(begin::Job::Build(search)) => {
-                let plan = Plan::new(daemon, &caller, &args, search).await?;
+                let plan = Plan::new(daemon, &caller, &args, search.clone()).await?;
                 (&occ::PIPELINES, plan.invocation(), plan.kit.toolchain(), Some(Arc::new(plan)))
             }
             None => return Err(refuse(&"the request names no job")),
@@ -48,9 +55,11 @@ impl Request {
         }
         let job = Job::new(compiler, args, invocation, begin.working_folder[..].into(), toolchain)
             .map_err(|why| refuse(&why))?;
-        let preferences = begin.preferences.unwrap_or_default();
-        let limits = preferences.limits.filter(|_| caller.is_local).unwrap_or(Limits::DEFAULT);
+        let preferences = daemon.preferences_of(&caller, begin.preferences.clone());
+        let limits = preferences.limits.unwrap_or(Limits::DEFAULT);
+        let tier = daemon.tier(&caller, &preferences).await;
         let key = caller.scoped(job.first_digest(&begin.sources));
-        Ok(Self { caller, preferences, limits, job, sources: begin.sources, key, plan })
+        let sources = begin.sources.clone();
+        Ok(Self { caller, begin, tier, preferences, limits, job, sources, key, plan })
     }
 }

@@ -30,6 +30,7 @@ const DECODED: &[c_long] = &[
     libc::SYS_execve,
     libc::SYS_faccessat,
     libc::SYS_faccessat2,
+    libc::SYS_getcwd,
     libc::SYS_getdents64,
     libc::SYS_linkat,
     libc::SYS_mkdirat,
@@ -37,6 +38,7 @@ const DECODED: &[c_long] = &[
     libc::SYS_openat2,
     libc::SYS_readlinkat,
     libc::SYS_renameat2,
+    libc::SYS_setpgid,
     libc::SYS_symlinkat,
     libc::SYS_unlinkat,
 ];
@@ -92,6 +94,11 @@ pub enum Action {
     Execute,
     List,
     ChangeFolder,
+    NameWorkingFolder {
+        buffer: u64,
+        size: u64,
+    },
+    ChangeProcessGroup,
     Rename {
         to: BString,
     },
@@ -203,6 +210,8 @@ fn decode(stopped: &Notification) -> Option<(Action, BString)> {
                 if is_unix { memory.string(b + 2)?.into() } else { BString::default() },
             )
         }
+        libc::SYS_getcwd => (Action::NameWorkingFolder { buffer: a, size: b }, BString::default()),
+        libc::SYS_setpgid => (Action::ChangeProcessGroup, BString::default()),
         libc::SYS_openat2 => (Action::Optional, BString::default()),
         _ => return None,
     })

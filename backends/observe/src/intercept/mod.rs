@@ -6,7 +6,7 @@
 mod call;
 mod seccomp;
 
-pub use call::{Action, Call, StatBuffer};
+pub use call::{Action, Call, StatBuffer, WATCHED};
 pub use seccomp::Memory;
 
 use crate::process::{WATCH_INTERVAL, Watchdog, kill_tree};

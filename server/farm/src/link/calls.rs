@@ -68,17 +68,29 @@ impl Link {
 
     /// An error means that it is worth trying again.
     pub async fn upload(&self, key: Digest, parcel: Parcel) -> Result<(), String> {
+        let question = Parcel { entry: parcel.entry.clone(), packed: Bytes::new() };
+        let sent = match self.send(key, question).await {
+            Err(status) if status.code() == Code::NotFound => {
+                self.send(key, parcel).await.inspect(|()| self.count(|it| it.uploads += 1))
+            }
+            answer => answer,
+        };
+        let Err(status) = sent else { return Ok(()) };
+        self.count(|status| status.errors += 1);
+        if !is_final(&status) {
+            return Err(describe(&status));
+        }
+        tracing::warn!("the farm turned an upload down: {}", describe(&status));
+        Ok(())
+    }
+
+    async fn send(&self, key: Digest, parcel: Parcel) -> Result<(), Status> {
         let sending = Duration::from_secs_f64(parcel.packed.len() as f64 / SLOWEST_UPLOAD);
         let call = || async {
             let (mut client, request) = self.prepare(parcel.clone(), Some(key))?;
-            client.upload(request).await
+            client.upload(request).await.map(drop)
         };
-        match self.in_background(sending, twice(call)).await {
-            Ok(_) => self.count(|status| status.uploads += 1),
-            Err(status) if is_final(&status) => tracing::warn!("no upload: {}", describe(&status)),
-            Err(status) => return Err(describe(&status)),
-        }
-        Ok(())
+        self.in_background(sending, twice(call)).await
     }
 
     /// Returns once the purge holds on this machine too.
@@ -137,9 +149,7 @@ impl Link {
         call: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, Status> {
         let answer = timeout(BACKGROUND_TIME.max(self.health.patience) + extra, call).await;
-        answer
-            .unwrap_or_else(|_| Err(Status::deadline_exceeded("the farm does not answer")))
-            .inspect_err(|_| self.count(|status| status.errors += 1))
+        answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("the farm does not answer")))
     }
 }
 

@@ -14,7 +14,7 @@ use health::{Health, State};
 use parking_lot::{Mutex, RwLock};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::farm_client::FarmClient;
-use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Usage, Welcome};
+use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Role, Usage, Welcome};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,6 +27,8 @@ use tonic::{Code, Request, Status};
 const ROUTE: &str = "shadercache-route";
 /// For calls that no build waits for.
 const BACKGROUND_TIME: Duration = Duration::from_secs(5);
+
+const MAX_REASONS: usize = 50;
 
 pub struct Link {
     /// Marks the entries that came through this link. It stands for the farm and the token.
@@ -135,13 +137,26 @@ impl Link {
         usage.saved_micros = usage.saved_micros.saturating_add(saved_micros);
     }
 
-    /// `changed_files` must come from the farm's own traces, so that no new name leaves.
-    pub fn note_miss(&self, changed_files: impl IntoIterator<Item = String>) {
+    pub fn note_miss(&self) {
+        self.untold.lock().misses += 1;
+    }
+
+    /// The names must come from the farm's own traces, so that no new one leaves the machine.
+    pub fn note_changes(&self, files: Vec<String>) {
         let mut usage = self.untold.lock();
-        usage.misses += 1;
-        for file in changed_files {
-            *usage.changed_files.entry(file).or_default() += 1;
-        }
+        files.into_iter().for_each(|file| *usage.changed_files.entry(file).or_default() += 1);
+    }
+
+    pub fn note_not_remote(&self, why: String) {
+        let reasons = &mut self.counters.lock().not_remote_reasons;
+        let has_room = reasons.len() < MAX_REASONS || reasons.contains_key(&why);
+        *reasons.entry(if has_room { printable(&why) } else { "other".into() }).or_default() += 1;
+    }
+
+    /// Until the farm has said what the token may do, uploads are kept in case it may write.
+    pub fn may_come_to_write(&self) -> bool {
+        let standing = self.standing();
+        self.line.is_ok() && (standing.welcome.name.is_empty() || standing.may(Role::Write))
     }
 
     fn fail(&self, why: &str) {
@@ -169,6 +184,9 @@ impl Link {
 
 impl Line {
     fn new(access: &FarmAccess) -> Result<Self, String> {
+        if !access.unusable.is_empty() {
+            return Err(access.unusable.clone());
+        }
         let channel = connect::channel(access)?;
         if access.token.is_empty() {
             return Err("SHADERCACHE_TOKEN is not set".into());
@@ -182,12 +200,16 @@ impl Line {
     }
 }
 
-/// For people. It may come from a server, so it is cut short and has no control characters.
 fn describe(status: &Status) -> String {
     let text = match (status.code(), std::error::Error::source(status)) {
         (Code::Unauthenticated, _) => "the farm refuses the token".into(),
         (_, Some(source)) => crate::root_cause(source),
         (_, None) => status.message().into(),
     };
+    printable(&text)
+}
+
+/// A server's text ends up on terminals.
+fn printable(text: &str) -> String {
     text.chars().filter(|c| !c.is_control()).take(300).collect()
 }

@@ -82,6 +82,14 @@ impl Link {
         }
     }
 
+    /// Makes sure that the standing is fresh, even if the farm is too slow for builds.
+    pub async fn greet(&self) -> Result<(), String> {
+        match self.trouble() {
+            None => Ok(()),
+            Some(_) => self.open_watch().await.map(drop),
+        }
+    }
+
     /// The replica that this link watches may take a moment to hear of the rule.
     pub(super) fn add_purge(&self, rule: PurgeRule) {
         let mut welcome = self.standing().welcome.clone();

@@ -1,0 +1,136 @@
+//! `flush` and `purge`, and the farm's lines in `stats` and `doctor`.
+
+use crate::Connection;
+use anyhow::{Context, Result, anyhow};
+use bytes::Bytes;
+use shadercache_key::Digest;
+use shadercache_proto::purge_rule::Target;
+use shadercache_proto::uplink_client::UplinkClient;
+use shadercache_proto::{Empty, FarmStatus, InspectRequest, PurgeRequest, PurgeRule, Role};
+use shadercache_settings::{Places, Settings};
+use std::io::{self, Write};
+use tonic::Status;
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct PurgeOptions {
+    /// The entries under this key, in 64 hexadecimal digits
+    #[arg(long)]
+    key: Option<Digest>,
+    /// The entries that this token's name produced, on any host or on one
+    #[arg(long, value_name = "NAME[@HOST]")]
+    producer: Option<String>,
+}
+
+pub async fn purge(settings: &Settings, options: PurgeOptions) -> Result<()> {
+    let key = options.key.map(|key| Target::Key(Bytes::from_owner(key)));
+    let target = key.or(options.producer.map(Target::Producer));
+    let rule = Some(PurgeRule { target, ..PurgeRule::default() });
+    let request = PurgeRequest { farm: settings.preferences.farm.clone(), rule };
+    let connection = Connection::open(settings).await?;
+    let purged = UplinkClient::new(connection.channel.clone()).purge(request).await;
+    purged.map(drop).map_err(plain).context("cannot purge")
+}
+
+/// With no daemon, nothing waits.
+pub async fn flush(places: &Places) -> Result<()> {
+    let Some(connection) = Connection::to_running(places).await? else { return Ok(()) };
+    flush_over(&connection).await
+}
+
+pub async fn flush_over(connection: &Connection) -> Result<()> {
+    UplinkClient::new(connection.channel.clone()).flush(Empty {}).await.map(drop).map_err(plain)
+}
+
+/// The caller's farm, as its daemon sees it.
+pub struct Farm {
+    url: String,
+    compiles_remotely: bool,
+    status: FarmStatus,
+}
+
+impl Farm {
+    /// `None` if no farm is set. The farm of `request` is filled in.
+    pub async fn inspect(
+        connection: &Connection,
+        settings: &Settings,
+        request: InspectRequest,
+    ) -> Result<Option<Self>> {
+        let Some(access) = &settings.preferences.farm else { return Ok(None) };
+        let request = InspectRequest { farm: Some(access.clone()), ..request };
+        let status = UplinkClient::new(connection.channel.clone()).inspect(request).await;
+        // Someone may have put a token in front of the host.
+        let url = access.url.rsplit('@').next().unwrap_or_default().into();
+        let status = status.map_err(plain)?.into_inner();
+        Ok(Some(Self { url, compiles_remotely: access.remote_compile, status }))
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        let status = &self.status;
+        serde_json::json!({
+            "url": self.url,
+            "up": status.trouble.is_empty(),
+            "trouble": status.trouble,
+            "hits": status.hits,
+            "remote_compiles": status.remote_compiles,
+            "uploads": status.uploads,
+            "waiting_uploads": status.waiting_uploads,
+            "errors": status.errors,
+            "not_remote_reasons": status.not_remote_reasons,
+        })
+    }
+
+    pub fn print_counters(&self, out: &mut impl Write) -> io::Result<()> {
+        let FarmStatus { hits, remote_compiles, uploads, waiting_uploads, errors, .. } =
+            self.status;
+        writeln!(out, "Farm         {}", self.state())?;
+        writeln!(
+            out,
+            "             {hits} hits, {remote_compiles} remote compiles, {uploads} uploads \
+             ({waiting_uploads} waiting), {errors} errors"
+        )?;
+        super::stats::reasons(out, "not remote: ", &self.status.not_remote_reasons)
+    }
+
+    pub fn print_diagnosis(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "Farm    {}", self.state())?;
+        let Some(welcome) = self.status.welcome.as_ref().filter(|_| self.status.trouble.is_empty())
+        else {
+            return Ok(());
+        };
+        let role = format!("{:?}", welcome.role()).to_lowercase();
+        let (name, namespace) = (welcome.name.escape_debug(), welcome.namespace.escape_debug());
+        writeln!(out, "        as {name}, with the role {role}, in the namespace {namespace}")?;
+        let names: Vec<_> = welcome.toolchains.iter().map(|it| it.name.as_str()).collect();
+        let compiling = match welcome.role() {
+            _ if !self.compiles_remotely => "is off (SHADERCACHE_REMOTE_COMPILE)".into(),
+            Role::Read => "needs the role compile".into(),
+            _ if !welcome.no_compiling.is_empty() => {
+                format!("is refused: {}", welcome.no_compiling)
+            }
+            _ => format!("is on; the farm has {}", names.join(", ")),
+        };
+        writeln!(out, "        remote compiling {}", compiling.replace(char::is_control, ""))
+    }
+
+    /// A remark on a local compiler, if the farm would not compile for it.
+    pub fn remark_on(&self, toolchain_digest: &[u8]) -> &'static str {
+        let listed = self.status.welcome.iter().flat_map(|welcome| &welcome.toolchains);
+        match listed.into_iter().any(|listed| listed.digest == toolchain_digest) {
+            _ if !self.compiles_remotely || !self.status.trouble.is_empty() => "",
+            true => "; the farm has it too",
+            false => "; the farm does not have this build",
+        }
+    }
+
+    fn state(&self) -> String {
+        match self.status.trouble.as_str() {
+            "" => format!("{} is up", self.url),
+            trouble => format!("{} is not in use: {trouble}", self.url),
+        }
+    }
+}
+
+fn plain(status: Status) -> anyhow::Error {
+    anyhow!("{}", status.message())
+}
