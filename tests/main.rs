@@ -3,5 +3,6 @@
 
 mod daemon;
 mod glslc;
+mod launcher;
 mod resident;
 mod support;

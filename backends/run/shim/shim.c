@@ -4,6 +4,7 @@
  * and that many bytes; src/resident/wire.rs lists the tags. Every file that a job opens comes
  * from the daemon, and every file that it writes goes there. */
 #define _GNU_SOURCE
+#include "globals.h"
 #include "sandbox.h"
 
 #include <dlfcn.h>
@@ -36,7 +37,7 @@ struct file {
 };
 
 static main_function compiler_main;
-static const char *parking_file;
+static const char *parking_file, *options_file;
 static bool reentrant, in_job;
 static int daemon_socket;
 static void *files_by_path;
@@ -231,7 +232,12 @@ static _Noreturn void serve(void) {
 
 EXPORT FILE *fopen(const char *path, const char *mode) {
     if (in_job) return mode[0] == 'r' && !strchr(mode, '+') ? open_input(path) : open_output(path, mode);
-    if (parking_file && strcmp(path, parking_file) == 0) serve();
+    if (options_file && strcmp(path, options_file) == 0) note_parsed_options();
+    /* An include comes with a folder in front. */
+    if (parking_file && strcmp(basename(path), parking_file) == 0) {
+        forget_options();
+        serve();
+    }
     FILE *(*real_fopen)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen64");
     return real_fopen(path, mode);
 }
@@ -240,6 +246,7 @@ EXPORT FILE *fopen64(const char *path, const char *mode) { return fopen(path, mo
 
 static int start(int count, char **arguments, char **environment) {
     if (count <= 1) serve();
+    if (options_file) remember_globals();
     compiler_main(count, arguments, environment);
     return 125;
 }
@@ -248,6 +255,7 @@ EXPORT int __libc_start_main(main_function main, int count, char **arguments, vo
                              void *loader_fini, void *stack_end) {
     compiler_main = main;
     parking_file = getenv("SHADERCACHE_PARKING_FILE");
+    options_file = getenv("SHADERCACHE_OPTIONS_FILE");
     reentrant = getenv("SHADERCACHE_REENTRANT") != NULL;
     daemon_socket = dup(STDOUT_FILENO);
     require(dup2(STDERR_FILENO, STDOUT_FILENO) >= 0);

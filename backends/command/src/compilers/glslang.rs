@@ -1,7 +1,7 @@
 //! glslang, formerly glslangValidator.
 
-use super::Compiler;
 use super::makefile::escaped;
+use super::{Compiler, OPTIONS_FILE, PARKING_FILE, Residency, WARM_UP_FILE, WarmUp, glslc};
 use crate::flags::{Counter, Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::{BStr, BString, ByteSlice};
@@ -13,6 +13,17 @@ pub static COMPILER: Compiler = Compiler {
     prints_paths_verbatim: true,
     adapts_to_terminal: false,
     has_clock_macros: false,
+    resident: Some(Residency {
+        park: &[],
+        warm_up: Some(warm_up),
+        // It keeps its options in globals, and calls `exit`.
+        reentrant: false,
+        files: glslc::CHECK_FILES,
+        checks: &[
+            &["-V", "-g", "-Iinclude", "warns.frag", "--depfile", "d"],
+            &["-V", "fails.vert"],
+        ],
+    }),
     ..Compiler::CAUTIOUS
 };
 
@@ -21,12 +32,12 @@ const TABLE: &[Flag] = &[
     ("--depfile", Separate(1), Writes(OutputKind::Depfile)),
     ("-I", Joined, Folder),
     ("-D -U -P -u", Joined, Keyed),
-    ("-V -V100 -G -G100 -H -R", Switch, ShapesTables),
-    ("--client --target-env", Separate(1), ShapesTables),
+    ("-V -V100 -G -G100 -H -R -d", Switch, ShapesTables),
+    ("--client --glsl-version --target-env", Separate(1), ShapesTables),
     ("-g -gV -gVS -i", Switch, Binds(Binding::Inputs)),
     ("--absolute-path", Switch, Binds(Binding::WorkingFolder)),
     (
-        "-C -O -Od -Os -d -fhlsl_functionality1 -g0 -l -q -r -s -w -x
+        "-C -O -Od -Os -fhlsl_functionality1 -g0 -l -q -r -s -w -x
          --amb --aml --auto-map-binding --auto-map-bindings --auto-map-locations
          --auto-sampled-textures --bindings-per-resource-type --discard-is-terminate
          --enhanced-msgs --error-column --flatten-uniform-array --flatten-uniform-arrays --fua
@@ -41,7 +52,7 @@ const TABLE: &[Flag] = &[
         Keyed,
     ),
     (
-        "-S -e --d --define-macro --entry-point --glsl-version --p --preamble-text --sep
+        "-S -e --d --define-macro --entry-point --p --preamble-text --sep
          --source-entrypoint --u --undef-macro --uniform-base --variable-name --vn",
         Separate(1),
         Keyed,
@@ -73,9 +84,13 @@ const TABLE: &[Flag] = &[
 /// In the order in which it writes their modules.
 const STAGES: &str = "vert tesc tese geom frag comp rgen rint rahit rchit rmiss rcall task mesh";
 
-fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+fn read(args: &[BString]) -> Result<Flags<'_>, Uncacheable> {
     let lower_case = |word: &[u8]| word.starts_with(b"--").then(|| word.to_ascii_lowercase());
-    let mut flags = Flags::read_respelled(TABLE, args, lower_case)?;
+    Flags::read_respelled(TABLE, args, lower_case)
+}
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    let mut flags = read(args)?;
     for flag in flags.0.iter_mut().filter(|flag| flag.role == Source) {
         if is_configuration(flag.values[0]) {
             flag.role = File;
@@ -99,6 +114,38 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         }
     }
     Ok(invocation)
+}
+
+/// The tables depend on the language, its version and the target. A fork builds those that the
+/// warm-up has not, so a version that is guessed wrong costs only time.
+fn warm_up(args: &[BString], source: &[u8]) -> WarmUp {
+    let flags = read(args).unwrap_or(Flags(Vec::new()));
+    let shaping = flags.0.iter().filter(|flag| flag.role == ShapesTables);
+    let words =
+        shaping.flat_map(|flag| [BStr::new(flag.name)].into_iter().chain(flag.values.clone()));
+    let mut args: Vec<BString> = words.map(BString::from).collect();
+    let is_hlsl = flags.all("-D").any(|rest| rest.is_empty())
+        || flags.all("").any(|source| source.ends_with(b".hlsl") && !flags.has("-S"));
+    let mut text = String::new();
+    if is_hlsl {
+        args.extend(["-D", "-e", "main"].map(BString::from));
+    } else {
+        text = version_line(source) + "\n#extension GL_GOOGLE_include_directive : enable\n";
+    }
+    args.extend(["-l", OPTIONS_FILE, WARM_UP_FILE].map(BString::from));
+    WarmUp { args, source: format!("{text}#include \"{PARKING_FILE}\"\n") }
+}
+
+/// Rebuilt from its number and profile, so that nothing else of a user's source stays resident.
+fn version_line(source: &[u8]) -> String {
+    let source = source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source);
+    let line = source.lines().find_map(|line| line.trim_ascii_start().strip_prefix(b"#version"));
+    let mut words = line.unwrap_or_default().fields_with(|c| !c.is_ascii_alphanumeric());
+    let Some(number) = words.next().and_then(|word| word.to_str().ok()?.parse::<u16>().ok()) else {
+        return String::new();
+    };
+    let profile = words.next().filter(|word| matches!(*word, b"es" | b"compatibility"));
+    format!("#version {number} {}", profile.unwrap_or_default().as_bstr())
 }
 
 fn is_configuration(path: &BStr) -> bool {

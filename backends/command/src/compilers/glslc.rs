@@ -19,6 +19,7 @@ pub static GLSLC: Compiler = Compiler {
     has_clock_macros: false,
     resident: Some(Residency {
         park: &[PARKING_FILE],
+        warm_up: None,
         reentrant: true,
         files: CHECK_FILES,
         checks: &[
@@ -29,11 +30,12 @@ pub static GLSLC: Compiler = Compiler {
     ..Compiler::CAUTIOUS
 };
 
-const CHECK_FILES: &[(&str, &str)] = &[
+pub(super) const CHECK_FILES: &[(&str, &str)] = &[
     ("include/tint.h", "vec4 tint(vec2 at) { return vec4(sin(at), pow(2.0, 0.3), 1.0); }\n"),
     (
         "warns.frag",
         "#version 310 es\n#extension GL_EXT_not_there : warn\nprecision highp float;\n\
+         #extension GL_GOOGLE_include_directive : enable\n\
          #include \"tint.h\"\nlayout(location = 0) out vec4 colour;\n\
          void main() { colour = tint(gl_FragCoord.xy); }\n",
     ),

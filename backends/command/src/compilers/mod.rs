@@ -72,6 +72,9 @@ pub struct Residency {
     /// Arguments under which it sets up its libraries and then opens [`PARKING_FILE`], where it
     /// waits for jobs. With none it waits before `main`.
     pub park: &'static [&'static str],
+    /// Takes the place of `park` for a compiler that must build its tables before it parks, given
+    /// a job's arguments and first source. Jobs share a process only if their warm-ups are equal.
+    pub warm_up: Option<fn(&[BString], &[u8]) -> WarmUp>,
     /// Whether `main` can run again in the same process. If not, each job gets a fork.
     pub reentrant: bool,
     /// The files that `park` and `checks` name, with their content.
@@ -80,6 +83,17 @@ pub struct Residency {
     pub checks: &'static [&'static [&'static str]],
 }
 
+/// A compile that opens [`OPTIONS_FILE`] right after it has read its command line, and
+/// [`PARKING_FILE`] when its tables are built. What it did to its globals before the first is undone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WarmUp {
+    pub args: Vec<BString>,
+    /// The content of [`WARM_UP_FILE`].
+    pub source: String,
+}
+
+pub const WARM_UP_FILE: &str = "shadercache-warm-up.vert";
+pub const OPTIONS_FILE: &str = "shadercache-options.conf";
 pub const PARKING_FILE: &str = "shadercache-parking.vert";
 
 impl Compiler {

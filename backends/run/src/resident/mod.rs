@@ -7,9 +7,9 @@ pub use worker::SHIM;
 
 use crate::{Ran, RunError, Sources, Task, Tool};
 use parking_lot::Mutex;
-use shadercache_command::Compiler;
+use shadercache_command::compilers::{Compiler, WarmUp};
 use shadercache_key::{Digest, KeyBuilder};
-use shadercache_proto::Toolchain;
+use shadercache_proto::{Look, Question, Toolchain};
 use std::time::{Duration, Instant};
 use worker::Worker;
 
@@ -54,9 +54,15 @@ impl Pool {
     }
 
     pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
-        let (tool, class) =
-            (tool_key(task.tool), KeyBuilder::new("class").list(task.class).finish());
-        let mut worker = self.take(tool, class).map_or_else(|| Worker::start(task), Ok)?;
+        let warm_up = warm_up(task, sources)?;
+        let mut class = KeyBuilder::new("class");
+        class.list(task.class);
+        if let Some(warm_up) = &warm_up {
+            class.list(&warm_up.args).field(&warm_up.source);
+        }
+        let (tool, class) = (tool_key(task.tool), class.finish());
+        let mut worker =
+            self.take(tool, class).map_or_else(|| Worker::start(task, warm_up.as_ref()), Ok)?;
         let ran = worker.run(task, sources).inspect_err(|error| {
             tracing::info!(compiler = task.tool.compiler.name(), %error, "a resident compiler was ended");
         })?;
@@ -96,6 +102,17 @@ impl Pool {
     pub fn retire(&self, tool: &Tool) {
         self.idle.lock().retain(|idle| idle.tool != tool_key(tool));
     }
+}
+
+fn warm_up(task: Task, sources: &mut dyn Sources) -> Result<Option<WarmUp>, RunError> {
+    let compiler = task.tool.compiler;
+    let Some(plan) = compiler.resident.as_ref().and_then(|residency| residency.warm_up) else {
+        return Ok(None);
+    };
+    let invocation = (compiler.parse)(task.args).unwrap_or_default();
+    let first = invocation.sources().next().map(|path| Question::new(Look::Content, path));
+    let source = first.map(|question| sources.supply(&question)).transpose()?;
+    Ok(Some(plan(task.args, &source.unwrap_or_default().content)))
 }
 
 fn tool_key(tool: &Tool) -> Digest {

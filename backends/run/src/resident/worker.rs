@@ -2,9 +2,10 @@
 
 use super::wire::{self, Wire};
 use crate::lifeline::Lifeline;
+use crate::self_check::folder_with;
 use crate::{Ran, RunError, Sources, Task};
-use bstr::ByteSlice;
-use shadercache_command::compilers::{PARKING_FILE, Residency};
+use bstr::{BString, ByteSlice};
+use shadercache_command::compilers::{OPTIONS_FILE, PARKING_FILE, Residency, WARM_UP_FILE, WarmUp};
 use shadercache_observe::process::{MemoryFile, Watchdog, kill_tree, resident_bytes};
 use shadercache_observe::{Environment, as_path};
 use shadercache_proto::{Kind, Limits, Look, Question};
@@ -33,12 +34,12 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(task: Task) -> Result<Self, RunError> {
+    pub fn start(task: Task, warm_up: Option<&WarmUp>) -> Result<Self, RunError> {
         let not_started = |error: &dyn std::fmt::Display| {
             RunError::NotResident(format!("it cannot be kept alive: {error}"))
         };
         let residency = task.tool.compiler.resident.as_ref().ok_or_else(wire::lost)?;
-        let setting = Setting::new(residency).map_err(|error| not_started(&error))?;
+        let setting = Setting::new(residency, warm_up).map_err(|error| not_started(&error))?;
         let mut worker =
             Self::spawn(task, residency, &setting).map_err(|error| not_started(&error))?;
         let (mut watchdog, pid) = (Watchdog::new(START_LIMITS), worker.child.id());
@@ -56,7 +57,7 @@ impl Worker {
         let mut command = Command::new(as_path(&toolchain.program));
         Environment::of(toolchain).apply(&mut command);
         command
-            .args(residency.park)
+            .args(setting.args.iter().map(|arg| as_path(arg)))
             .current_dir(setting.folder.as_ref().map_or("/".as_ref(), |folder| folder.path()));
         command.env(
             "LD_PRELOAD",
@@ -65,6 +66,9 @@ impl Worker {
         command.env("SHADERCACHE_PARKING_FILE", PARKING_FILE);
         if residency.reentrant {
             command.env("SHADERCACHE_REENTRANT", "1").env("GLIBC_TUNABLES", MALLOC_TUNING);
+        }
+        if residency.warm_up.is_some() {
+            command.env("SHADERCACHE_OPTIONS_FILE", OPTIONS_FILE);
         }
         command.stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
         let (lifeline, wire) = (Lifeline::attach(&mut command)?, Wire::new(ours)?);
@@ -140,14 +144,19 @@ impl Drop for Worker {
 /// What a worker needs only until it is parked.
 struct Setting {
     shim: MemoryFile,
+    args: Vec<BString>,
     folder: Option<tempfile::TempDir>,
 }
 
 impl Setting {
-    fn new(residency: &Residency) -> io::Result<Self> {
+    fn new(residency: &Residency, warm_up: Option<&WarmUp>) -> io::Result<Self> {
+        let shim = MemoryFile::with_content(SHIM)?;
+        if let Some(WarmUp { args, source }) = warm_up {
+            let folder = folder_with(&[(OPTIONS_FILE, ""), (WARM_UP_FILE, source)])?;
+            return Ok(Self { shim, args: args.clone(), folder: Some(folder) });
+        }
         let needs_files = residency.files.iter().any(|(name, _)| residency.park.contains(name));
-        let folder =
-            needs_files.then(|| crate::self_check::folder_with(residency.files)).transpose()?;
-        Ok(Self { shim: MemoryFile::with_content(SHIM)?, folder })
+        let folder = needs_files.then(|| folder_with(residency.files)).transpose()?;
+        Ok(Self { shim, args: residency.park.iter().map(|&arg| arg.into()).collect(), folder })
     }
 }

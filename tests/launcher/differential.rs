@@ -1,0 +1,185 @@
+//! Random edits to a random include tree, compared with the bare compiler after each.
+//!
+//! `DIFFERENTIAL_STEPS` and `DIFFERENTIAL_SEED` choose a longer or another run.
+
+use super::subjects::{Subject, Subject::*};
+use crate::support::Project;
+use fastrand::Rng;
+use std::collections::BTreeMap;
+
+const HEADERS: usize = 4;
+const FOLDERS: [&str; 4] = ["src", "src/sub", "one", "two"];
+const CHECKOUTS: [&str; 3] = ["a", "deep/b", "c #é"];
+
+#[derive(Clone, Debug, PartialEq)]
+enum Node {
+    /// Its value, whether it warns, and what it includes.
+    Header(usize, usize, bool, Vec<String>),
+    Link(String),
+    Folder,
+}
+
+/// A tree and a way to compile it.
+#[derive(Clone, Debug)]
+struct World {
+    subject: Subject,
+    nodes: BTreeMap<String, Node>,
+    includes: Vec<String>,
+    search: Vec<&'static str>,
+    is_absolute: bool,
+    has_debug: bool,
+}
+
+/// The slow starters come rarely.
+fn pick_subject(random: &mut Rng) -> Subject {
+    let quick = [Glslc, NewGlslc, Glslang, NewGlslang, DxcSpirv, Dxil, DxcDepfile];
+    match random.usize(..100) {
+        0 => Slangc,
+        1..8 => Clang,
+        _ => random.choice(quick).unwrap(),
+    }
+}
+
+/// Only of later headers, so that there are no cycles.
+fn pick_includes(random: &mut Rng, first: usize) -> Vec<String> {
+    let starts = ["", "", "", "", "./", "../base/", "sub/../"];
+    let chosen: Vec<_> = (first..HEADERS).filter(|_| random.bool()).collect();
+    chosen.iter().map(|number| format!("{}h{number}.h", random.choice(starts).unwrap())).collect()
+}
+
+impl World {
+    fn new(random: &mut Rng) -> Self {
+        let base =
+            (0..HEADERS).map(|n| (format!("base/h{n}.h"), Node::Header(n, 1, false, Vec::new())));
+        Self {
+            subject: pick_subject(random),
+            nodes: base.collect(),
+            includes: pick_includes(random, 0),
+            search: vec!["one", "two"],
+            is_absolute: random.bool(),
+            has_debug: false,
+        }
+    }
+
+    fn edit(&mut self, random: &mut Rng) {
+        let (folder, number) = (random.choice(FOLDERS).unwrap(), random.usize(..HEADERS));
+        let path = format!("{folder}/h{number}.h");
+        match random.usize(..20) {
+            0..8 => {
+                let (value, warns) = (random.usize(2..9), random.usize(..4) == 0);
+                let header = Node::Header(number, value, warns, pick_includes(random, number + 1));
+                self.nodes.insert(path, header);
+            }
+            8..12 => {
+                let own = self.nodes.keys().filter(|path| !path.starts_with("base"));
+                let own: Vec<_> = own.cloned().collect();
+                random.choice(own).map(|path| self.nodes.remove(&path));
+            }
+            12..15 => {
+                let up = "../".repeat(folder.split('/').count());
+                let other = random.choice(["base", "base", "one", "two"]).unwrap();
+                self.nodes.insert(path, Node::Link(format!("{up}{other}/h{number}.h")));
+            }
+            15 if random.usize(..3) == 0 => drop(self.nodes.insert(path, Node::Folder)),
+            15 | 16 => self.includes = pick_includes(random, 0),
+            17 => {
+                let folders = ["one", "two", "one/", "src/sub", "src/../two", "absent"];
+                self.search =
+                    (0..random.usize(..4)).map(|_| random.choice(folders).unwrap()).collect();
+            }
+            18 => self.is_absolute ^= true,
+            _ => self.has_debug = random.usize(..3) == 0,
+        }
+    }
+
+    fn directives(includes: &[String]) -> String {
+        includes.iter().map(|name| format!("#include \"{name}\"\n")).collect()
+    }
+
+    /// Every file's content; a header that is read twice gives another value.
+    fn files(&self) -> BTreeMap<String, Result<String, Node>> {
+        let text = |node: &Node| match node {
+            Node::Header(n, value, warns, includes) => Ok(format!(
+                "#pragma once\n{}{}#ifdef H{n}\n#undef H{n}\n#define H{n} 0\n#else\n#define H{n} {value}\n#endif\n",
+                if *warns { self.subject.warning() } else { "" },
+                Self::directives(includes),
+            )),
+            other => Err(other.clone()),
+        };
+        let mut files: BTreeMap<_, _> =
+            self.nodes.iter().map(|(path, node)| (path.clone(), text(node))).collect();
+        let defaults = (0..HEADERS).map(|n| format!("#ifndef H{n}\n#define H{n} 9\n#endif\n"));
+        let main = Self::directives(&self.includes)
+            + &defaults.collect::<String>()
+            + "#define VALUE (H0 + 10 * H1 + 100 * H2 + 1000 * H3)";
+        files.insert(self.subject.file("src/main"), Ok(self.subject.source(&main)));
+        files
+    }
+
+    fn line(&self, top: &str) -> Vec<String> {
+        let top = if self.is_absolute { format!("{top}/") } else { String::new() };
+        let search = self.search.iter().chain(&["base"]).map(|folder| format!("-I{top}{folder}"));
+        let debug = self.has_debug.then(|| self.subject.debug_flag().into());
+        let flags: Vec<String> = search.chain(debug).collect();
+        let source = self.subject.file(&format!("{top}src/main"));
+        self.subject.line(&source, &format!("{top}out"), &super::subjects::words(&flags))
+    }
+}
+
+type Files = BTreeMap<String, Result<String, Node>>;
+
+/// Touches only what differs, and writes files in place, as an editor would.
+fn update(project: &Project, old: &mut Files, new: Files) {
+    for (path, content) in old.iter() {
+        if new.get(path).is_none_or(|new| new != content && (new.is_err() || content.is_err())) {
+            project.delete(path);
+        }
+    }
+    for (path, content) in new.iter().filter(|&(path, content)| old.get(path) != Some(content)) {
+        match content {
+            Ok(text) => drop(project.write(path, text)),
+            Err(Node::Link(target)) => project.link(path, target),
+            Err(_) => std::fs::create_dir_all(project.path(path)).unwrap(),
+        }
+    }
+    *old = new;
+}
+
+#[test]
+fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (steps, seed): (u64, u64) =
+        (number("DIFFERENTIAL_STEPS", 150), number("DIFFERENTIAL_SEED", 1));
+    let mut random = Rng::with_seed(seed);
+    let mut project = Project::new();
+    let tops = CHECKOUTS.map(|name| project.path(name));
+    let mut on_disk: [Files; 3] = Default::default();
+    let mut history = Vec::new();
+    let mut succeeded = 0;
+    for step in 0..steps {
+        if step % 25 == 0 {
+            history = vec![World::new(&mut random)];
+        }
+        let mut world = history[history.len() - 1 - random.usize(..history.len().min(3))].clone();
+        if random.usize(..4) != 0 {
+            world.edit(&mut random);
+        }
+        let checkout = random.usize(..CHECKOUTS.len());
+        project.root.clone_from(&tops[checkout]);
+        std::fs::create_dir_all(project.path("src/sub")).unwrap();
+        update(&project, &mut on_disk[checkout], world.files());
+
+        let line = world.line(project.root.to_str().unwrap());
+        let bare = project.effect_of(project.command(&line[0]).args(&line[1..]));
+        let cached = project.effect_of(&mut project.client(&super::subjects::words(&line)));
+        let both_crashed = bare.status.is_none() && cached.status > Some(128);
+        if !both_crashed {
+            assert_eq!(cached, bare, "seed {seed}, step {step}: {line:?} {world:#?}");
+        }
+        succeeded += u64::from(bare.status == Some(0));
+        history.push(world);
+    }
+    let stats = project.stats();
+    eprintln!("{steps} steps, {succeeded} compiled: {stats:#}");
+    assert!(succeeded > steps / 2 && stats["hits"].as_u64().unwrap() > steps / 8, "{stats:#}");
+}

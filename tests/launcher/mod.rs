@@ -1,0 +1,10 @@
+//! The launcher in front of every compiler, with the bare compiler as the oracle.
+
+mod build_systems;
+mod differential;
+mod explain;
+mod files;
+mod sharing;
+mod subjects;
+mod toolchains;
+mod tools;
