@@ -172,7 +172,7 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
         let line = world.line(project.root.to_str().unwrap());
         let bare = project.effect_of(project.command(&line[0]).args(&line[1..]));
         let cached = project.effect_of(&mut project.client(&super::subjects::words(&line)));
-        let both_crashed = bare.status.is_none() && cached.status > Some(128);
+        let both_crashed = bare.status.is_none() && cached.status.is_none_or(|code| code > 128);
         if !both_crashed {
             assert_eq!(cached, bare, "seed {seed}, step {step}: {line:?} {world:#?}");
         }

@@ -88,6 +88,21 @@ fn debug_information_names_the_working_folder_as_the_shell_does() {
 }
 
 #[test]
+fn the_working_folder_in_glslangs_debug_information_is_the_callers_even_as_hexadecimal_text() {
+    let mut project = Project::new();
+    let results = ["one", "two"].map(|name| project.path(name)).map(|folder| {
+        project.root = folder;
+        project.write("a.comp", NewGlslang.source(&value(1)));
+        project
+            .miss_then_hit(&NewGlslang.line("a.comp", "out", &["-gV", "-x"]))
+            .files
+            .into_values()
+            .next()
+    });
+    assert_ne!(results[0], results[1]);
+}
+
+#[test]
 fn files_with_one_text_and_other_names_each_get_their_own_depfile_and_warnings() {
     let project = Project::new();
     for subject in [Glslc, Glslang, DxcDepfile, Clang, Slangc] {

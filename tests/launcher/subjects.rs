@@ -112,7 +112,7 @@ impl Project {
         match bare.status {
             Some(_) => assert_eq!(cached, bare, "{line:?}"),
             // The launcher adds a line about the crash.
-            None => assert!(cached.status > Some(128), "{line:?}: {cached:?}"),
+            None => assert!(cached.status.is_none_or(|code| code > 128), "{line:?}: {cached:?}"),
         }
         (bare, self.counter("hits") > hits)
     }

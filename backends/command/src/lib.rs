@@ -22,4 +22,4 @@ pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word}
 pub use job::{Job, Mentions};
 pub use record::NotStored;
 pub use replay::{Replay, TraceSet};
-pub use roots::holds;
+pub use roots::{holds, is_library};

@@ -1,6 +1,6 @@
 //! Turns a compile into a trace and a result that are free of the caller's folders, and back.
 
-use crate::roots::{resolved, word_starts};
+use crate::roots::{is_library, resolved, word_starts};
 use crate::{Binding, Job, OutputKind};
 use bstr::{BStr, ByteSlice};
 use bytes::Bytes;
@@ -140,6 +140,9 @@ impl Job {
     fn depfile(&self, steps: &[Step]) -> Option<Vec<u8>> {
         let read =
             steps.iter().filter(|step| step.look() == Look::Content && step.kind() == Kind::File);
+        // What comes before the source, and any library, only sets the compiler up.
+        let read =
+            read.skip_while(|step| self.is_foreign(step)).filter(|step| !is_library(&step.name));
         let paths: Option<Vec<_>> =
             read.map(|step| self.roots.join(step.anchor, &step.name)).collect();
         let mut paths = paths?;

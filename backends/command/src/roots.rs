@@ -104,6 +104,12 @@ pub fn word_starts<'a>(text: &'a [u8], word: &'a [u8]) -> impl Iterator<Item = u
     memmem::find_iter(text, word).filter(|&start| start == 0 || !is_path_byte(text[start - 1]))
 }
 
+/// Such as `libdxil.so` or `libLLVM.so.22.1`.
+pub fn is_library(path: &[u8]) -> bool {
+    let is_version = |text: &[u8]| text.iter().all(|&byte| byte == b'.' || byte.is_ascii_digit());
+    path.rsplit_once_str(".so").is_some_and(|(_, rest)| is_version(rest))
+}
+
 /// The bytes that no tool quotes or escapes.
 pub fn is_path_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_./+-".contains(&byte)

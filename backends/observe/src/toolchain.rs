@@ -297,11 +297,11 @@ fn reads_clock_idly(guards: &[Guard]) -> bool {
 
 /// The loader's search only leads to the parts, so where it looked need not be in any key.
 fn classify(guards: &mut [Guard], scripted: bool) {
-    let is_library = |path: &[u8]| file_name(path).contains_str(".so");
     let paths = |keep: &dyn Fn(&Guard) -> bool| -> Vec<Bytes> {
         guards.iter().filter(|guard| keep(guard)).map(|guard| guard.path.clone()).collect()
     };
-    let loaded = paths(&|guard| is_library(&guard.path) || !guard.stamp.is_empty());
+    let loaded =
+        paths(&|guard| file_name(&guard.path).contains_str(".so") || !guard.stamp.is_empty());
     let absent = paths(&|guard| guard.state.kind() == Kind::Absent && guard.look() != Look::Link);
     for guard in guards {
         guard.in_digest = scripted || loaded.iter().any(|path| holds(&guard.path, path));

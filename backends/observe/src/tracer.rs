@@ -14,7 +14,7 @@ use crate::{as_bytes, as_path};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
-use shadercache_command::{Job, Mentions, NotStored, holds};
+use shadercache_command::{Job, Mentions, NotStored, holds, is_library};
 use shadercache_key::Digest;
 use shadercache_proto::{
     InputBudget, Kind, LimitExceeded, Limits, Look, Observation, Question, Run, State,
@@ -85,7 +85,6 @@ pub(crate) struct Tracer<'a> {
     mentions: Mentions,
     problem: Option<NotStored>,
     programs: usize,
-    loader_cache_reads: usize,
     has_changed_folder: bool,
 }
 
@@ -117,7 +116,6 @@ impl<'a> Tracer<'a> {
             mentions: Mentions::default(),
             problem: None,
             programs: 0,
-            loader_cache_reads: 0,
             // A probe runs elsewhere than this process.
             has_changed_folder: compile.is_none(),
         })
@@ -131,6 +129,11 @@ impl<'a> Tracer<'a> {
         self.tick()?;
         // A file that was read and then written is an input still, and shows as changed.
         self.seen.retain(|seen| seen.stamp.is_some() || !self.capture.has_touched(&seen.path));
+        // The loader's cache differs between machines. It counts only if it led to a library that
+        // the probe did not load.
+        if self.compile.is_some() && !self.seen.iter().any(|seen| is_library(&seen.path)) {
+            self.seen.retain(|seen| seen.path != LOADER_CACHE);
+        }
         let is_overwritten = self.seen.iter().any(|seen| self.capture.has_touched(&seen.path));
         let is_unchanged =
             |seen: &Seen| seen.stamp.is_none_or(|stamp| Stamp::of(&seen.path) == Ok(stamp));
@@ -187,15 +190,9 @@ impl<'a> Tracer<'a> {
     }
 
     /// Whether the toolchain's digest covers this look already.
-    fn is_toolchain(&mut self, look: Look, path: &[u8]) -> bool {
-        // The loader reads its cache once for each program, and again for a library loaded late.
-        if path == LOADER_CACHE.as_bytes() {
-            self.loader_cache_reads += 1;
-            if self.loader_cache_reads > self.programs {
-                return false;
-            }
-        }
-        self.compile.is_some_and(|(_, identity)| identity.covers(look, path))
+    fn is_toolchain(&self, look: Look, path: &[u8]) -> bool {
+        path != LOADER_CACHE.as_bytes()
+            && self.compile.is_some_and(|(_, identity)| identity.covers(look, path))
     }
 
     fn look(&mut self, look: Look, path: &[u8]) -> Reply {

@@ -101,6 +101,7 @@ static WORKER: Compiler = Compiler {
     names: &["shadercache-llvm"],
     resident: Some(Residency {
         park: &[],
+        warm_up: None,
         reentrant: false,
         files: &[(
             "check.ll",

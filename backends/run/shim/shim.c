@@ -244,6 +244,15 @@ EXPORT FILE *fopen(const char *path, const char *mode) {
 
 EXPORT FILE *fopen64(const char *path, const char *mode) { return fopen(path, mode); }
 
+/* glslang asks for every module, and uses the answer only for jobs that never come here. The
+ * daemon discards a result in which this answer shows. */
+EXPORT char *getcwd(char *buffer, size_t size) {
+    static const char stand_in[] = "/shadercache-unknown-folder";
+    if (!in_job) return ((char *(*)(char *, size_t))dlsym(RTLD_NEXT, "getcwd"))(buffer, size);
+    require(!reentrant && (!buffer || size >= sizeof stand_in));
+    return strcpy(buffer ? buffer : allocate(sizeof stand_in + size), stand_in);
+}
+
 static int start(int count, char **arguments, char **environment) {
     if (count <= 1) serve();
     if (options_file) remember_globals();

@@ -193,9 +193,6 @@ pub fn invocation(
 pub fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
     const WIDTH: usize = 75;
     let has = |flag: &str| invocation.words.contains(&Word::Text(format!("{flag} ").into()));
-    // Before the source it reads only what tells it of the system.
-    let is_source = |file: &&BStr| invocation.sources().any(|source| source == *file);
-    let files = &files[files.iter().position(is_source).unwrap_or(0)..];
     let listed = |file: &&&BStr| !has("-MMD") || !file.contains_str("/lib/clang/");
     let files: Vec<_> =
         files.iter().filter(listed).map(|file| without_leading_dots(file)).collect();

@@ -34,8 +34,8 @@ const TABLE: &[Flag] = &[
     ("-D -U -P -u", Joined, Keyed),
     ("-V -V100 -G -G100 -H -R -d", Switch, ShapesTables),
     ("--client --glsl-version --target-env", Separate(1), ShapesTables),
-    ("-g -gV -gVS -i", Switch, Binds(Binding::Inputs)),
-    ("--absolute-path", Switch, Binds(Binding::WorkingFolder)),
+    ("-g -i", Switch, Binds(Binding::Inputs)),
+    ("-gV -gVS --absolute-path", Switch, Binds(Binding::WorkingFolder)),
     (
         "-C -O -Od -Os -fhlsl_functionality1 -g0 -l -q -r -s -w -x
          --amb --aml --auto-map-binding --auto-map-bindings --auto-map-locations

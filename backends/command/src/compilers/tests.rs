@@ -53,7 +53,8 @@ fn values_of_flags_are_not_taken_for_sources() {
 fn results_are_bound_to_the_paths_that_they_can_hold() {
     for (line, binding) in [
         ("glslang -V a.frag -g0", Binding::Free),
-        ("glslang -V a.frag -gVS", Binding::Inputs),
+        ("glslang -V a.frag -g", Binding::Inputs),
+        ("glslang -V a.frag -gVS", Binding::WorkingFolder),
         ("dxc a.hlsl -spirv", Binding::Free),
         ("dxc a.hlsl -spirv -fspv-debug=tool", Binding::CommandLine),
         ("dxc a.hlsl /Zi", Binding::CommandLine),

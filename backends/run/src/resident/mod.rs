@@ -6,12 +6,17 @@ mod worker;
 pub use worker::SHIM;
 
 use crate::{Ran, RunError, Sources, Task, Tool};
+use bstr::ByteSlice;
 use parking_lot::Mutex;
+use shadercache_command::Binding;
 use shadercache_command::compilers::{Compiler, WarmUp};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::{Look, Question, Toolchain};
 use std::time::{Duration, Instant};
 use worker::Worker;
+
+/// What the shim gives a job for its working folder.
+const UNKNOWN_FOLDER: &str = "/shadercache-unknown-folder";
 
 const IDLE_TIME: Duration = Duration::from_secs(120);
 
@@ -73,6 +78,11 @@ impl Pool {
             // Ending a process takes a moment, in which others should not wait.
             drop((idle, surplus));
         }
+        let texts =
+            || ran.files.iter().map(|(_, content)| content).chain([&ran.stdout, &ran.stderr]);
+        if warm_up.is_some() && texts().any(|text| text.contains_str(UNKNOWN_FOLDER)) {
+            return Err(needs_working_folder());
+        }
         Ok(ran)
     }
 
@@ -104,12 +114,19 @@ impl Pool {
     }
 }
 
+fn needs_working_folder() -> RunError {
+    RunError::NotResident("the result holds the working folder".into())
+}
+
 fn warm_up(task: Task, sources: &mut dyn Sources) -> Result<Option<WarmUp>, RunError> {
     let compiler = task.tool.compiler;
     let Some(plan) = compiler.resident.as_ref().and_then(|residency| residency.warm_up) else {
         return Ok(None);
     };
     let invocation = (compiler.parse)(task.args).unwrap_or_default();
+    if invocation.binding == Binding::WorkingFolder {
+        return Err(needs_working_folder());
+    }
     let first = invocation.sources().next().map(|path| Question::new(Look::Content, path));
     let source = first.map(|question| sources.supply(&question)).transpose()?;
     Ok(Some(plan(task.args, &source.unwrap_or_default().content)))
