@@ -39,6 +39,9 @@ pub type DepfileWriter = fn(&Invocation, &[&BStr]) -> Vec<u8>;
 /// Splits the content of an `@file` argument into arguments.
 pub type ResponseFileReader = fn(&[u8]) -> Result<Vec<BString>, Uncacheable>;
 
+/// Plans the warm-up for a job's arguments and first source.
+pub type WarmUpPlan = fn(&[BString], &[u8]) -> WarmUp;
+
 /// What the cache has to know of one compiler. The files that it uses are observed, not listed.
 pub struct Compiler {
     /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
@@ -72,9 +75,9 @@ pub struct Residency {
     /// Arguments under which it sets up its libraries and then opens [`PARKING_FILE`], where it
     /// waits for jobs. With none it waits before `main`.
     pub park: &'static [&'static str],
-    /// Takes the place of `park` for a compiler that must build its tables before it parks, given
-    /// a job's arguments and first source. Jobs share a process only if their warm-ups are equal.
-    pub warm_up: Option<fn(&[BString], &[u8]) -> WarmUp>,
+    /// Takes the place of `park` for a compiler that must build its tables before it parks.
+    /// Jobs share a process only if their warm-ups are equal.
+    pub warm_up: Option<WarmUpPlan>,
     /// Whether `main` can run again in the same process. If not, each job gets a fork.
     pub reentrant: bool,
     /// The files that `park` and `checks` name, with their content.
