@@ -1,10 +1,11 @@
 //! The way to the daemon of a cache folder.
 
-use crate::liveness::Watch;
+use crate::liveness::{Suspicion, Watch};
 use crate::start;
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use shadercache_observe::process::peer_of;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;
@@ -49,16 +50,15 @@ impl Connection {
 
     async fn over(socket: UnixStream, places: &Places) -> Result<Self> {
         let spare = socket.try_clone()?;
-        let socket = tokio::net::UnixStream::from_std(socket)?;
-        let daemon_pid = socket.peer_cred()?.pid().filter(|&pid| pid > 0).map(|pid| pid as u32);
-        let mut socket = Some(TokioIo::new(socket));
+        let suspicion = Suspicion::of_peer(&socket, places);
+        let daemon_pid = suspicion.daemon_pid;
+        let mut socket = Some(TokioIo::new(tokio::net::UnixStream::from_std(socket)?));
         let once = tower::service_fn(move |_| {
             std::future::ready(socket.take().ok_or_else(|| io::Error::other("the daemon has gone")))
         });
         let channel = Endpoint::from_static("http://localhost").connect_with_connector(once).await;
         let channel = channel.context("cannot talk to the daemon")?;
-        let watch =
-            Watch { channel: channel.clone(), daemon_pid, note: places.unresponsive_note() };
+        let watch = Watch { channel: channel.clone(), suspicion };
         let watching = tokio::spawn(async move {
             watch.until_lost().await;
             let _ = spare.shutdown(std::net::Shutdown::Both);
@@ -82,7 +82,7 @@ pub(crate) fn connect(places: &Places) -> io::Result<UnixStream> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
     places.at_socket(|path| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?))?;
-    if rustix::net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
+    if peer_of(&socket)?.uid != rustix::process::geteuid().as_raw() {
         return Err(io::Error::other("the daemon belongs to another user"));
     }
     Ok(socket.into())

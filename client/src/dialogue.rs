@@ -10,7 +10,7 @@ use shadercache_proto::compiler_client::CompilerClient;
 use shadercache_proto::daemon_turn::Turn as Theirs;
 use shadercache_proto::{
     Answers, Begin, ClientTurn, DaemonTurn, InputBudget, Kind, LimitExceeded, Limits, Look,
-    Outcome, Question, RELEASE, Reassembly, Report, Supply, Turn, begin,
+    Outcome, Question, RELEASE, Reassembly, Report, State, SuppliedFile, Supply, Turn, begin,
 };
 use shadercache_settings::Settings;
 use tokio::sync::mpsc;
@@ -45,10 +45,34 @@ impl From<Status> for CompileError {
     }
 }
 
-pub enum Verdict {
+pub enum Verdict<Lease = Box<Dialogue>> {
     Done(Outcome),
-    /// The client is to run the compiler, and then [`Dialogue::report`].
-    Lease(Box<Dialogue>),
+    /// The client is to run the compiler, and then report.
+    Lease(Lease),
+}
+
+/// The caller's files. A [`Looker`] goes to the file system each time.
+pub trait Files {
+    fn look(&self, look: Look, path: &[u8], max_bytes: u64) -> State;
+    fn supply(
+        &self,
+        question: Question,
+        budget: &mut InputBudget,
+    ) -> Result<SuppliedFile, LimitExceeded>;
+}
+
+impl Files for Looker {
+    fn look(&self, look: Look, path: &[u8], max_bytes: u64) -> State {
+        self.look(look, path, max_bytes)
+    }
+
+    fn supply(
+        &self,
+        question: Question,
+        budget: &mut InputBudget,
+    ) -> Result<SuppliedFile, LimitExceeded> {
+        self.supply(question, budget)
+    }
 }
 
 /// The opening of a dialogue. `invocation` is what `args` mean.
@@ -57,7 +81,7 @@ pub fn begin(
     args: &[BString],
     invocation: &Invocation,
     settings: &Settings,
-    looker: &Looker,
+    looker: &impl Files,
 ) -> Result<Begin, CompileError> {
     let limits = settings.limits();
     let sources = invocation.sources().map(|path| {
@@ -84,31 +108,51 @@ pub fn begin(
 pub async fn compile(
     connection: &Connection,
     begin: Begin,
-    looker: &Looker,
+    looker: &impl Files,
 ) -> Result<Verdict, CompileError> {
-    let limits =
-        begin.preferences.as_ref().and_then(|given| given.limits).unwrap_or(Limits::DEFAULT);
-    let mut budget = InputBudget::new(limits);
+    let mut answerer = Answerer::new(&begin, looker);
     let mut dialogue = Dialogue::open(connection, begin).await?;
     loop {
-        let reply = match dialogue.receive().await? {
+        match dialogue.receive().await? {
+            Theirs::Lease(_) => return Ok(Verdict::Lease(Box::new(dialogue))),
+            Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
+            question => send(&dialogue.outgoing, answerer.answer(question)?),
+        }
+    }
+}
+
+/// Answers the daemon's questions in one dialogue, whatever carries them.
+pub(crate) struct Answerer<'a, F> {
+    files: &'a F,
+    limits: Limits,
+    budget: InputBudget,
+}
+
+impl<'a, F: Files> Answerer<'a, F> {
+    pub fn new(begin: &Begin, files: &'a F) -> Self {
+        let limits =
+            begin.preferences.as_ref().and_then(|given| given.limits).unwrap_or(Limits::DEFAULT);
+        Self { files, limits, budget: InputBudget::new(limits) }
+    }
+
+    pub fn answer(&mut self, question: Theirs) -> Result<Ours, CompileError> {
+        match question {
             Theirs::Ask(ask) => {
                 // Toolchains load libraries that are larger than any source may be.
                 let look = |question: &Question| {
-                    looker.look(question.look(), &question.path, limits.input_bytes)
+                    self.files.look(question.look(), &question.path, self.limits.input_bytes)
                 };
-                Ours::Answers(Answers { states: ask.questions.iter().map(look).collect() })
+                Ok(Ours::Answers(Answers { states: ask.questions.iter().map(look).collect() }))
             }
             Theirs::Need(need) => {
-                let files =
-                    need.questions.into_iter().map(|question| looker.supply(question, &mut budget));
-                Ours::Supply(Supply { files: files.collect::<Result<_, _>>()? })
+                let files = need
+                    .questions
+                    .into_iter()
+                    .map(|question| self.files.supply(question, &mut self.budget));
+                Ok(Ours::Supply(Supply { files: files.collect::<Result<_, _>>()? }))
             }
-            Theirs::Lease(_) => return Ok(Verdict::Lease(Box::new(dialogue))),
-            Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
-            Theirs::Fragment(_) => return Err(broken_off().into()),
-        };
-        send(&dialogue.outgoing, reply);
+            _ => Err(broken_off().into()),
+        }
     }
 }
 
@@ -129,10 +173,7 @@ impl Dialogue {
     /// Returns when the daemon has stored the result, with its notice for the user if it has one.
     pub async fn report(mut self, report: Report) -> Result<Option<String>, Status> {
         send(&self.outgoing, Ours::Report(report));
-        Ok(match self.receive().await? {
-            Theirs::Outcome(outcome) => Some(outcome.notice).filter(|notice| !notice.is_empty()),
-            _ => None,
-        })
+        self.receive().await.map(notice_of)
     }
 
     async fn receive(&mut self) -> Result<Theirs, Status> {
@@ -154,6 +195,13 @@ fn send(outgoing: &mpsc::UnboundedSender<ClientTurn>, turn: Ours) {
     }
 }
 
-fn broken_off() -> Status {
+pub(crate) fn notice_of(last: Theirs) -> Option<String> {
+    match last {
+        Theirs::Outcome(outcome) => Some(outcome.notice).filter(|notice| !notice.is_empty()),
+        _ => None,
+    }
+}
+
+pub(crate) fn broken_off() -> Status {
     Status::unavailable("the daemon broke off")
 }

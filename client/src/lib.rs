@@ -8,6 +8,7 @@ pub mod cli;
 mod connection;
 pub mod deliver;
 pub mod dialogue;
+mod direct;
 mod liveness;
 mod program;
 mod signals;

@@ -1,33 +1,80 @@
 //! Notices a daemon that is stopped or wedged, so that no call waits for it for ever.
 
-use shadercache_observe::process::is_stopped;
+use shadercache_observe::process::{is_stopped, peer_of};
 use shadercache_proto::Empty;
 use shadercache_proto::admin_client::AdminClient;
-use std::path::{Path, PathBuf};
+use shadercache_settings::Places;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 
 /// Waits are counted in these and not timed, so they do not run out while this process is stopped,
 /// starved or busy with a compile of its own. A hit is over before the first.
-const STEP: Duration = Duration::from_millis(50);
+pub const STEP: Duration = Duration::from_millis(50);
 const STEPS_BETWEEN_PINGS: u32 = 20;
 const STEPS_FOR_AN_ANSWER: u32 = 80;
 /// For a daemon that is stopped, or that another client has given up on.
 const STEPS_FOR_A_SUSPECT: u32 = 2;
 
-pub struct Watch {
-    pub channel: Channel,
+/// What speaks against a daemon, beside its silence.
+pub struct Suspicion {
+    /// Absent if the daemon is in another namespace of processes.
     pub daemon_pid: Option<u32>,
     /// Spares the next clients the wait. A daemon that works deletes it.
-    pub note: PathBuf,
+    note: PathBuf,
+}
+
+impl Suspicion {
+    pub fn of_peer(socket: &UnixStream, places: &Places) -> Self {
+        let daemon_pid = peer_of(socket).ok().map(|peer| peer.pid as u32).filter(|&pid| pid > 0);
+        Self { daemon_pid, note: places.unresponsive_note() }
+    }
+
+    pub fn silence(&self) -> Silence<'_> {
+        Silence { suspicion: self, steps: 0, suspect_steps: 0 }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.daemon_pid.is_some_and(is_stopped)
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.is_stopped() || self.note.exists()
+    }
+}
+
+/// One wait for an answer that a working daemon gives at once.
+pub struct Silence<'a> {
+    suspicion: &'a Suspicion,
+    steps: u32,
+    suspect_steps: u32,
+}
+
+impl Silence<'_> {
+    /// Call it after each silent [`STEP`].
+    pub fn is_too_long(&mut self) -> bool {
+        self.steps += 1;
+        self.suspect_steps = if self.suspicion.is_suspect() { self.suspect_steps + 1 } else { 0 };
+        if self.steps == STEPS_FOR_AN_ANSWER {
+            let _ = std::fs::write(&self.suspicion.note, "");
+        }
+        self.steps >= STEPS_FOR_AN_ANSWER || self.suspect_steps >= STEPS_FOR_A_SUSPECT
+    }
+}
+
+/// Pings the daemon of a gRPC connection.
+pub struct Watch {
+    pub channel: Channel,
+    pub suspicion: Suspicion,
 }
 
 impl Watch {
     /// Completes only if the daemon has stopped answering.
     pub async fn until_lost(self) {
         sleep(STEP).await;
-        if !self.is_suspect() {
+        if !self.suspicion.is_suspect() {
             sleep(STEP * STEPS_BETWEEN_PINGS).await;
         }
         while self.answers().await {
@@ -35,26 +82,18 @@ impl Watch {
         }
     }
 
-    fn is_suspect(&self) -> bool {
-        self.daemon_pid.is_some_and(is_stopped) || Path::exists(&self.note)
-    }
-
     async fn answers(&self) -> bool {
         let mut admin = AdminClient::new(self.channel.clone());
         let mut ping = std::pin::pin!(admin.ping(Empty {}));
-        let mut suspect_steps = 0;
-        for _ in 0..STEPS_FOR_AN_ANSWER {
+        let mut silence = self.suspicion.silence();
+        loop {
             match timeout(STEP, &mut ping).await {
                 Ok(Ok(_)) => return true,
                 // A daemon that is draining takes no new calls.
-                Ok(Err(_)) => return !self.daemon_pid.is_some_and(is_stopped),
-                Err(_) => suspect_steps = if self.is_suspect() { suspect_steps + 1 } else { 0 },
-            }
-            if suspect_steps == STEPS_FOR_A_SUSPECT {
-                return false;
+                Ok(Err(_)) => return !self.suspicion.is_stopped(),
+                Err(_) if silence.is_too_long() => return false,
+                Err(_) => {}
             }
         }
-        let _ = std::fs::write(&self.note, "");
-        false
     }
 }

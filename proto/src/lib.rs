@@ -1,5 +1,6 @@
 //! The gRPC services and the stored records, generated from `shadercache/v1/*.proto`.
 
+pub mod direct;
 mod fragments;
 mod limits;
 mod state;

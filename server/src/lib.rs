@@ -16,6 +16,7 @@ mod journal;
 mod life;
 mod lifecycle;
 mod loader;
+mod local_socket;
 mod logging;
 mod options;
 mod pulse;

@@ -30,7 +30,7 @@ pub fn run(options: Options) -> Result<()> {
     }
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
     inheritance::raise_limit(Resource::Nofile);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let signals = runtime.block_on(async { Signals::catch() })?;
     let settings = settings(&options)?;
     let places = settings.places();
@@ -66,6 +66,12 @@ pub fn run(options: Options) -> Result<()> {
         host.daemon.statistics.save();
     }
     served
+}
+
+/// Compilers and clients need cores too, and with each further thread a hit pays for more wake-ups.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }
 
 fn settings(options: &Options) -> Result<Settings> {
@@ -156,6 +162,7 @@ impl Host {
         if self.idle_time.is_some_and(|time| daemon.life.idle_for() > time) {
             daemon.life.end("idle");
         }
+        let _ = std::fs::remove_file(daemon.places.unresponsive_note());
         daemon.runner.retire_idle_workers();
         daemon.statistics.save();
         if daemon.life.idle_for() < 2 * UPKEEP_INTERVAL {

@@ -5,14 +5,15 @@ use crate::caller::Caller;
 use crate::compile::CompileService;
 use crate::daemon::Daemon;
 use crate::farm::UplinkService;
+use crate::local_socket;
 use anyhow::Result;
 use shadercache_proto::admin_server::AdminServer;
 use shadercache_proto::compiler_server::CompilerServer;
 use shadercache_proto::uplink_server::UplinkServer;
 use std::sync::Arc;
-use tokio::net::{UnixListener, UnixStream};
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::UnixListenerStream;
+use tokio::net::UnixListener;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Request;
 use tonic::service::{InterceptorLayer, Routes};
 use tonic::transport::Server;
@@ -40,11 +41,9 @@ pub async fn serve_locally(
     end: impl Future<Output = ()>,
 ) -> Result<()> {
     listener.set_nonblocking(true)?;
-    let is_our_user = |stream: &std::io::Result<UnixStream>| {
-        let peer = stream.as_ref().ok().and_then(|stream| stream.peer_cred().ok());
-        peer.is_some_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
-    };
-    let incoming = UnixListenerStream::new(UnixListener::from_std(listener)?).filter(is_our_user);
+    let (grpc, incoming) = mpsc::unbounded_channel();
+    tokio::spawn(local_socket::accept(daemon.clone(), UnixListener::from_std(listener)?, grpc));
+    let incoming = UnboundedReceiverStream::new(incoming);
     let routes = routes(&daemon).await?;
     let as_local = move |mut request: Request<()>| {
         daemon.life.note();

@@ -76,6 +76,19 @@ fn tree(root: u32) -> Vec<u32> {
     pids
 }
 
+/// The process at the other end of a Unix socket. Its id is 0 if it is in another namespace, as
+/// seen from a sandboxed build; rustix's call cannot return that.
+#[allow(unsafe_code)]
+pub fn peer_of(socket: &impl AsRawFd) -> io::Result<libc::ucred> {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let (mut size, place) = (size_of_val(&peer) as libc::socklen_t, (&raw mut peer).cast());
+    // SAFETY: the kernel writes at most `size` bytes to `peer`.
+    let done = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size)
+    };
+    if done < 0 { Err(io::Error::last_os_error()) } else { Ok(peer) }
+}
+
 /// The exit status as a shell reports it.
 pub fn shell_status(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))

@@ -1,7 +1,8 @@
 //! `shadercache COMPILER ARGS`. Whatever goes wrong on the way, the compiler itself still runs.
 
 use super::{block_on, complain, explain, settings};
-use crate::dialogue::{self, CompileError, Dialogue, Verdict};
+use crate::dialogue::{self, CompileError, Verdict};
+use crate::direct::Line;
 use crate::{Connection, deliver, program};
 use anyhow::{Context, Result, anyhow};
 use bstr::BString;
@@ -57,35 +58,28 @@ impl From<CompileError> for Detour {
 pub fn run(name: &OsStr, args: &[OsString]) -> Result<ExitCode> {
     let program = program::find(name).ok_or_else(|| NotFound(name.to_string_lossy().into()))?;
     let settings = settings()?;
-    if !settings.disable {
-        let served = block_on(async {
-            let Ok(connection) = Connection::open(&settings).await else { return Ok(None) };
-            match (Call { settings: &settings, connection: &connection, program: &program.path })
-                .serve(args)
-                .await
-            {
-                Ok(status) => return Ok(Some(status)),
-                Err(Detour::Refused(message)) => return Err(anyhow!(message)),
-                Err(Detour::Uncacheable(reason)) => {
-                    let call = Some(explain::uncached(&program.path, args, &reason));
-                    drop(
-                        connection
-                            .admin()
-                            .count_uncacheable(UncacheableCall { reason, call })
-                            .await,
-                    )
-                }
-                Err(Detour::Bare) => {}
+    if !settings.disable
+        && let Ok(line) = Line::open(&settings)
+    {
+        match (Call { settings: &settings, program: &program.path }).serve(line, args) {
+            Ok(status) => return Ok(ExitCode::from(status as u8)),
+            Err(Detour::Refused(message)) => return Err(anyhow!(message)),
+            Err(Detour::Uncacheable(reason)) => {
+                let call = Some(explain::uncached(&program.path, args, &reason));
+                // The compile goes ahead, counted or not.
+                let _ = block_on(count(&settings, UncacheableCall { reason, call }));
             }
-            Ok(None)
-        });
-        if let Some(status) = served? {
-            return Ok(ExitCode::from(status as u8));
+            Err(Detour::Bare) => {}
         }
     }
     let first_word = if program.is_behind_link { program.path.as_os_str() } else { name };
     let error = Command::new(&program.path).arg0(first_word).args(args).exec();
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
+}
+
+async fn count(settings: &Settings, call: UncacheableCall) -> Result<()> {
+    Connection::open(settings).await?.admin().count_uncacheable(call).await?;
+    Ok(())
 }
 
 pub fn identify_own(
@@ -102,13 +96,12 @@ pub fn identify_own(
 
 struct Call<'a> {
     settings: &'a Settings,
-    connection: &'a Connection,
     program: &'a Path,
 }
 
 impl Call<'_> {
     /// Returns the exit status.
-    async fn serve(&self, args: &[OsString]) -> Result<i32, Detour> {
+    fn serve(&self, line: Line, args: &[OsString]) -> Result<i32, Detour> {
         let compiler = self.program.file_name().and_then(OsStr::to_str).and_then(Compiler::named);
         let compiler =
             compiler.ok_or_else(|| Detour::Uncacheable("not a known compiler".into()))?;
@@ -142,8 +135,8 @@ impl Call<'_> {
             begin.working_folder[..].into(),
             identity.toolchain.clone(),
         )?;
-        let run = match dialogue::compile(self.connection, begin, &looker).await? {
-            Verdict::Lease(lease) => self.run_cold(&job, &identity, &looker, *lease).await?,
+        let run = match line.compile(begin, &looker)? {
+            Verdict::Lease(lease) => self.run_cold(&job, &identity, &looker, lease)?,
             Verdict::Done(outcome) => {
                 let run = outcome.run.ok_or(Detour::Bare)?;
                 deliver::write_files(&job.invocation.outputs, &run.files)
@@ -170,12 +163,12 @@ impl Call<'_> {
         Ok(run.status)
     }
 
-    async fn run_cold(
+    fn run_cold(
         &self,
         job: &Job,
         identity: &Identity,
         looker: &Looker,
-        lease: Dialogue,
+        lease: Line,
     ) -> Result<Run, Detour> {
         let mut command = Command::new(self.program);
         command.args(job.args.iter().map(|arg| as_path(arg)));
@@ -200,7 +193,7 @@ impl Call<'_> {
                 .unwrap_or_default(),
         };
         // The compile stands, whether or not it is stored.
-        if let Ok(Some(notice)) = lease.report(report).await {
+        if let Ok(Some(notice)) = lease.report(report) {
             complain(format_args!("{notice}"));
         }
         Ok(traced.run)

@@ -3,6 +3,7 @@
 mod build;
 mod client_files;
 mod dialogue;
+pub mod direct;
 mod explanation;
 pub mod farm;
 mod launch;

@@ -24,7 +24,11 @@ pub struct Patience {
 impl Patience {
     pub fn with_sender_of<T>(call: &tonic::Request<T>) -> Self {
         let peer = call.extensions().get::<UdsConnectInfo>().and_then(|socket| socket.peer_cred);
-        Self { client_pid: peer.and_then(|peer| peer.pid()).map(|pid| pid as u32) }
+        Self::with_client(peer.and_then(|peer| peer.pid()).map(|pid| pid as u32))
+    }
+
+    pub fn with_client(client_pid: Option<u32>) -> Self {
+        Self { client_pid }
     }
 
     pub async fn wait<T>(
