@@ -2,7 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
 mod daemon;
+mod fuzz;
 mod glslc;
 mod launcher;
+mod limits;
 mod resident;
+mod store;
 mod support;
+mod survival;

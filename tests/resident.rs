@@ -4,7 +4,7 @@ use crate::support::processes::{children, is_running, signal, wait_until};
 use crate::support::{FRAGMENT, Project, repository};
 use rustix::process::Signal;
 
-fn faulty_glslc(project: &Project, flags: &[&str]) -> String {
+pub fn faulty_glslc(project: &Project, flags: &[&str]) -> String {
     project.build_program("glslc", &repository().join("tests/tools/faulty_glslc.c"), flags)
 }
 

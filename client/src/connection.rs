@@ -4,11 +4,14 @@ use crate::liveness::{Suspicion, Watch};
 use crate::start;
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use shadercache_observe::process::peer_of;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +23,7 @@ use tonic::transport::{Channel, Endpoint};
 pub struct Connection {
     pub channel: Channel,
     /// Absent if the daemon is in another namespace of processes.
-    pub daemon_pid: Option<u32>,
+    daemon_pid: Option<u32>,
     watching: Arc<Watching>,
 }
 
@@ -66,6 +69,11 @@ impl Connection {
         Ok(Self { channel, daemon_pid, watching: Arc::new(Watching(watching.abort_handle())) })
     }
 
+    /// A handle that, unlike an id, never comes to mean another process.
+    pub(crate) fn daemon_process(&self) -> Option<OwnedFd> {
+        pidfd_open(Pid::from_raw(self.daemon_pid? as i32)?, PidfdFlags::empty()).ok()
+    }
+
     /// Whether calls fail because the daemon is stopped or wedged.
     pub fn is_lost(&self) -> bool {
         self.watching.0.is_finished()
@@ -89,9 +97,10 @@ pub(crate) fn connect(places: &Places) -> io::Result<UnixStream> {
 }
 
 /// A daemon on a temporary folder, for work that only a daemon can do when the cache is out of order.
-/// It ends soon after this is dropped.
+/// It ends when this is dropped.
 pub struct PrivateDaemon {
     pub connection: Connection,
+    process: Option<OwnedFd>,
     _folder: tempfile::TempDir,
 }
 
@@ -101,6 +110,18 @@ impl PrivateDaemon {
         // If this process is killed, nobody will delete the folder and so end the daemon.
         let idle_time = Duration::from_secs(30);
         let settings = Settings { dir: folder.path().into(), idle_time, ..settings.clone() };
-        Ok(Self { connection: Connection::open(&settings).await?, _folder: folder })
+        let connection = Connection::open(&settings).await?;
+        Ok(Self { process: connection.daemon_process(), connection, _folder: folder })
+    }
+}
+
+impl Drop for PrivateDaemon {
+    /// It has nothing to save, and must be gone before its folder is deleted.
+    fn drop(&mut self) {
+        if let Some(process) = &self.process
+            && pidfd_send_signal(process, Signal::KILL).is_ok()
+        {
+            let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], None);
+        }
     }
 }

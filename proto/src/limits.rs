@@ -30,6 +30,10 @@ pub enum LimitExceeded {
     Result(u64),
     #[error("the compile reads more than the limit of {0} files (SHADERCACHE_MAX_FILES)")]
     Files(u64),
+    #[error(
+        "{path} is included deeper than the limit of {limit}, as in a cycle (SHADERCACHE_MAX_INCLUDE_DEPTH)"
+    )]
+    Depth { path: String, limit: u64 },
     #[error("the compiler ran past the time limit of {0:?} (SHADERCACHE_MAX_COMPILE_TIME)")]
     Time(Duration),
     #[error("the compiler went past the memory limit of {} (SHADERCACHE_MAX_COMPILE_MEMORY)", ByteSize(*.0))]

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static int runs;
@@ -20,6 +21,19 @@ int main(int count, char **arguments) {
     fclose(file);
     if (strcmp(text, "crash") == 0) abort();
     while (strcmp(text, "hang") == 0) runs = runs % 2 + 1;
+    while (strcmp(text, "babble") == 0) printf("%4096s\n", text);
+    while (strcmp(text, "gorge") == 0) {
+        static char *volatile eaten;
+        eaten = memset(malloc(1 << 20), 1, 1 << 20);
+        (void)eaten;
+    }
+    if (strcmp(text, "slow") == 0) {
+        /* A resident job may not sleep. */
+        struct timespec started, now;
+        clock_gettime(CLOCK_MONOTONIC, &started);
+        do clock_gettime(CLOCK_MONOTONIC, &now);
+        while ((now.tv_sec - started.tv_sec) * 1000 + (now.tv_nsec - started.tv_nsec) / 1000000 < 600);
+    }
     if (strcmp(text, "peek") == 0) strcpy(text, access("flag", F_OK) == 0 ? "flag" : "no flag");
     if (strcmp(text, "leak") == 0) {
         static char *volatile leaked;

@@ -1,13 +1,13 @@
 //! Watching and ending a process together with its descendants.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use shadercache_proto::{LimitExceeded, Limits};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 /// How often a running compiler is checked against its limits.
@@ -88,6 +88,17 @@ pub fn peer_of(socket: &impl AsRawFd) -> io::Result<libc::ucred> {
     };
     if done < 0 { Err(io::Error::last_os_error()) } else { Ok(peer) }
 }
+
+/// Has the child killed when the thread that starts it ends, as it does when this process is killed.
+#[allow(unsafe_code)]
+pub fn end_with_parent(command: &mut Command) {
+    let arm = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
+    // SAFETY: between fork and exec this makes one system call, and touches no memory.
+    unsafe { command.pre_exec(arm) };
+}
+
+/// What [`shell_status`] gives after `kill -9`.
+pub const KILLED: i32 = 128 + 9;
 
 /// The exit status as a shell reports it.
 pub fn shell_status(status: ExitStatus) -> i32 {

@@ -6,6 +6,7 @@
 use crate::executable::{ELF_MAGIC, is_script, starts_with};
 use crate::intercept::Stopped;
 use crate::look::Looker;
+use crate::process::KILLED;
 use crate::stamp::Stamp;
 use crate::tracer::{LOADER_CACHE, Traced, Tracer, is_time_zone};
 use crate::{as_bytes, as_path};
@@ -149,7 +150,10 @@ pub fn identify(probe: &Probe, notes: &Path, looker: &Looker) -> Result<Identity
     if let Some(identity) = Note::load(&file).and_then(adopt) {
         return Ok(identity);
     }
-    let note = probe.run(looker)?;
+    let note = probe.run(looker).or_else(|error| match error {
+        ToolchainError::Unclear(NotStored::Changed) => probe.run(looker),
+        error => Err(error),
+    })?;
     // Without a note, the next call probes again.
     let _ = note.save(&file);
     adopt(note).ok_or(NotStored::Changed.into())
@@ -165,6 +169,10 @@ impl Probe<'_> {
         // A shell would look at the folders that these name.
         command.env("PWD", &folder).env_remove("OLDPWD");
         let traced = Tracer::new(None, as_bytes(&folder), looker, self.limits)?.run(command)?;
+        // It may not have loaded all of its parts.
+        if traced.run.status == KILLED {
+            return Err(NotStored::Changed.into());
+        }
         // What a probe writes, and when, does not matter.
         if let Some(problem) =
             traced.problem.filter(|p| !matches!(p, NotStored::UnknownOutput | NotStored::Clock))

@@ -7,14 +7,14 @@ use crate::capture::Capture;
 use crate::executable::{ELF_MAGIC, interpreter, is_script};
 use crate::intercept::{self, Action, Call, Handler, Reply, Stopped};
 use crate::look::{Looker, file_state, state_of_error};
-use crate::process::{MemoryFile, shell_status};
+use crate::process::{MemoryFile, end_with_parent, shell_status};
 use crate::stamp::Stamp;
 use crate::toolchain::Identity;
 use crate::{as_bytes, as_path};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
-use shadercache_command::{Job, Mentions, NotStored, holds, is_library};
+use shadercache_command::{Job, Mentions, Nesting, NotStored, holds, is_library};
 use shadercache_key::Digest;
 use shadercache_proto::{
     InputBudget, Kind, LimitExceeded, Limits, Look, Observation, Question, Run, State,
@@ -78,6 +78,7 @@ pub(crate) struct Tracer<'a> {
     looker: &'a Looker,
     limits: Limits,
     budget: InputBudget,
+    nesting: Nesting,
     capture: Capture<'a>,
     printed: [MemoryFile; 2],
     seen: Vec<Seen>,
@@ -109,6 +110,7 @@ impl<'a> Tracer<'a> {
             looker,
             limits,
             budget: InputBudget::new(limits),
+            nesting: Nesting::new(limits.include_depth),
             capture: Capture::new(outputs, working_folder),
             printed: [MemoryFile::new()?, MemoryFile::new()?],
             seen: Vec::new(),
@@ -125,6 +127,7 @@ impl<'a> Tracer<'a> {
         command.stdout(self.printed[0].appender()?).stderr(self.printed[1].appender()?);
         // A wrapper may lead back to us, and a daemon's work could not be followed.
         command.env("SHADERCACHE_DISABLE", "1");
+        end_with_parent(&mut command);
         let status = shell_status(intercept::run(command, || Ok(()), self.limits, &mut self)?);
         self.tick()?;
         // A file that was read and then written is an input still, and shows as changed.
@@ -272,6 +275,7 @@ impl<'a> Tracer<'a> {
             file.rewind()?;
             self.note(Look::Content, path, file_state(&stamp, digest), Some(stamp));
         }
+        self.nesting.open(path)?;
         Ok(Reply::File(file))
     }
 
@@ -287,6 +291,7 @@ impl<'a> Tracer<'a> {
         let mut content = Vec::with_capacity(stamp.size as usize + 1);
         file.take(stamp.size + 1).read_to_end(&mut content)?;
         self.mentions |= job.mentions_in(&content);
+        self.nesting.learn(path, &content);
         Ok(Digest::of(&content))
     }
 }

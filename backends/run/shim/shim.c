@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <search.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,7 +24,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE };
+enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE, REOPEN };
 
 typedef int (*main_function)(int, char **, char **);
 
@@ -151,6 +152,11 @@ static FILE *open_input(const char *path) {
             free(file->content);
             file->content = NULL;
         }
+    } else if (outbox_size < PATH_MAX) {
+        /* The daemon follows the depth of includes, and need not hear of each at once. */
+        memcpy(add_frame(REOPEN, strlen(path)), path, strlen(path));
+    } else {
+        send_frames(REOPEN, path, strlen(path));
     }
     if (!file->content) {
         errno = ENOENT;

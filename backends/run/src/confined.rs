@@ -35,7 +35,7 @@ pub fn run(
     let mut jail = Jail {
         task,
         own_paths: &own_paths,
-        files: VirtualFiles::new(sources, working_folder),
+        files: VirtualFiles::new(sources, working_folder, task.limits.include_depth),
         printed: &printed,
         lifeline,
         is_armed: false,

@@ -19,11 +19,13 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use shadercache_command::Compiler;
 use shadercache_observe::intercept::Stopped;
+use shadercache_observe::process::KILLED;
 use shadercache_observe::{Environment, Identity, Looker, Probe, ToolchainError, identify};
 use shadercache_proto::{LimitExceeded, Limits, Toolchain};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 /// A program on this machine, known by its content.
 #[derive(Clone)]
@@ -59,6 +61,13 @@ pub struct Ran {
     pub resident: bool,
 }
 
+impl Ran {
+    fn size(&self) -> u64 {
+        let files = self.files.iter().map(|(_, content)| content);
+        files.chain([&self.stdout, &self.stderr]).map(|bytes| bytes.len() as u64).sum()
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]
@@ -87,6 +96,11 @@ impl From<Stopped> for RunError {
 }
 
 type Verdict = Result<(), String>;
+type SelfCheck = Arc<OnceLock<(Verdict, Instant)>>;
+
+/// A self-check also fails if its worker is killed or the disk is full, so it is tried again.
+const FAILED_CHECK_HOLDS: Duration = Duration::from_secs(300);
+const RETRIES_AFTER_KILL: usize = 3;
 
 /// All calls block. The caller decides how many run at once.
 pub struct Runner {
@@ -94,7 +108,7 @@ pub struct Runner {
     looker: Looker,
     pool: resident::Pool,
     /// The self-checks, by the toolchain's digest.
-    verdicts: Mutex<HashMap<Bytes, Arc<OnceLock<Verdict>>>>,
+    verdicts: Mutex<HashMap<Bytes, SelfCheck>>,
 }
 
 impl Runner {
@@ -134,9 +148,16 @@ impl Runner {
     /// Runs the self-check if it is still due. The error says why the tool runs cold.
     pub fn check_residency(&self, tool: &Tool) -> Verdict {
         resident::check_eligible(tool.compiler, tool.toolchain())?;
-        let verdict =
-            self.verdicts.lock().entry(tool.toolchain().digest.clone()).or_default().clone();
-        verdict.get_or_init(|| self_check::run(tool, &self.pool, &self.notes)).clone()
+        let check = {
+            let mut verdicts = self.verdicts.lock();
+            let check = verdicts.entry(tool.toolchain().digest.clone()).or_default();
+            if matches!(check.get(), Some((Err(_), at)) if at.elapsed() > FAILED_CHECK_HOLDS) {
+                *check = SelfCheck::default();
+            }
+            check.clone()
+        };
+        let run = || (self_check::run(tool, &self.pool, &self.notes), Instant::now());
+        check.get_or_init(run).0.clone()
     }
 
     /// Resident if possible, and otherwise confined. `sources` may be asked the same thing twice.
@@ -153,7 +174,7 @@ impl Runner {
     }
 
     pub fn run_confined(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
-        self.if_unchanged(task.tool, confined::run(task, None, sources)?)
+        self.confine(task, None, sources)
     }
 
     /// As [`Self::run`], for a command line whose result must be the one that its caller would get
@@ -165,9 +186,7 @@ impl Runner {
         sources: &mut dyn Sources,
     ) -> Result<Ran, RunError> {
         match self.run_resident(task, sources) {
-            Err(RunError::NotResident(_)) => {
-                self.if_unchanged(task.tool, confined::run(task, Some(working_folder), sources)?)
-            }
+            Err(RunError::NotResident(_)) => self.confine(task, Some(working_folder), sources),
             ran => ran,
         }
     }
@@ -184,6 +203,22 @@ impl Runner {
 
     pub fn idle_workers(&self) -> usize {
         self.pool.idle_count()
+    }
+
+    fn confine(
+        &self,
+        task: Task,
+        working_folder: Option<&[u8]>,
+        sources: &mut dyn Sources,
+    ) -> Result<Ran, RunError> {
+        let mut ran = confined::run(task, working_folder, sources)?;
+        // No compiler does that to itself, and our own limits come as errors.
+        for _ in 0..RETRIES_AFTER_KILL {
+            if ran.status == KILLED {
+                ran = confined::run(task, working_folder, sources)?;
+            }
+        }
+        self.if_unchanged(task.tool, ran)
     }
 
     fn if_unchanged(&self, tool: &Tool, ran: Ran) -> Result<Ran, RunError> {

@@ -5,7 +5,7 @@ use bstr::BString;
 use bytes::Bytes;
 use rustix::fs::{AtFlags, OFlags, StatxFlags};
 use rustix::io::Errno;
-use shadercache_command::holds;
+use shadercache_command::{Nesting, holds};
 use shadercache_observe::intercept::{Action, Call, Reply, StatBuffer};
 use shadercache_observe::process::MemoryFile;
 use shadercache_proto::{Kind, Look, Question};
@@ -33,10 +33,15 @@ pub struct VirtualFiles<'a> {
     /// Two names of one file share a node, so that `#pragma once` works.
     by_identity: HashMap<(u64, Bytes), Rc<MemoryFile>>,
     written: Vec<(BString, Node)>,
+    nesting: Nesting,
 }
 
 impl<'a> VirtualFiles<'a> {
-    pub fn new(sources: &'a mut dyn Sources, working_folder: Option<&'a [u8]>) -> Self {
+    pub fn new(
+        sources: &'a mut dyn Sources,
+        working_folder: Option<&'a [u8]>,
+        include_depth: u64,
+    ) -> Self {
         let written = vec![(TEMPORARY_FOLDER.into(), Node::Folder)];
         Self {
             sources,
@@ -44,6 +49,7 @@ impl<'a> VirtualFiles<'a> {
             supplied: HashMap::new(),
             by_identity: HashMap::new(),
             written,
+            nesting: Nesting::new(include_depth),
         }
     }
 
@@ -62,6 +68,9 @@ impl<'a> VirtualFiles<'a> {
             | Action::ReadLink { .. } => {
                 let (node, number) = self.find(path)?;
                 self.refuse_link(call, &node)?;
+                if matches!(call.action, Action::Open { .. }) {
+                    self.nesting.open(path)?;
+                }
                 describe(call, node, number)?
             }
             &Action::NameWorkingFolder { buffer, size } => {
@@ -117,6 +126,7 @@ impl<'a> VirtualFiles<'a> {
             Kind::Absent => Node::Absent,
             Kind::Folder => Node::Folder,
             Kind::File => {
+                self.nesting.learn(path, &file.content);
                 let new = Rc::new(MemoryFile::with_content(&file.content)?);
                 Node::File(
                     self.by_identity.entry((state.identity, state.digest)).or_insert(new).clone(),

@@ -5,7 +5,7 @@ use crate::Connection;
 use crate::start::is_taken;
 use anyhow::{Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Signal, pidfd_send_signal};
 use shadercache_proto::Empty;
 use shadercache_settings::Places;
 use std::os::fd::OwnedFd;
@@ -17,9 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Also waits for a daemon that is ending already, and kills one that does not answer.
 pub async fn stop(places: &Places) -> Result<()> {
     let connection = Connection::to_running(places).await?;
-    let pid = connection.as_ref().and_then(|connection| connection.daemon_pid);
-    let pid = pid.and_then(|pid| Pid::from_raw(pid as i32));
-    let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    let process = connection.as_ref().and_then(Connection::daemon_process);
     // A farm that is down must not fail the job that stops its daemon.
     if let Some(connection) = &connection
         && let Err(error) = farm::flush_over(connection).await

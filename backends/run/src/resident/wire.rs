@@ -21,6 +21,8 @@ pub const STDOUT: u32 = 6;
 pub const STDERR: u32 = 7;
 /// From the shim: a byte of exit status, and one that says whether the process is ending.
 pub const DONE: u32 = 8;
+/// From the shim: a path that the job has opened before. It is not answered.
+pub const REOPEN: u32 = 9;
 
 pub struct Wire(BufReader<UnixStream>);
 

@@ -5,10 +5,12 @@ use crate::lifeline::Lifeline;
 use crate::self_check::folder_with;
 use crate::{Ran, RunError, Sources, Task};
 use bstr::{BString, ByteSlice};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use shadercache_command::Nesting;
 use shadercache_command::compilers::{OPTIONS_FILE, PARKING_FILE, Residency, WARM_UP_FILE, WarmUp};
 use shadercache_observe::process::{MemoryFile, Watchdog, kill_tree, resident_bytes};
 use shadercache_observe::{Environment, as_path};
-use shadercache_proto::{Kind, Limits, Look, Question};
+use shadercache_proto::{Kind, LimitExceeded, Limits, Look, Question};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -79,12 +81,14 @@ impl Worker {
 
     /// After an error the worker is of no further use.
     pub fn run(&mut self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+        self.limit_files(&task.limits);
         let words = [&task.tool.toolchain().program[..]]
             .into_iter()
             .chain(task.args.iter().map(|arg| arg.as_slice()));
         self.wire
             .send(wire::JOB, &words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat())?;
         let (mut watchdog, pid) = (Watchdog::new(task.limits), self.child.id());
+        let mut nesting = Nesting::new(task.limits.include_depth);
         let mut ran = Ran { resident: true, ..Ran::default() };
         loop {
             let watch = || {
@@ -96,7 +100,8 @@ impl Worker {
             };
             let (tag, body) = self.wire.receive(task.limits.result_bytes, watch)?;
             match (tag, &body[..]) {
-                (wire::OPEN, path) => self.supply(path, sources)?,
+                (wire::OPEN, path) => self.supply(path, sources, &mut nesting)?,
+                (wire::REOPEN, path) => nesting.open(path)?,
                 (wire::WRITTEN, both) => {
                     let (path, content) = both.split_once_str("\0").ok_or_else(wire::lost)?;
                     ran.files.retain(|(earlier, _)| earlier != path);
@@ -106,6 +111,9 @@ impl Worker {
                 (wire::STDERR, _) => ran.stderr = body,
                 (wire::DONE, &[status, is_leaving]) => {
                     self.is_leaving = is_leaving != 0;
+                    if ran.size() > task.limits.result_bytes {
+                        return Err(LimitExceeded::Result(task.limits.result_bytes).into());
+                    }
                     return Ok(Ran { status: status.into(), ..ran });
                 }
                 _ => return Err(wire::lost()),
@@ -113,10 +121,31 @@ impl Worker {
         }
     }
 
-    fn supply(&mut self, path: &[u8], sources: &mut dyn Sources) -> Result<(), RunError> {
+    /// What a job writes is in files in memory, which its resident size does not show. Past this
+    /// size the kernel ends it, and the run that follows names the limit.
+    fn limit_files(&self, limits: &Limits) {
+        let maximum = getrlimit(Resource::Fsize).maximum;
+        let current = Some(limits.result_bytes.max(limits.file_bytes).saturating_add(1));
+        let _ = prlimit(
+            Some(Pid::from_child(&self.child)),
+            Resource::Fsize,
+            Rlimit { current, maximum },
+        );
+    }
+
+    fn supply(
+        &mut self,
+        path: &[u8],
+        sources: &mut dyn Sources,
+        nesting: &mut Nesting,
+    ) -> Result<(), RunError> {
         let file = sources.supply(&Question::new(Look::Content, path))?;
         match file.state.unwrap_or_default().kind() {
-            Kind::File => self.wire.send(wire::CONTENT, &file.content),
+            Kind::File => {
+                self.wire.send(wire::CONTENT, &file.content)?;
+                nesting.learn(path, &file.content);
+                Ok(nesting.open(path)?)
+            }
             Kind::Absent => self.wire.send(wire::ABSENT, &[]),
             _ => Err(RunError::NotResident(format!("{} is not a plain file", path.as_bstr()))),
         }

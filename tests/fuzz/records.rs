@@ -1,0 +1,84 @@
+use super::command_lines::job;
+use super::fuzz;
+use bstr::ByteSlice;
+use prost::Message;
+use shadercache_command::{Job, TraceSet, explain};
+use shadercache_proto::{
+    Kind, Look, Observation, Question, Report, Run, State, StoredResult, Trace, Written,
+};
+
+const LINE: &[u8] = b"glslc /s/src/a.frag -I/s/inc -I../up -MD -MF /o/a.d -o /o/a.spv";
+
+/// `text` is the paths that the compile read, its warnings and its depfile, with `|` between.
+fn compile(text: &[u8]) -> Option<(Run, Report)> {
+    let [paths, stderr, depfile] = text.splitn_str(3, "|").collect::<Vec<_>>().try_into().ok()?;
+    let seen = |path: &[u8]| Observation {
+        question: Some(Question::new(Look::Content, path)),
+        state: Some(State::with_digest(Kind::File, path)),
+    };
+    let file = |output, content: &[u8]| Written {
+        output,
+        content: content.to_vec().into(),
+        ..Written::default()
+    };
+    let job = job(LINE, "/build")?;
+    let index =
+        |path: &str| job.invocation.outputs.iter().position(|o| o.path == path).unwrap() as u32;
+    let files = vec![file(index("/o/a.spv"), b"code"), file(index("/o/a.d"), depfile)];
+    let run = Run { stderr: stderr.to_vec().into(), files, ..Run::default() };
+    Some((
+        run,
+        Report { observations: paths.split_str(" ").map(seen).collect(), ..Report::default() },
+    ))
+}
+
+const COMPILE: &[u8] = b"/s/src/a.frag /s/inc/b.h ../up/c.h /usr/d.h|/s/inc/b.h:1: warning: \
+    '/s/src/x'|/o/a.spv: /s/src/a.frag /s/inc/b.h ../up/c.h /usr/d.h\n";
+
+fn record(job: &Job, text: &[u8]) -> Option<(Run, Trace, StoredResult)> {
+    let (run, report) = compile(text)?;
+    let (trace, result) = job.record(&[], &run, &report).ok()?;
+    Some((run, trace, result))
+}
+
+#[test]
+fn any_depfile_and_any_diagnostics_come_back_byte_for_byte() {
+    let job = job(LINE, "/build").unwrap();
+    fuzz(&[COMPILE], 3000, |text| {
+        let Some((run, trace, result)) = record(&job, text) else { return false };
+        assert_eq!(job.render(&trace, &result), Some(run));
+        true
+    });
+}
+
+#[test]
+fn any_trace_and_any_result_is_replayed_or_passed_over() {
+    let job = job(LINE, "/build").unwrap();
+    let (_, trace, result) = record(&job, COMPILE).unwrap();
+    let (_, report) = compile(COMPILE).unwrap();
+    fuzz(&[trace.encode_to_vec()], 3000, |bytes| {
+        let Ok(trace) = Trace::decode(bytes) else { return false };
+        job.render(&trace, &result);
+        job.causes(&[&trace], &report.observations);
+        let set: TraceSet<()> = [(trace, ())].into_iter().collect();
+        let mut replay = set.replay(&job, &[State::default()]);
+        let answers =
+            replay.questions.iter().map(|asked| State::with_digest(Kind::File, &asked.path));
+        replay.answer(answers.collect());
+        replay.matches().all(|(trace, ())| job.render(trace, &result).is_some())
+    });
+    fuzz(&[result.encode_to_vec()], 3000, |bytes| {
+        StoredResult::decode(bytes).is_ok_and(|result| job.render(&trace, &result).is_some())
+    });
+}
+
+#[test]
+fn any_journal_of_misses_is_explained() {
+    let lines = [LINE, b"glslc /s/src/a.frag -DX -o /o/a.spv"];
+    let misses = lines
+        .map(|line| explain::encode(&job(line, "/build").unwrap().describe(&[State::default()])));
+    fuzz(&[misses.concat()], 2000, |journal| {
+        let misses: Vec<_> = explain::decode(journal).collect();
+        misses.split_last().map(|(last, earlier)| explain::explain(last, earlier)).is_some()
+    });
+}
