@@ -12,7 +12,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -173,10 +173,9 @@ def damage(run: Run, chance: random.Random) -> bool:
     return False
 
 
-def inflict(run: Run, faults: list[Callable[[Run, random.Random], bool]], seed: int) -> None:
+def inflict(run: Run, faults: Sequence[Callable[[Run, random.Random], bool]], seed: int) -> None:
     chance = random.Random(seed)
-    chance.shuffle(faults)
-    for fault in faults:
+    for fault in chance.sample(faults, len(faults)):
         while run.built.acquire(blocking=False):
             pass
         for _ in range(chance.choice([0, 1, 2, 6])):
@@ -189,7 +188,7 @@ def inflict(run: Run, faults: list[Callable[[Run, random.Random], bool]], seed: 
             run.cache.env["SHADERCACHE_MAX_SIZE"] = chance.choice(["200K", "10G", "10G"])
         if chance.random() < 0.1:
             # This writes the index, and the next daemon reads what has become of the files.
-            stop = [programs() / "shadercache", "stop"]
+            stop = [str(programs() / "shadercache"), "stop"]
             subprocess.run(stop, env=run.cache.env, check=False, timeout=PATIENCE)
 
 

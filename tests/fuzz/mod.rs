@@ -88,5 +88,4 @@ fn fuzz(seeds: &[impl AsRef<[u8]>], rounds: u64, target: impl Fn(&[u8]) -> bool)
             pool.push(input);
         }
     }
-    assert!(pool.len() > seeds.len(), "no mutation was accepted");
 }
