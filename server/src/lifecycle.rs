@@ -188,7 +188,13 @@ impl Host {
                 quiet_rounds = if life.running() == 0 { quiet_rounds + 1 } else { 0 };
             }
         };
-        let no_connection = async { while self.servers.join_next().await.is_some() {} };
+        let no_connection = async {
+            while self.servers.join_next().await.is_some() {}
+            // The launcher's own connections are no part of a gRPC server.
+            while life.running() > 0 {
+                sleep(Duration::from_millis(2)).await;
+            }
+        };
         tokio::select! {
             () = no_request => {}
             () = no_connection => {}

@@ -19,6 +19,7 @@ use tonic::Status;
 
 /// Ends with the dialogue, or when the client leaves, which withdraws its request.
 pub async fn serve(daemon: Arc<Daemon>, mut socket: UnixStream, client_pid: Option<u32>) {
+    let _until_the_last_byte = daemon.life.busy();
     let (reader, mut writer) = socket.split();
     let (received, incoming) = mpsc::channel(1);
     let (dialogue, turns) = Dialogue::new(ReceiverStream::new(incoming));
