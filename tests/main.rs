@@ -1,9 +1,13 @@
 //! End-to-end tests: the real programs and the real compilers. `scripts/test` installs those.
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
+mod batch;
+mod cts;
 mod daemon;
 mod fuzz;
 mod glslc;
+mod harness;
+mod harness_clients;
 mod launcher;
 mod limits;
 mod resident;

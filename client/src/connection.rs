@@ -1,6 +1,7 @@
 //! The way to the daemon of a cache folder.
 
 use crate::liveness::{Suspicion, Watch};
+use crate::no_signal::NoSignal;
 use crate::start;
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
@@ -15,6 +16,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
 
@@ -55,12 +57,7 @@ impl Connection {
         let spare = socket.try_clone()?;
         let suspicion = Suspicion::of_peer(&socket, places);
         let daemon_pid = suspicion.daemon_pid;
-        let mut socket = Some(TokioIo::new(tokio::net::UnixStream::from_std(socket)?));
-        let once = tower::service_fn(move |_| {
-            std::future::ready(socket.take().ok_or_else(|| io::Error::other("the daemon has gone")))
-        });
-        let channel = Endpoint::from_static("http://localhost").connect_with_connector(once).await;
-        let channel = channel.context("cannot talk to the daemon")?;
+        let channel = channel_over(tokio::net::UnixStream::from_std(socket)?).await?;
         let watch = Watch { channel: channel.clone(), suspicion };
         let watching = tokio::spawn(async move {
             watch.until_lost().await;
@@ -82,6 +79,17 @@ impl Connection {
     pub fn admin(&self) -> AdminClient<Channel> {
         AdminClient::new(self.channel.clone())
     }
+}
+
+pub(crate) async fn channel_over(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Result<Channel> {
+    let mut socket = Some(TokioIo::new(NoSignal(socket)));
+    let once = tower::service_fn(move |_| {
+        std::future::ready(socket.take().ok_or_else(|| io::Error::other("the daemon has gone")))
+    });
+    let channel = Endpoint::from_static("http://localhost").connect_with_connector(once).await;
+    channel.context("cannot talk to the daemon")
 }
 
 /// Sources go to this socket and results come from it, so it must be this user's.

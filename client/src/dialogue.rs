@@ -101,6 +101,7 @@ pub fn begin(
         working_folder: Bytes::copy_from_slice(as_bytes(&working_folder)),
         sources: sources.collect::<Result<_, _>>()?,
         job: Some(job),
+        list_inputs: false,
     })
 }
 

@@ -22,3 +22,6 @@ pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// The size past which no turn of a dialogue is read. The configurable limits apply below it.
 pub const MAX_TURN_BYTES: usize = 2 << 30;
+
+/// A harness's messages come whole, and each may hold a result of the default limit.
+pub const MAX_HARNESS_MESSAGE_BYTES: usize = Limits::DEFAULT.result_bytes as usize + (2 << 20);

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 const TRACE_MEMORY: u64 = 12 << 20;
+const REJECTION_MEMORY: u64 = 2 << 20;
 const RESULT_MEMORY: u64 = 8 << 20;
 
 /// The entries under one key.
@@ -25,6 +26,8 @@ pub struct Cache {
     traces: Arc<Memory<Digest, Traces, BySize>>,
     /// By the digest of their content, so they are never out of date.
     results: Memory<Digest, Bytes, BySize>,
+    /// The answers to harnesses' bad shaders, by key. They never reach the store.
+    rejections: Memory<Digest, Bytes, BySize>,
 }
 
 impl Cache {
@@ -33,7 +36,12 @@ impl Cache {
         let traces = Arc::new(in_memory(TRACE_MEMORY));
         let forgetful = traces.clone();
         store.on_removal(Box::new(move |key| drop(forgetful.remove(key))));
-        Ok(Self { store, traces, results: in_memory(RESULT_MEMORY) })
+        Ok(Self {
+            store,
+            traces,
+            results: in_memory(RESULT_MEMORY),
+            rejections: in_memory(REJECTION_MEMORY),
+        })
     }
 
     /// The same set is returned until the entries under the key change.
@@ -74,10 +82,19 @@ impl Cache {
         entry.ok()
     }
 
+    pub fn rejection(&self, key: &Digest) -> Option<Bytes> {
+        self.rejections.get(key)
+    }
+
+    pub fn note_rejection(&self, key: Digest, answer: Bytes) {
+        self.rejections.insert(key, answer);
+    }
+
     pub fn clear(&self) -> std::io::Result<()> {
         let cleared = self.store.clear();
         self.traces.clear();
         self.results.clear();
+        self.rejections.clear();
         cleared
     }
 }

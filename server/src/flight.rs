@@ -37,6 +37,12 @@ impl Flights {
     }
 }
 
+impl Flight {
+    pub fn is_awaited(&self) -> bool {
+        self.flying.lock().get(&self.key).is_some_and(|flight| flight.receiver_count() > 0)
+    }
+}
+
 impl Landing {
     /// Completes when the leader has finished or left.
     pub async fn wait(mut self) {

@@ -10,6 +10,7 @@ mod compile;
 mod daemon;
 mod farm;
 mod flight;
+mod harness;
 mod inheritance;
 mod inspect;
 mod journal;

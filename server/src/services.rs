@@ -29,6 +29,7 @@ pub async fn routes(daemon: &Arc<Daemon>) -> Result<Routes> {
     Ok(Routes::new(CompilerServer::new(CompileService(daemon.clone())))
         .add_service(AdminServer::new(AdminService(daemon.clone())))
         .add_service(UplinkServer::new(UplinkService(daemon.clone())))
+        .add_service(crate::harness::service(daemon))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?))

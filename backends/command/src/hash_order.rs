@@ -21,7 +21,7 @@ pub fn libstdcxx_order<'a>(inserted: &[&'a BStr]) -> Vec<&'a BStr> {
         // bucket, and a new bucket to the front of the list.
         let mut first_used = vec![usize::MAX; count as usize];
         let placed = list.iter().chain(added).enumerate().map(|(turn, &item): (_, &&BStr)| {
-            let bucket = &mut first_used[(murmur(item) % count) as usize];
+            let bucket = &mut first_used[(libstdcxx_hash(item) % count) as usize];
             *bucket = turn.min(*bucket);
             (*bucket, turn, item)
         });
@@ -33,7 +33,7 @@ pub fn libstdcxx_order<'a>(inserted: &[&'a BStr]) -> Vec<&'a BStr> {
 }
 
 /// MurmurHash64A with libstdc++'s seed.
-fn murmur(bytes: &[u8]) -> u64 {
+pub fn libstdcxx_hash(bytes: &[u8]) -> u64 {
     const MULTIPLIER: u64 = 0xc6a4_a793_5bd1_e995;
     let mix = |value: u64| value ^ (value >> 47);
     let mut hash = 0xc70f_6907 ^ (bytes.len() as u64).wrapping_mul(MULTIPLIER);

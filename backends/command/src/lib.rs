@@ -19,6 +19,7 @@ mod replay;
 mod roots;
 
 pub use compilers::Compiler;
+pub use hash_order::libstdcxx_hash;
 pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word};
 pub use job::{Job, Mentions};
 pub use nesting::Nesting;

@@ -74,6 +74,19 @@ impl<T> TraceSet<T> {
     }
 }
 
+impl Job {
+    /// The looks of a trace, as this caller spells them.
+    pub fn questions(&self, trace: &Trace) -> Vec<Question> {
+        let spelled = trace.steps.iter().filter_map(|step| {
+            Some(Question {
+                look: step.look,
+                path: self.roots.join(step.anchor, &step.name)?.into(),
+            })
+        });
+        spelled.collect()
+    }
+}
+
 /// Send the `questions` to the caller, pass on the answers, then take the matches.
 pub struct Replay<'a, T> {
     pub questions: Vec<Question>,

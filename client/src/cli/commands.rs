@@ -1,7 +1,7 @@
 //! The program's own commands.
 
 use super::{block_on, doctor, entries, explain, farm, settings, shims, stats, stop};
-use crate::Connection;
+use crate::{Connection, batch, cts};
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use shadercache_proto::Empty;
@@ -27,6 +27,11 @@ pub struct CommandLine {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Compile the shaders and permutations of a manifest
+    Batch(Box<batch::Options>),
+    /// Import or export the Vulkan CTS's cache file
+    #[command(subcommand)]
+    Cts(cts::Command),
     /// Show hits, misses, the time saved and why calls were not cached
     Stats(stats::Options),
     /// Show which compilers are found, whether they run warm, and what is missing
@@ -56,6 +61,8 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
     let settings = settings()?;
     block_on(async {
         match command {
+            Command::Batch(options) => return batch::run(&settings, *options).await,
+            Command::Cts(command) => cts::run(&settings, command).await?,
             Command::Stats(options) => stats::show(&settings, options).await?,
             Command::Doctor => return doctor::examine(&settings).await,
             Command::Explain(options) => explain::show(&settings, options)?,

@@ -11,7 +11,7 @@ use shadercache_observe::intercept::Stopped;
 use shadercache_observe::{
     Environment, Identity, Looker, Probe, ToolchainError, as_bytes, as_path, identify, trace,
 };
-use shadercache_proto::{Launch, Report, Run, UncacheableCall, begin};
+use shadercache_proto::{Launch, Limits, Report, Run, UncacheableCall, begin};
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
@@ -170,34 +170,44 @@ impl Call<'_> {
         looker: &Looker,
         lease: Line,
     ) -> Result<Run, Detour> {
-        let mut command = Command::new(self.program);
-        command.args(job.args.iter().map(|arg| as_path(arg)));
-        let started = Instant::now();
-        let traced =
-            trace(command, job, identity, looker, self.settings.limits()).map_err(|stopped| {
-                match stopped {
-                    Stopped::Limit(limit) => Detour::Refused(limit.to_string()),
-                    Stopped::System(_) => Detour::Bare,
-                }
-            })?;
-        let succeeded = traced.run.status == 0;
-        let report = Report {
-            run: (succeeded && traced.problem.is_none()).then(|| traced.run.clone()),
-            observations: traced.observations,
-            mentions_paths: traced.mentions_paths,
-            compile_micros: started.elapsed().as_micros() as u64,
-            not_stored: traced
-                .problem
-                .filter(|_| succeeded)
-                .map(|why| why.to_string())
-                .unwrap_or_default(),
-        };
+        let traced = trace_compile(self.program, job, identity, looker, self.settings.limits());
+        let (run, report) = traced.map_err(|stopped| match stopped {
+            Stopped::Limit(limit) => Detour::Refused(limit.to_string()),
+            Stopped::System(_) => Detour::Bare,
+        })?;
         // The compile stands, whether or not it is stored.
         if let Ok(Some(notice)) = lease.report(report) {
             complain(format_args!("{notice}"));
         }
-        Ok(traced.run)
+        Ok(run)
     }
+}
+
+/// Runs a leased compile in this process's own environment.
+pub fn trace_compile(
+    program: &Path,
+    job: &Job,
+    identity: &Identity,
+    looker: &Looker,
+    limits: Limits,
+) -> Result<(Run, Report), Stopped> {
+    let mut command = Command::new(program);
+    command.args(job.args.iter().map(|arg| as_path(arg)));
+    let started = Instant::now();
+    let traced = trace(command, job, identity, looker, limits)?;
+    let succeeded = traced.run.status == 0;
+    let report = Report {
+        run: (succeeded && traced.problem.is_none()).then(|| traced.run.clone()),
+        observations: traced.observations,
+        mentions_paths: traced.mentions_paths,
+        compile_micros: started.elapsed().as_micros() as u64,
+        not_stored: traced
+            .problem
+            .filter(|_| succeeded)
+            .map(|why| why.to_string())
+            .unwrap_or_default(),
+    };
+    Ok((traced.run, report))
 }
 
 /// The compiler is given the expanded words too, so that an edit of the file cannot come between.

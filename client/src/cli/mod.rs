@@ -6,7 +6,7 @@ mod doctor;
 mod entries;
 mod explain;
 mod farm;
-mod launcher;
+pub(crate) mod launcher;
 mod occ;
 mod shims;
 mod stats;

@@ -6,6 +6,7 @@ mod dialogue;
 pub mod direct;
 mod explanation;
 pub mod farm;
+mod inputs;
 mod launch;
 mod lookup;
 mod patience;
@@ -115,9 +116,11 @@ async fn answer(
         None => launch::compile(daemon, &request, dialogue).await?,
     };
     let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
+    let inputs = request.inputs_in(&compiled.report);
     let id = daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
     Ok(Outcome {
         run,
+        inputs,
         entry_id: id.map(Bytes::from_owner).unwrap_or_default(),
         ..Outcome::default()
     })
@@ -136,7 +139,8 @@ async fn serve(
     }
     daemon.statistics.hit(hit.entry.compile_micros);
     let entry_id = Bytes::from_owner(hit.entry.id);
-    Ok(Outcome { run: Some(hit.run), hit: true, entry_id, ..Outcome::default() })
+    let inputs = request.inputs_of(&hit.entry);
+    Ok(Outcome { run: Some(hit.run), hit: true, entry_id, inputs, ..Outcome::default() })
 }
 
 pub struct Compiled {

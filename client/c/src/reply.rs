@@ -1,0 +1,66 @@
+//! Replies as C sees them, and the barrier that keeps panics on the Rust side.
+
+use shadercache_client::harness::{HarnessReply, Verdict};
+use std::ffi::{CString, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// `shadercache_reply`, followed by the owners of what it points to.
+#[repr(C)]
+pub struct Reply {
+    verdict: i32,
+    hit: bool,
+    data: *const c_void,
+    size: usize,
+    log: *const c_char,
+    micros: [u64; 4],
+    data_owner: Vec<u32>,
+    log_owner: CString,
+}
+
+impl Reply {
+    pub fn boxed(reply: HarnessReply) -> *mut Self {
+        let (words, rest) = reply.data.as_chunks();
+        let mut last = [0; 4];
+        last[..rest.len()].copy_from_slice(rest);
+        let data_owner =
+            Vec::from_iter(words.iter().chain([&last]).map(|word| u32::from_ne_bytes(*word)));
+        let log_owner = CString::new(reply.log.replace('\0', "\\0")).unwrap_or_default();
+        let times = reply.times.unwrap_or_default();
+        Box::into_raw(Box::new(Self {
+            verdict: reply.verdict,
+            hit: reply.hit,
+            data: data_owner.as_ptr().cast(),
+            size: reply.data.len(),
+            log: log_owner.as_ptr(),
+            micros: [
+                times.translate_micros,
+                times.strip_micros,
+                times.optimize_micros,
+                times.validate_micros,
+            ],
+            data_owner,
+            log_owner,
+        }))
+    }
+}
+
+/// Why a call has no reply from the daemon.
+#[derive(Clone)]
+pub struct Refusal(pub Verdict, pub String);
+
+impl From<Refusal> for HarnessReply {
+    fn from(Refusal(verdict, log): Refusal) -> Self {
+        Self { verdict: verdict.into(), log, ..Self::default() }
+    }
+}
+
+impl From<shadercache_client::harness::Error> for Refusal {
+    fn from(error: shadercache_client::harness::Error) -> Self {
+        Self(error.verdict(), error.to_string())
+    }
+}
+
+pub fn without_panic<T>(work: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+    let fault = || Refusal(Verdict::Failed, "an internal error in libshadercache".into());
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(fault()))
+}

@@ -1,0 +1,172 @@
+//! What a batch knows of the files. Each is looked at once, however many jobs ask for it.
+
+use crate::dialogue::Files;
+use bytes::Bytes;
+use shadercache_observe::Looker;
+use shadercache_proto::{
+    InputBudget, Kind, LimitExceeded, Look, Observation, Question, State, SuppliedFile,
+};
+use shadercache_settings::Settings;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// The content that is kept for other jobs' misses.
+const CONTENT_BYTES: usize = 16 << 20;
+
+/// Numbers a look at a path.
+pub type FileId = u32;
+
+pub struct Memory {
+    pub looker: Arc<Looker>,
+    max_bytes: u64,
+    known: RefCell<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    ids: HashMap<Question, FileId>,
+    /// The first answer to each question. A later edit then shows as a change.
+    answers: Vec<(Question, State)>,
+    contents: HashMap<FileId, Bytes>,
+    content_bytes: usize,
+}
+
+impl Memory {
+    pub fn new(settings: &Settings) -> Self {
+        let looker = Arc::new(Looker::new(&settings.places().private));
+        Self { looker, max_bytes: settings.limits().input_bytes, known: RefCell::default() }
+    }
+
+    fn answer(&self, question: &Question, first: impl FnOnce() -> State) -> (FileId, State) {
+        let Known { ids, answers, .. } = &mut *self.known.borrow_mut();
+        let id = ids.get(question).copied().unwrap_or_else(|| {
+            // A copy, so that the message that it came in is not kept.
+            let question = Question::new(question.look(), &question.path);
+            ids.insert(question.clone(), answers.len() as FileId);
+            answers.push((question, first()));
+            answers.len() as FileId - 1
+        });
+        (id, answers[id as usize].1.clone())
+    }
+
+    fn look(&self, question: &Question) -> (FileId, State) {
+        self.answer(question, || self.looker.look(question.look(), &question.path, self.max_bytes))
+    }
+
+    pub fn content_state(&self, path: &[u8]) -> (FileId, State) {
+        self.look(&Question::new(Look::Content, path))
+    }
+
+    fn supply(
+        &self,
+        question: Question,
+        budget: &mut InputBudget,
+    ) -> Result<(FileId, SuppliedFile), LimitExceeded> {
+        let known = self.known.borrow();
+        if let Some((&id, content)) =
+            known.ids.get(&question).and_then(|id| known.contents.get_key_value(id))
+        {
+            budget.admit(&question.path, content.len() as u64)?;
+            let state = Some(known.answers[id as usize].1.clone());
+            return Ok((
+                id,
+                SuppliedFile { question: Some(question), state, content: content.clone() },
+            ));
+        }
+        drop(known);
+        let file = self.looker.supply(question.clone(), budget)?;
+        let (id, state) = self.answer(&question, || file.state.clone().unwrap_or_default());
+        if !file.content.is_empty() && file.state == Some(state) {
+            self.known.borrow_mut().keep(id, &file.content);
+        }
+        Ok((id, file))
+    }
+
+    /// Looks at everything again.
+    pub fn changed(&self) -> HashSet<FileId> {
+        let known = &mut *self.known.borrow_mut();
+        known.forget_contents();
+        let changed = (0..).zip(&mut known.answers).filter_map(|(id, (question, state))| {
+            let now = self.looker.look(question.look(), &question.path, self.max_bytes);
+            let before = std::mem::replace(state, now);
+            // Editors save by renaming, which gives equal content a new identity.
+            ((before.kind, before.digest) != (state.kind, state.digest.clone())).then_some(id)
+        });
+        changed.collect()
+    }
+
+    /// The path, if a file was read there.
+    pub fn path_read(&self, id: FileId) -> Option<Bytes> {
+        let (question, state) = &self.known.borrow().answers[id as usize];
+        (question.look() == Look::Content && state.kind() == Kind::File)
+            .then(|| question.path.clone())
+    }
+}
+
+impl Known {
+    fn keep(&mut self, id: FileId, content: &Bytes) {
+        if self.content_bytes + content.len() > CONTENT_BYTES {
+            self.forget_contents();
+        }
+        self.content_bytes += content.len();
+        self.contents.insert(id, content.clone());
+    }
+
+    fn forget_contents(&mut self) {
+        (self.contents, self.content_bytes) = (HashMap::new(), 0);
+    }
+}
+
+/// The files as one job sees them. It notes what the job depends on.
+pub struct JobFiles<'a> {
+    memory: &'a Memory,
+    /// All that the daemon asked, also for stored traces that did not match.
+    asked: RefCell<Vec<FileId>>,
+    /// Just what the result depends on, if that is known.
+    used: RefCell<Vec<FileId>>,
+}
+
+impl<'a> JobFiles<'a> {
+    pub fn new(memory: &'a Memory) -> Self {
+        Self { memory, asked: RefCell::default(), used: RefCell::default() }
+    }
+
+    pub fn note_used(&self, questions: &[Question]) {
+        self.used
+            .borrow_mut()
+            .extend(questions.iter().map(|question| self.memory.look(question).0));
+    }
+
+    pub fn note_observed(&self, observations: &[Observation]) {
+        let seen =
+            observations.iter().filter_map(|seen| seen.question.as_ref().zip(seen.state.as_ref()));
+        let ids = seen.map(|(question, state)| self.memory.answer(question, || state.clone()).0);
+        self.used.borrow_mut().extend(ids);
+    }
+
+    pub fn into_inputs(self, source: &[u8]) -> Vec<FileId> {
+        let (asked, used) = (self.asked.into_inner(), self.used.into_inner());
+        let mut inputs = if used.is_empty() { asked } else { used };
+        inputs.push(self.memory.content_state(source).0);
+        inputs
+    }
+}
+
+impl Files for JobFiles<'_> {
+    fn look(&self, look: Look, path: &[u8], _: u64) -> State {
+        let (id, state) = self.memory.look(&Question::new(look, path));
+        self.asked.borrow_mut().push(id);
+        state
+    }
+
+    fn supply(
+        &self,
+        question: Question,
+        budget: &mut InputBudget,
+    ) -> Result<SuppliedFile, LimitExceeded> {
+        let (id, file) = self.memory.supply(question, budget)?;
+        self.asked.borrow_mut().push(id);
+        Ok(file)
+    }
+}

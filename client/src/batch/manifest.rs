@@ -1,0 +1,347 @@
+//! The TOML manifest.
+
+use super::job::{Dialect, Job, contained};
+use super::plan::{Common, Group, Mistake, Parsed, line_at};
+use serde::{Deserialize, Deserializer, de::Error};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use toml::{Spanned, Value};
+
+const DEFAULT_OUTPUT: &str = "{source}{variant}.{ext}";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    out_dir: Option<PathBuf>,
+    #[serde(default)]
+    defaults: Table,
+    #[serde(default)]
+    shader: Vec<Spanned<Table>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    source: Option<Values>,
+    entry: Option<Values>,
+    target: Option<Values>,
+    stage: Option<String>,
+    compiler: Option<String>,
+    output: Option<String>,
+    include: Vec<PathBuf>,
+    args: Vec<String>,
+    defines: BTreeMap<Macro, Text>,
+    matrix: BTreeMap<Macro, Values>,
+    exclude: Vec<BTreeMap<String, Text>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct Macro(String);
+
+impl TryFrom<String> for Macro {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        match word && name.starts_with(|c: char| !c.is_ascii_digit()) {
+            true => Ok(Self(name)),
+            false => Err(format!("`{name}` is not a macro's name")),
+        }
+    }
+}
+
+/// A string, a number, or a boolean as 1 or 0.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Value")]
+struct Text(String);
+
+impl TryFrom<Value> for Text {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        Ok(Self(match value {
+            Value::String(text) => text,
+            Value::Boolean(on) => u8::from(on).to_string(),
+            Value::Integer(number) => number.to_string(),
+            Value::Float(number) => format!("{number:?}"),
+            other => {
+                return Err(format!(
+                    "expected text, a number or a boolean, not this {}",
+                    other.type_str()
+                ));
+            }
+        }))
+    }
+}
+
+/// One value, or a list that is not empty.
+#[derive(Clone)]
+struct Values(Vec<String>);
+
+impl<'de> Deserialize<'de> for Values {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let values = match Value::deserialize(input)? {
+            Value::Array(values) if values.is_empty() => {
+                return Err(Error::custom("the list is empty"));
+            }
+            Value::Array(values) => values,
+            value => vec![value],
+        };
+        let texts = values.into_iter().map(|value| Text::try_from(value).map(|text| text.0));
+        texts.collect::<Result<_, _>>().map(Self).map_err(Error::custom)
+    }
+}
+
+/// What all tables of a manifest share.
+struct Setting {
+    folder: PathBuf,
+    out_dir: PathBuf,
+    common: Common,
+}
+
+struct Shader {
+    line: usize,
+    setting: Arc<Setting>,
+    /// With the defaults filled in, and the axes taken out.
+    table: Table,
+    /// Source, entry and target where they are given, then the matrix.
+    axes: Vec<(String, Vec<String>)>,
+    first_macro: usize,
+}
+
+pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mistake> {
+    let manifest: Manifest = toml::from_str(text).map_err(|error| Mistake {
+        line: line_at(text.as_bytes(), error.span().map_or(0, |span| span.start)),
+        problem: error.message().to_owned(),
+    })?;
+    if manifest.shader.is_empty() {
+        return Err(Mistake { line: 1, problem: "the manifest has no [[shader]] table".into() });
+    }
+    let own_out_dir = || folder.join(manifest.out_dir.unwrap_or("out".into()));
+    let out_dir = common.out_dir.clone().unwrap_or_else(own_out_dir);
+    let setting = Arc::new(Setting {
+        folder: folder.into(),
+        out_dir: out_dir.clone(),
+        common: common.clone(),
+    });
+    let (mut line, mut counted) = (1, 0);
+    let groups = manifest.shader.into_iter().map(|table| {
+        let start = table.span().start;
+        line += line_at(&text.as_bytes()[counted..], start - counted) - 1;
+        counted = start;
+        let shader = Shader::new(line, table.into_inner().over(&manifest.defaults), &setting);
+        shader.map(|shader| Box::new(shader) as _).map_err(|problem| Mistake { line, problem })
+    });
+    Ok(Parsed { groups: groups.collect::<Result<_, _>>()?, out_dir })
+}
+
+impl Table {
+    /// Lists and tables add to the defaults; the other keys replace them.
+    fn over(self, defaults: &Self) -> Self {
+        let mut defaults = defaults.clone();
+        defaults.matrix.retain(|name, _| !self.defines.contains_key(name));
+        Self {
+            source: self.source.or(defaults.source),
+            entry: self.entry.or(defaults.entry),
+            target: self.target.or(defaults.target),
+            stage: self.stage.or(defaults.stage),
+            compiler: self.compiler.or(defaults.compiler),
+            output: self.output.or(defaults.output),
+            include: [self.include, defaults.include].concat(),
+            args: merge_args(defaults.args, &self.args),
+            defines: defaults.defines.into_iter().chain(self.defines).collect(),
+            matrix: defaults.matrix.into_iter().chain(self.matrix).collect(),
+            exclude: [defaults.exclude, self.exclude].concat(),
+        }
+    }
+}
+
+/// Joins two lists of arguments, keeping each word on its side of `--`.
+pub fn merge_args(mut first: Vec<String>, second: &[String]) -> Vec<String> {
+    let divider = |args: &[String]| args.iter().position(|word| word == "--");
+    let Some(at) = divider(&first) else { return [first, second.into()].concat() };
+    let (flags, options) = second.split_at(divider(second).unwrap_or(second.len()));
+    first.splice(at..at, flags.iter().cloned());
+    first.extend(options.iter().skip(1).cloned());
+    first
+}
+
+impl Shader {
+    fn new(line: usize, mut table: Table, setting: &Arc<Setting>) -> Result<Self, String> {
+        let Setting { folder, common, .. } = &**setting;
+        let source = table.source.take().ok_or("this shader has no `source`")?;
+        let target = table.target.take().or_else(|| Some(Values(vec![common.target.clone()?])));
+        let named = [("source", Some(source)), ("entry", table.entry.take()), ("target", target)];
+        let mut axes = Vec::from_iter(
+            named.into_iter().filter_map(|(name, values)| Some((name.into(), values?.0))),
+        );
+        let first_macro = axes.len();
+        for (name, values) in std::mem::take(&mut table.matrix) {
+            table.defines.remove(&name);
+            axes.push((name.0, values.0));
+        }
+        for (name, Text(value)) in table.exclude.iter().flatten() {
+            if !axes.iter().any(|(axis, values)| axis == name && values.contains(value)) {
+                return Err(format!("`exclude` names {name} = {value}, which no job has"));
+            }
+        }
+        let beside = |path: String| {
+            if path.contains('/') { folder.join(path).display().to_string() } else { path }
+        };
+        table.compiler = table.compiler.map(beside).or_else(|| common.compiler.clone());
+        table.include = table
+            .include
+            .iter()
+            .map(|path| folder.join(path))
+            .chain(common.include.clone())
+            .collect();
+        table.args = merge_args(table.args, &common.args);
+        Ok(Self { line, setting: setting.clone(), table, axes, first_macro })
+    }
+
+    fn output(&self, job: &Job, picked: &[(&str, &str)]) -> Result<String, String> {
+        let source = Path::new(picked[0].1);
+        let mut rest = self.table.output.as_deref().unwrap_or(DEFAULT_OUTPUT);
+        let mut output = String::new();
+        while let Some((text, placeholder)) = rest.split_once('{') {
+            let name;
+            (name, rest) = placeholder.split_once('}').ok_or("`output` has a { without a }")?;
+            output += text;
+            output += &match name {
+                "source" => contained(source).display().to_string(),
+                "stem" => source.file_stem().unwrap_or_default().display().to_string(),
+                "ext" => Dialect::extension(job.dialect(), source, job.target.as_deref()).into(),
+                "variant" => self.variant(picked),
+                _ => file_safe(lookup(picked, name).ok_or_else(|| {
+                    format!(
+                        "`output` has {{{name}}}, but this shader has no such key or matrix macro"
+                    )
+                })?),
+            };
+        }
+        Ok(output + rest)
+    }
+
+    /// What tells apart the jobs of one source.
+    fn variant(&self, picked: &[(&str, &str)]) -> String {
+        let part = |(at, &(name, value)): (usize, &(&str, &str))| match at {
+            _ if at >= self.first_macro => format!(".{name}_{}", file_safe(value)),
+            _ if name == "entry" || self.axes[at].1.len() > 1 => format!(".{}", file_safe(value)),
+            _ => String::new(),
+        };
+        picked.iter().enumerate().skip(1).map(part).collect()
+    }
+}
+
+impl Group for Shader {
+    fn line(&self) -> usize {
+        self.line
+    }
+
+    fn axes(&self) -> Vec<usize> {
+        self.axes.iter().map(|(_, values)| values.len()).collect()
+    }
+
+    fn job(&self, picks: &[usize]) -> Result<Option<Job>, String> {
+        let Self { table, setting, .. } = self;
+        let picked: Vec<(&str, &str)> = self
+            .axes
+            .iter()
+            .zip(picks)
+            .map(|((name, values), &at)| (&**name, &*values[at]))
+            .collect();
+        let holds = |(name, value): (&String, &Text)| lookup(&picked, name) == Some(&value.0);
+        if table.exclude.iter().any(|rule| rule.iter().all(holds)) {
+            return Ok(None);
+        }
+        let (keys, macros) = picked.split_at(self.first_macro);
+        let fixed = table.defines.iter().map(|(name, value)| (&*name.0, &*value.0));
+        let defines =
+            fixed.chain(macros.iter().copied()).map(|(name, value)| format!("{name}={value}"));
+        let mut job = Job {
+            line: self.line,
+            compiler: table.compiler.clone(),
+            source: setting.folder.join(picked[0].1),
+            output: PathBuf::new(),
+            entry: lookup(keys, "entry").map(String::from),
+            stage: table.stage.clone(),
+            target: lookup(keys, "target").map(String::from),
+            defines: setting.common.defines.iter().cloned().chain(defines).collect(),
+            include: table.include.clone(),
+            args: table.args.clone(),
+        };
+        job.output = setting.out_dir.join(self.output(&job, &picked)?);
+        Ok(Some(job))
+    }
+}
+
+fn lookup<'a>(picked: &[(&str, &'a str)], name: &str) -> Option<&'a str> {
+    picked.iter().find(|(axis, _)| *axis == name).map(|&(_, value)| value)
+}
+
+/// A value as part of one file name.
+fn file_safe(value: &str) -> String {
+    let inner_dots = !value.starts_with('.');
+    value.replace(
+        |c: char| !(c.is_alphanumeric() || "_-+".contains(c) || c == '.' && inner_dots),
+        "_",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::plan::tests::expand;
+    use super::*;
+
+    #[test]
+    fn a_matrix_gives_every_combination_that_is_not_excluded() {
+        let text = "\u{feff}out_dir = 'spv'\r\n[defaults]\r\ncompiler = 'glslc'\r\ninclude = ['inc']\r\n\
+                    defines = { PI = 3.0, FAST = true }\r\n\r\n[[shader]]\r\nsource = '../a.frag'\r\n\
+                    matrix = { FAST = [false, true], T = ['x/y', 2] }\r\nexclude = [{ FAST = 1, T = 2 }]";
+        let expected = [
+            "-DPI=3.0 -DFAST=0 -DT=x/y -Id/inc d/../a.frag -o d/spv/a.frag.FAST_0.T_x_y.spv",
+            "-DPI=3.0 -DFAST=0 -DT=2 -Id/inc d/../a.frag -o d/spv/a.frag.FAST_0.T_2.spv",
+            "-DPI=3.0 -DFAST=1 -DT=x/y -Id/inc d/../a.frag -o d/spv/a.frag.FAST_1.T_x_y.spv",
+        ];
+        assert_eq!(expand("d/m.toml", text, &Common::default()).unwrap(), expected);
+    }
+
+    #[test]
+    fn targets_name_their_outputs_and_arguments_keep_their_side() {
+        let text = "defaults.args = ['--', '-w']\n[[shader]]\nsource = 'k.cl'\n\
+                    target = ['ptx:sm_86', 'spir']\nargs = ['--assert', '--', '-g']";
+        let expected = [
+            "--target ptx --sub-target sm_86 --src k.cl --out out/k.cl.ptx_sm_86.ptx --assert -- -w -g",
+            "--target spir --src k.cl --out out/k.cl.spir.bc --assert -- -w -g",
+        ];
+        assert_eq!(expand("m.toml", text, &Common::default()).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line() {
+        let mistakes = [
+            ("sauce = 'b'", "5: unknown field `sauce`, expected one of `source`"),
+            ("source = 'b", "5: invalid literal string"),
+            ("source = 'b'\nmatrix.A = []", "6: the list is empty"),
+            ("source = 'b'\ndefines = { 'A B' = 1 }", "6: `A B` is not a macro's name"),
+            (
+                "source = 'b'\ndefines.A = [1]",
+                "6: expected text, a number or a boolean, not this array",
+            ),
+            ("entry = 'f'", "4: this shader has no `source`"),
+            ("source = 'b'\noutput = '{B}'", "4: `output` has {B}, but this shader has no such"),
+            ("source = 'b'\nexclude = [{ A = 1 }]", "4: `exclude` names A = 1, which no job has"),
+            (
+                "source = 'b'\ncompiler = 'dxc'\ntarget = 'ptx'",
+                "4: dxc's targets are spirv and dxil",
+            ),
+        ];
+        for (keys, start) in mistakes {
+            let text = format!("[[shader]]\nsource = 'a'\n\n[[shader]]\n{keys}\n");
+            let mistake = expand("m.toml", &text, &Common::default()).unwrap_err();
+            assert!(mistake.starts_with(start), "{mistake}");
+        }
+    }
+}

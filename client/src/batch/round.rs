@@ -1,0 +1,138 @@
+//! One pass over the jobs of a plan.
+
+use super::compile::{Compilers, make_folder_of};
+use super::files::{FileId, JobFiles, Memory};
+use super::job::{Job, bytes};
+use super::link::Link;
+use super::plan::Plan;
+use super::report::Report;
+use super::{Options, depfile};
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, stream};
+use shadercache_key::{Digest, KeyBuilder};
+use shadercache_settings::Settings;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
+
+/// Enough jobs in flight that neither end waits for the other.
+const JOBS_PER_CORE: usize = 16;
+
+pub struct Batch<'a> {
+    options: &'a Options,
+    settings: &'a Settings,
+    link: Link<'a>,
+    pub files: Memory,
+    /// For `--watch`: the jobs whose inputs have not changed since they ran.
+    settled: HashMap<Digest, Settled>,
+}
+
+struct Settled {
+    inputs: Vec<FileId>,
+    failed: bool,
+}
+
+/// What a round has learnt so far.
+struct Progress {
+    report: Report,
+    inputs: HashSet<FileId>,
+    settled: HashMap<Digest, Settled>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(
+        options: &'a Options,
+        settings: &'a Settings,
+        link: Link<'a>,
+        files: Memory,
+    ) -> Self {
+        Self { options, settings, link, files, settled: HashMap::new() }
+    }
+
+    /// Returns whether every job has succeeded.
+    pub async fn round(&mut self, plan: &Plan) -> Result<bool> {
+        let earlier = std::mem::take(&mut self.settled);
+        let Progress { report, inputs, settled } = self.run_jobs(plan, earlier).await;
+        self.settled = settled;
+        self.link.hang_up();
+        let summary = report.finish();
+        let recorded = self.write_depfile(plan, &inputs).and_then(|()| match &self.options.stamp {
+            Some(stamp) if summary.failed == 0 => touch(stamp),
+            _ => Ok(()),
+        });
+        summary.print(self.options.json)?;
+        recorded.map(|()| summary.failed == 0)
+    }
+
+    async fn run_jobs(&self, plan: &Plan, mut earlier: HashMap<Digest, Settled>) -> Progress {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let compilers = &Compilers::new(self.settings, &self.link, &self.files, cores);
+        let report = Report::new(&self.options.manifest, plan.count);
+        let progress =
+            RefCell::new(Progress { report, inputs: HashSet::new(), settled: HashMap::new() });
+        let due = plan.jobs().filter_map(|job| {
+            let name = self.options.watch.then(|| name_of(&job));
+            let Some(settled) = name.and_then(|name| earlier.remove(&name)) else {
+                return Some((job, name));
+            };
+            let mut progress = progress.borrow_mut();
+            progress.report.skip(settled.failed);
+            progress.settle(name, settled);
+            None
+        });
+        let run = async |(job, name): (Job, Option<Digest>)| {
+            let files = JobFiles::new(&self.files);
+            let finished = compilers.compile(&job, &files).await;
+            let mut progress = progress.borrow_mut();
+            let failed = progress.report.add(&job, finished);
+            progress
+                .settle(name, Settled { inputs: files.into_inputs(bytes(&job.source)), failed });
+        };
+        stream::iter(due).for_each_concurrent(cores * JOBS_PER_CORE, &run).await;
+        progress.into_inner()
+    }
+
+    /// Unsettles the jobs that depend on a changed file. Returns whether a round is due.
+    pub fn notice_changes(&mut self) -> bool {
+        let (changed, before) = (self.files.changed(), self.settled.len());
+        if !changed.is_empty() {
+            self.settled.retain(|_, job| !job.inputs.iter().any(|input| changed.contains(input)));
+        }
+        self.settled.len() < before
+            || changed.contains(&self.files.content_state(bytes(&self.options.manifest)).0)
+    }
+
+    fn write_depfile(&self, plan: &Plan, inputs: &HashSet<FileId>) -> Result<()> {
+        let Options { manifest, depfile, stamp, .. } = self.options;
+        let own_place = || {
+            plan.out_dir.join(manifest.file_name().unwrap_or_default()).with_added_extension("d")
+        };
+        let path = depfile.clone().unwrap_or_else(own_place);
+        let read: BTreeSet<_> = inputs.iter().filter_map(|&id| self.files.path_read(id)).collect();
+        let read = std::iter::once(bytes(manifest)).chain(read.iter().map(|path| &path[..]));
+        let written = match stamp {
+            Some(stamp) => depfile::write(&path, [stamp.clone()].into_iter(), read),
+            None => depfile::write(&path, plan.jobs().map(|job| job.output), read),
+        };
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+impl Progress {
+    fn settle(&mut self, name: Option<Digest>, job: Settled) {
+        self.inputs.extend(&job.inputs);
+        self.settled.extend(name.map(|name| (name, job)));
+    }
+}
+
+/// The same for a job wherever in the manifest it stands.
+fn name_of(job: &Job) -> Digest {
+    KeyBuilder::new("job").list(job.compiler.as_slice()).list(&job.arguments()).finish()
+}
+
+fn touch(stamp: &Path) -> Result<()> {
+    make_folder_of(stamp)?;
+    let file = std::fs::File::options().append(true).create(true).open(stamp);
+    let touched = file.and_then(|file| file.set_modified(std::time::SystemTime::now()));
+    touched.with_context(|| format!("cannot write {}", stamp.display()))
+}

@@ -1,0 +1,200 @@
+//! The client for threads that wait.
+//!
+//! A call borrows an open stream and drives it on its own thread. With no thread in the background,
+//! a hit costs one write and one read, and a fork leaves nothing half alive.
+
+use super::{Address, Client, Error, HarnessReply, Verdict, Work};
+use shadercache_proto::{Limits, MAX_HARNESS_MESSAGE_BYTES};
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Status, Streaming};
+
+/// After failing to connect, calls fail at once for this long.
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// The calls of one [`Blocking::stream`] that are sent and not yet answered.
+const WINDOW: usize = 256;
+
+/// Any number of threads may share one. None of them may be running an async runtime.
+pub struct Blocking {
+    address: Address,
+    pool: Mutex<Pool>,
+}
+
+#[derive(Default)]
+struct Pool {
+    idle: Vec<Line>,
+    process: u32,
+    failure: Option<(Instant, Error)>,
+}
+
+/// One connection with one open stream. The runtime is dropped last.
+struct Line {
+    calls: mpsc::UnboundedSender<(u64, Option<Work>)>,
+    replies: Streaming<HarnessReply>,
+    /// The longest wait for the next reply.
+    patience: Duration,
+    client: Client,
+    runtime: Runtime,
+}
+
+/// Calls that were sent and not answered, each with its caller's id, by the number they went under.
+type Unanswered = HashMap<u64, (u64, Option<Work>)>;
+
+impl Blocking {
+    /// Connects at the first call, and again whenever the daemon has gone.
+    pub fn new(address: Address) -> Self {
+        Self { address, pool: Mutex::default() }
+    }
+
+    pub fn call(&self, work: Work) -> Result<HarnessReply, Error> {
+        self.one(Some(work))
+    }
+
+    /// An empty call.
+    pub fn ping(&self) -> Result<HarnessReply, Error> {
+        self.one(None)
+    }
+
+    /// Passes on one reply for each call, with that call's id and in any order.
+    pub fn stream(
+        &self,
+        calls: impl IntoIterator<Item = (u64, Work)>,
+        on_reply: impl FnMut(HarnessReply),
+    ) -> Result<(), Error> {
+        self.exchange(calls.into_iter().map(|(id, work)| (id, Some(work))), on_reply)
+    }
+
+    fn one(&self, work: Option<Work>) -> Result<HarnessReply, Error> {
+        let mut answer = HarnessReply::default();
+        self.exchange([(0, work)].into_iter(), |reply| answer = reply)?;
+        Ok(answer)
+    }
+
+    /// The daemon may have stopped since a line was last used. Every call can safely be sent twice.
+    fn exchange(
+        &self,
+        calls: impl Iterator<Item = (u64, Option<Work>)>,
+        mut on_reply: impl FnMut(HarnessReply),
+    ) -> Result<(), Error> {
+        let (mut calls, mut unanswered) = ((0..).zip(calls), Unanswered::new());
+        let idle = self.pool().idle.pop();
+        let mut line = idle.map_or_else(|| self.connect(), Ok)?;
+        if let Err(status) = line.exchange(&mut calls, &mut unanswered, &mut on_reply) {
+            let is_wedged = line.client.connection.as_ref().is_some_and(|daemon| daemon.is_lost());
+            if is_wedged || status.code() == tonic::Code::DeadlineExceeded {
+                self.pool().failure = Some((Instant::now(), silent().into()));
+                return Err(silent().into());
+            }
+            line = self.connect()?;
+            let mut again = Vec::from_iter(unanswered.drain());
+            again.sort_by_key(|&(number, _)| number);
+            line.exchange(&mut again.into_iter().chain(calls), &mut unanswered, &mut on_reply)?;
+        }
+        self.pool().idle.push(line);
+        Ok(())
+    }
+
+    fn connect(&self) -> Result<Line, Error> {
+        if let Some((_, error)) =
+            self.pool().failure.as_ref().filter(|(at, _)| at.elapsed() < RETRY_INTERVAL)
+        {
+            return Err(error.clone());
+        }
+        Line::open(&self.address)
+            .inspect_err(|error| self.pool().failure = Some((Instant::now(), error.clone())))
+    }
+
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        let mut pool = self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let process = std::process::id();
+        if pool.process != process {
+            // After a fork these are the parent's. Closing them would unregister its sockets.
+            std::mem::forget(std::mem::replace(&mut *pool, Pool { process, ..Pool::default() }));
+        }
+        pool
+    }
+}
+
+impl Drop for Blocking {
+    fn drop(&mut self) {
+        self.pool().idle.clear();
+    }
+}
+
+impl Line {
+    fn open(address: &Address) -> Result<Self, Error> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Error::unreachable)?;
+        let (calls, queue) = mpsc::unbounded_channel();
+        let (replies, limits, client) = runtime.block_on(async {
+            let client = Client::connect(address).await?;
+            let limits =
+                client.context.as_ref().and_then(|context| context.preferences.as_ref()?.limits);
+            let replies =
+                timeout(CONNECT_TIME, client.exchange(UnboundedReceiverStream::new(queue)));
+            Ok::<_, Error>((
+                replies.await.map_err(|_| silent())??,
+                limits.unwrap_or(Limits::DEFAULT),
+                client,
+            ))
+        })?;
+        // Other callers' compiles may come first.
+        let patience = limits.compile_time().saturating_mul(2).saturating_add(CONNECT_TIME);
+        Ok(Self { calls, replies, patience, client, runtime })
+    }
+
+    fn exchange(
+        &mut self,
+        calls: &mut impl Iterator<Item = (u64, (u64, Option<Work>))>,
+        unanswered: &mut Unanswered,
+        on_reply: &mut impl FnMut(HarnessReply),
+    ) -> Result<(), Status> {
+        self.runtime.block_on(async {
+            loop {
+                while unanswered.len() < WINDOW
+                    && let Some((number, (id, work))) = calls.next()
+                {
+                    if let Some(refusal) = work.as_ref().and_then(too_large) {
+                        on_reply(HarnessReply { id, ..refusal });
+                        continue;
+                    }
+                    // If the daemon has gone, the next reply says so.
+                    let _ = self.calls.send((number, work.clone()));
+                    unanswered.insert(number, (id, work));
+                }
+                if unanswered.is_empty() {
+                    return Ok(());
+                }
+                let reply = timeout(self.patience, self.replies.message())
+                    .await
+                    .map_err(|_| silent())??;
+                let reply = reply.ok_or_else(|| Status::unavailable("the daemon has stopped"))?;
+                if let Some((id, _)) = unanswered.remove(&reply.id) {
+                    on_reply(HarnessReply { id, ..reply });
+                }
+            }
+        })
+    }
+}
+
+/// Such a message would end the stream for all calls on it.
+fn too_large(work: &Work) -> Option<HarnessReply> {
+    const ROOM_FOR_CONTEXT: usize = 1 << 20;
+    (work.encoded_len() > MAX_HARNESS_MESSAGE_BYTES - ROOM_FOR_CONTEXT).then(|| HarnessReply {
+        verdict: Verdict::Invalid.into(),
+        log: "the call is larger than any limit allows".into(),
+        ..HarnessReply::default()
+    })
+}
+
+fn silent() -> Status {
+    Status::deadline_exceeded("the daemon does not answer")
+}

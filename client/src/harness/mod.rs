@@ -1,0 +1,150 @@
+//! Shaders from memory, for test harnesses: [`Client`] for async code, [`Blocking`] for the rest.
+//!
+//! A shader that fails is a [`HarnessReply`] with a [`Verdict`]. An [`Error`] means that no reply came.
+
+mod blocking;
+mod transport;
+
+pub use blocking::Blocking;
+pub use shadercache_proto::harness_call::Work;
+pub use shadercache_proto::{
+    BuildFlag, HarnessReply, KeyedValue, PhaseTimes, Recipe, Shader, ShaderLanguage, ShaderStage,
+    SpirvModule, SpirvVersion, Verdict, VulkanVersion,
+};
+
+use crate::Connection;
+use crate::builder::tool_search;
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use shadercache_proto::harness_client::HarnessClient;
+use shadercache_proto::{HarnessCall, HarnessContext, MAX_HARNESS_MESSAGE_BYTES};
+use shadercache_settings::Settings;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::Channel;
+use tonic::{Code, Request, Status};
+
+/// Where the daemon is.
+#[derive(Clone)]
+pub enum Address {
+    /// The user's own, by the same settings as the program `shadercache`.
+    Local {
+        /// Whether to start it if none runs.
+        start: bool,
+    },
+    /// The same, with these settings.
+    With { settings: Box<Settings>, start: bool },
+    /// `http://HOST:PORT` on loopback. For TLS, bring a channel to [`Client::over`].
+    Url { url: String, token: Option<String> },
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{}", .0.message())]
+    Daemon(#[from] Status),
+}
+
+impl Error {
+    fn unreachable(cause: impl Into<anyhow::Error>) -> Self {
+        Self::Unreachable(format!("{:#}", cause.into()))
+    }
+
+    /// The verdict that comes closest.
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Self::Daemon(status) => match status.code() {
+                Code::Unauthenticated | Code::PermissionDenied => Verdict::Denied,
+                Code::OutOfRange | Code::InvalidArgument => Verdict::Invalid,
+                _ => Verdict::Failed,
+            },
+            Self::Unreachable(_) => Verdict::Failed,
+        }
+    }
+}
+
+/// One connection. Clones share it, and any number of calls may run on it at once.
+#[derive(Clone)]
+pub struct Client {
+    channel: Channel,
+    /// Ends the channel if a local daemon stops answering.
+    connection: Option<Connection>,
+    authorization: Option<AsciiMetadataValue>,
+    pub(crate) context: Option<HarnessContext>,
+}
+
+impl Client {
+    pub async fn connect(address: &Address) -> Result<Self, Error> {
+        match address {
+            Address::Local { start } => {
+                Self::local(&Settings::load().map_err(Error::unreachable)?, *start).await
+            }
+            Address::With { settings, start } => Self::local(settings, *start).await,
+            Address::Url { url, token } => Self::over(
+                transport::loopback(url).await.map_err(Error::unreachable)?,
+                token.as_deref(),
+            ),
+        }
+    }
+
+    async fn local(settings: &Settings, start: bool) -> Result<Self, Error> {
+        let connection = transport::local(settings, start).await.map_err(Error::unreachable)?;
+        let (preferences, tools) =
+            (Some(settings.preferences.clone()), Some(tool_search(settings)));
+        Ok(Self {
+            channel: connection.channel.clone(),
+            connection: Some(connection),
+            authorization: None,
+            context: Some(HarnessContext { preferences, tools }),
+        })
+    }
+
+    /// Uses a channel of the caller's making. The daemon then compiles by its own settings.
+    pub fn over(channel: Channel, token: Option<&str>) -> Result<Self, Error> {
+        let header = token.map(|token| format!("Bearer {token}").parse::<AsciiMetadataValue>());
+        let mut authorization = header
+            .transpose()
+            .map_err(|_| Status::unauthenticated("the token is not plain ASCII"))?;
+        authorization.iter_mut().for_each(|header| header.set_sensitive(true));
+        Ok(Self { channel, connection: None, authorization, context: None })
+    }
+
+    pub async fn call(&self, work: Work) -> Result<HarnessReply, Error> {
+        let call = HarnessCall { id: 0, context: self.context.clone(), work: Some(work) };
+        Ok(self.stub().call(self.request(call)).await?.into_inner())
+    }
+
+    /// Gives one reply for each call, with that call's id and in any order. Calls are taken only as
+    /// fast as the daemon answers and the replies are read.
+    pub async fn stream<S>(
+        &self,
+        calls: S,
+    ) -> Result<impl Stream<Item = Result<HarnessReply, Error>> + use<S>, Error>
+    where
+        S: Stream<Item = (u64, Work)> + Send + 'static,
+    {
+        let calls = calls.map(|(id, work)| (id, Some(work)));
+        Ok(self.exchange(calls).await?.map_err(Error::from))
+    }
+
+    async fn exchange(
+        &self,
+        calls: impl Stream<Item = (u64, Option<Work>)> + Send + 'static,
+    ) -> Result<tonic::Streaming<HarnessReply>, Status> {
+        let mut context = self.context.clone();
+        let calls = calls.map(move |(id, work)| HarnessCall { id, context: context.take(), work });
+        Ok(self.stub().stream(self.request(calls)).await?.into_inner())
+    }
+
+    pub(crate) fn stub(&self) -> HarnessClient<Channel> {
+        HarnessClient::new(self.channel.clone())
+            .max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES)
+    }
+
+    fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if let Some(header) = &self.authorization {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        request
+    }
+}

@@ -1,0 +1,92 @@
+//! A keyed plan: look it up, wait for an equal one, run it, store the reply.
+
+use super::Refusal;
+use super::execute::Execution;
+use super::plan::Plan;
+use crate::caller::{Caller, Role};
+use crate::daemon::Daemon;
+use crate::flight::Seat;
+use crate::toolbox::Kit;
+use prost::Message;
+use shadercache_key::Digest;
+use shadercache_proto::{HarnessReply, Limits, PhaseTimes, Preferences, Verdict};
+use shadercache_store::{NewEntry, Shelf};
+use std::sync::Arc;
+
+pub struct Request {
+    pub caller: Arc<Caller>,
+    pub preferences: Arc<Preferences>,
+    pub limits: Limits,
+    pub kit: Arc<Kit>,
+    pub plan: Plan,
+    pub key: Digest,
+}
+
+impl Request {
+    /// Counts the hit.
+    pub fn recall(&self, daemon: &Daemon) -> Option<HarnessReply> {
+        let Daemon { cache, statistics, .. } = daemon;
+        let traces = cache.traces(&self.key);
+        let mut entries =
+            traces.iter().map(|(_, entry)| entry).filter(|entry| entry.shelf == Shelf::Compiled);
+        let stored = entries.find_map(|entry| cache.result(entry, self.limits.result_bytes));
+        let reply = HarnessReply::decode(stored.or_else(|| cache.rejection(&self.key))?).ok()?;
+        statistics.hit(total_micros(&reply));
+        Some(HarnessReply { hit: true, ..reply })
+    }
+
+    /// Dropping this withdraws the request.
+    pub async fn answer(self, daemon: Arc<Daemon>) -> Result<HarnessReply, Refusal> {
+        let flight = loop {
+            // The seat comes first, so that no compile can land between the lookup and it.
+            let seat = daemon.flights.join(self.key);
+            if let Some(hit) = self.recall(&daemon) {
+                return Ok(hit);
+            }
+            match seat {
+                Seat::Leader(flight) => break flight,
+                Seat::Follower(landing) => landing.wait().await,
+            }
+        };
+        daemon.statistics.miss();
+        self.caller.require(Role::Compile)?;
+        let wanted = Arc::new(());
+        let watcher = Arc::downgrade(&wanted);
+        let compile = move |daemon: &Daemon| {
+            let is_withdrawn = &|| watcher.strong_count() == 0 && !flight.is_awaited();
+            let reply = Execution::new(daemon, &self, is_withdrawn).run()?;
+            self.keep(daemon, &reply);
+            Ok(reply)
+        };
+        daemon.on_a_core(compile).await?
+    }
+
+    /// A rejection stays out of the store, but a harness's shards need not each wait for it.
+    fn keep(&self, daemon: &Daemon, reply: &HarnessReply) {
+        let result = reply.encode_to_vec();
+        if reply.verdict() != Verdict::Ok {
+            daemon.statistics.not_stored("the compile failed");
+            return daemon.cache.note_rejection(self.key, result.into());
+        }
+        let entry = daemon.cache.put(NewEntry {
+            key: self.key,
+            shelf: Shelf::Compiled,
+            trace: &[],
+            result: &result,
+            producer: &self.caller.name,
+            label: self.plan.steps.first().map_or("", |step| step.input),
+            compile_micros: total_micros(reply),
+        });
+        if entry.is_none() {
+            daemon.statistics.not_stored("the store cannot be written");
+        }
+    }
+}
+
+fn total_micros(reply: &HarnessReply) -> u64 {
+    let PhaseTimes { translate_micros, strip_micros, optimize_micros, validate_micros } =
+        reply.times.unwrap_or_default();
+    [translate_micros, strip_micros, optimize_micros, validate_micros]
+        .into_iter()
+        .fold(0, u64::saturating_add)
+}

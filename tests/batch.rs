@@ -1,0 +1,241 @@
+//! `shadercache batch`.
+
+use crate::support::{CLIENT, Project, text, tool};
+use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+use std::time::{Duration, SystemTime};
+
+const TINTED: &str = "#version 310 es\nprecision highp float;\n#include \"tint.h\"\n\
+    layout(location = 0) out vec4 colour;\nvoid main() { colour = vec4(TINT, A, B, 1.0); }\n";
+const PLAIN: &str = "#version 310 es\nvoid main() { gl_Position = vec4(1.0); }\n";
+const HLSL: &str = "float4 red() : SV_Target { return float4(1, 0, 0, N); }\n\
+    float4 blue() : SV_Target { return float4(0, 0, 1, N); }\n";
+const MANIFEST: &str = "[defaults]\ncompiler = 'glslc'\ninclude = ['inc']\n\n\
+    [[shader]]\nsource = 'a.frag'\nmatrix = { A = [0, 1], B = [2, 3] }\n\n[[shader]]\nsource = 'b.vert'\n";
+const COUNTS: [&str; 4] = ["hits", "compiled", "failed", "written"];
+
+fn shaders() -> Project {
+    let project = Project::new();
+    for (name, content) in [
+        ("m.toml", MANIFEST),
+        ("a.frag", TINTED),
+        ("b.vert", PLAIN),
+        ("inc/tint.h", "#define TINT 0.5\n"),
+    ] {
+        project.write(name, content);
+    }
+    project
+}
+
+fn counts(summary: &str) -> [u64; 4] {
+    let summary: Value = serde_json::from_str(summary).unwrap();
+    COUNTS.map(|name| summary[name].as_u64().unwrap())
+}
+
+#[track_caller]
+fn batch(project: &Project, args: &[&str]) -> [u64; 4] {
+    counts(&project.succeed(&[&["batch", "--json"], args].concat()))
+}
+
+/// `line` ends with the flag that names the output.
+#[track_caller]
+fn assert_made_by(project: &Project, output: &str, line: &str) {
+    let (words, expected) = (Vec::from_iter(line.split(' ')), project.outside("expected"));
+    let ran = project.command(words[0]).args(&words[1..]).arg(&expected).output().unwrap();
+    assert!(ran.status.success(), "{}", text(&ran.stderr));
+    assert!(project.read(output) == std::fs::read(expected).unwrap(), "{output}");
+}
+
+fn backdate(project: &Project, name: &str) -> SystemTime {
+    let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30);
+    std::fs::File::open(project.path(name)).unwrap().set_modified(long_ago).unwrap();
+    long_ago
+}
+
+#[test]
+fn outputs_are_the_compilers_and_stay_untouched_while_equal() {
+    for cold in ["0", "1"] {
+        let project = shaders().with_env("SHADERCACHE_COLD", cold);
+        assert_eq!(batch(&project, &["m.toml"]), [0, 5, 0, 5]);
+        assert_made_by(&project, "out/a.frag.A_1.B_2.spv", "glslc -Iinc -DA=1 -DB=2 a.frag -o");
+        let long_ago = backdate(&project, "out/a.frag.A_1.B_2.spv");
+        project.write("out/b.vert.spv", "damaged");
+        assert_eq!(batch(&project, &["m.toml"]), [5, 0, 0, 1]);
+        project.write("inc/tint.h", "#define TINT 0.5 // the same\n");
+        assert_eq!(batch(&project, &["m.toml"]), [1, 4, 0, 0]);
+        assert_eq!(
+            project.path("out/a.frag.A_1.B_2.spv").metadata().unwrap().modified().unwrap(),
+            long_ago
+        );
+    }
+}
+
+#[test]
+fn every_back_end_builds_in_one_manifest() {
+    let project = shaders();
+    let dxc = tool("dxc/bin/dxc");
+    project.write("c.hlsl", HLSL);
+    project.write("k.cl", "kernel void fill(global int *out) { *out = N; }\n");
+    project.write(
+        "m.toml",
+        format!(
+            "defaults.defines.N = 1\n\
+             [[shader]]\nsource = 'c.hlsl'\nstage = 'frag'\nentry = ['red', 'blue']\n\
+             [[shader]]\nsource = 'k.cl'\ntarget = ['spir', 'spirv:opencl', 'ptx:sm_86', 'host']\n\
+             [[shader]]\nsource = 'b.vert'\ncompiler = 'glslangValidator'\n\
+             [[shader]]\nsource = 'c.hlsl'\ncompiler = '{dxc}'\nstage = 'ps_6_0'\nentry = 'red'\n\
+             target = 'spirv'\noutput = 'dxc/{{stem}}_{{entry}}.{{ext}}'\n"
+        ),
+    );
+    assert_eq!(batch(&project, &["m.toml"]), [0, 8, 0, 8]);
+    assert_made_by(&project, "out/b.vert.spv", "glslangValidator -V -DN=1 b.vert -o");
+    assert_made_by(
+        &project,
+        "out/dxc/c_red.spv",
+        &format!("{dxc} -T ps_6_0 -spirv -E red -DN=1 c.hlsl -Fo"),
+    );
+    assert!(text(&project.read("out/k.cl.ptx_sm_86.ptx")).contains(".target sm_86"));
+    assert!(project.read("out/k.cl.host.o").starts_with(b"\x7fELF"));
+    assert_ne!(project.read("out/c.hlsl.red.spv"), project.read("out/c.hlsl.blue.spv"));
+    assert_eq!(batch(&project, &["m.toml"]), [8, 0, 0, 0]);
+}
+
+#[test]
+fn shadermake_lines_build_with_either_compiler() {
+    let project = Project::new();
+    project.write("s/c.hlsl", HLSL);
+    project.write("s/shaders.cfg", "// colours\r\nc.hlsl -T ps -E {red,blue} -D N={0,1}\r\n");
+    for compiler in [vec![], vec!["--compiler", &tool("dxc/bin/dxc")]] {
+        assert_eq!(
+            batch(&project, &[&["s/shaders.cfg", "-o", "built"], &compiler[..]].concat()),
+            [0, 4, 0, 4]
+        );
+    }
+    let names =
+        std::fs::read_dir(project.path("built")).unwrap().map(|file| file.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_str().unwrap().starts_with("c_red_")).count(), 2);
+}
+
+#[test]
+fn errors_stop_nothing_and_equal_jobs_compile_once() {
+    let project = shaders();
+    project.write("inc/tint.h", "#if A\n#error no A\n#endif\n#define TINT 0.5\n");
+    let more =
+        "[[shader]]\nsource = 'b.vert'\noutput = 'twin.spv'\n[[shader]]\nsource = 'gone.vert'\n";
+    project.write("m.toml", [MANIFEST, more].concat());
+    let ran = project.run(&["batch", "m.toml", "--json", "--stamp", "stamp"]);
+    let (summary, errors) = (text(&ran.stdout), text(&ran.stderr));
+    assert_eq!((ran.status.code(), counts(&summary)), (Some(1), [1, 3, 3, 4]));
+    assert_eq!(errors.matches("'#error' : no A").count(), 1, "{errors}");
+    assert!(
+        errors
+            .contains("m.toml:5: failed to make out/a.frag.A_1.B_3.spv from a.frag -DA=1 -DB=3\n"),
+        "{errors}"
+    );
+    let failure = &serde_json::from_str::<Value>(&summary).unwrap()["failures"][2];
+    assert_eq!(
+        (&failure["line"], &failure["log"]),
+        (&14.into(), &"cannot read gone.vert\n".into())
+    );
+    assert!(!project.path("stamp").exists());
+    assert_eq!(project.read("out/twin.spv"), project.read("out/b.vert.spv"));
+}
+
+#[test]
+fn a_bad_manifest_is_refused_before_anything_runs() {
+    let project = shaders();
+    let limit = project.fail(&["batch", "m.toml", "--max-jobs", "4"]);
+    assert_eq!(
+        limit,
+        "shadercache: m.toml:9: with these, the jobs pass the limit of 4 (--max-jobs)\n"
+    );
+    project.write("m.toml", [MANIFEST, "[[shader]]\nsource = 'b.vert'\n"].concat());
+    assert_eq!(
+        project.fail(&["batch", "m.toml"]),
+        "shadercache: m.toml:11: out/b.vert.spv is also an output of line 9\n"
+    );
+    assert!(!project.path("out").exists() && !project.cache.exists());
+}
+
+#[test]
+fn the_depfile_names_what_was_read_and_drives_ninja() {
+    let project = shaders();
+    let rule = format!(
+        "rule batch\n  command = {CLIENT} batch m.toml --stamp $out --depfile deps\n  depfile = deps\nbuild stamp: batch\n"
+    );
+    project.write("build.ninja", rule);
+    let ninja_works =
+        || !text(&project.command("ninja").output().unwrap().stdout).contains("no work");
+    project.write("inc/tint.h", "#include \"old one.h\"\n");
+    project.write("inc/old one.h", "#define TINT 0.1\n");
+    assert_eq!([ninja_works(), ninja_works()], [true, false]);
+    project.write("inc/old one.h", "#define TINT 0.2\n");
+    assert!(ninja_works());
+
+    project.write("inc/tint.h", "#define TINT 0.3\n");
+    for expected in [[1, 4, 0, 4], [5, 0, 0, 0]] {
+        assert_eq!(batch(&project, &["m.toml"]), expected);
+        let rule = text(&project.read("out/m.toml.d")).replace("\\\n", "");
+        assert!(rule.starts_with("out/a.frag.A_0.B_2.spv out/"), "{rule}");
+        assert!(
+            rule.ends_with("out/b.vert.spv:   m.toml   a.frag   b.vert   inc/tint.h\n"),
+            "{rule}"
+        );
+    }
+}
+
+#[test]
+fn a_batch_builds_without_the_cache() {
+    for (name, value) in [("SHADERCACHE_DISABLE", "1"), ("SHADERCACHE_DIR", "/dev/null/cache")] {
+        let project = shaders().with_env(name, value);
+        project.write("m.toml", "[[shader]]\nsource = 'b.vert'\n[[shader]]\nsource = 'b.vert'\ncompiler = 'glslc'\noutput = 'own'");
+        assert_eq!(batch(&project, &["m.toml"]), [0, 2, 0, 2]);
+        assert_made_by(&project, "out/own", "glslc b.vert -o");
+        assert!(!project.cache.exists());
+    }
+}
+
+#[test]
+fn a_terminal_gets_a_progress_bar() {
+    let project = shaders().with_env("TERM", "xterm");
+    let line = format!("{CLIENT} batch m.toml");
+    let shown = text(
+        &project.command("script").args(["-qec", &line, "/dev/null"]).output().unwrap().stdout,
+    );
+    assert!(shown.contains(" 1/5") && shown.contains("5 jobs in"), "{shown}");
+    assert_eq!(project.run(&["batch", "m.toml"]).stderr, b"");
+}
+
+struct Watching(Child);
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_watch_rebuilds_just_what_a_saved_file_affects() {
+    let project = shaders();
+    let mut command = project.client(&["batch", "m.toml", "--watch", "--json"]);
+    let mut watch = Watching(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let (lines, (sender, rounds)) =
+        (BufReader::new(watch.0.stdout.take().unwrap()).lines(), std::sync::mpsc::channel());
+    std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
+    let next_round = || counts(&rounds.recv_timeout(Duration::from_secs(120)).unwrap());
+    let save = |name: &str, content: &str| {
+        std::fs::rename(project.write("saving", content), project.path(name)).unwrap();
+        next_round()
+    };
+    assert_eq!(next_round(), [0, 5, 0, 5]);
+    assert_eq!(save("inc/tint.h", "#define TINT 0.1\n"), [0, 4, 0, 4]);
+    assert_eq!(save("b.vert", "broken"), [0, 0, 1, 0]);
+    project.succeed(&["stop"]);
+    assert_eq!(save("b.vert", PLAIN), [1, 0, 0, 0]);
+    // A new header beside the source hides the one in the include folder.
+    assert_eq!(save("tint.h", "#include \"later.h\"\n"), [0, 0, 4, 0]);
+    assert_eq!(save("inc/later.h", "#define TINT 0.2\n"), [0, 4, 0, 4]);
+    assert_eq!(save("m.toml", &MANIFEST.replace("[2, 3]", "[2, 3, 4]")), [0, 2, 0, 2]);
+}
