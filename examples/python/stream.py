@@ -10,8 +10,8 @@ ADDRESS is unix:SOCKET or HOST:PORT. A token is taken from SHADERCACHE_TOKEN.
 import os
 import sys
 
-import grpc  # type: ignore
-from shadercache.v1 import harness_pb2 as pb  # type: ignore
+import grpc
+from shadercache.v1 import harness_pb2 as pb
 from shadercache.v1 import harness_pb2_grpc
 
 
