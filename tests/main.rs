@@ -10,6 +10,7 @@ mod harness;
 mod harness_clients;
 mod launcher;
 mod limits;
+mod occ;
 mod resident;
 mod store;
 mod support;

@@ -71,6 +71,11 @@ impl Toolbox {
         found.collect::<Result<_, _>>().map(Kit)
     }
 
+    pub fn has_changed(&self, kit: &Kit) -> bool {
+        let changed = |found: &Found| matches!(found, Found::Program(tool) if !tool.identity.still_holds(&self.looker));
+        kit.0.values().any(|found| changed(found))
+    }
+
     fn find(&self, runner: &Runner, tool: Tool, search: &Build) -> Result<Arc<Found>, String> {
         let mut files = vec![locate(tool, search)?];
         if tool == Tool::Cuobjdump {

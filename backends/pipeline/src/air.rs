@@ -25,7 +25,7 @@ pub(crate) fn build(
     let closed = match request.language {
         Language::Metal if request.has(Switch::Condense) && request.has_debug_info() => {
             let comments = request.has(Switch::KeepComments).then_some("-C");
-            let call = on_source(metal.clone(), request).args(["-E", "-P"]).args(comments);
+            let call = on_source(metal.clone().args(["-E", "-P"]).args(comments), request);
             Some(steps.front_end(&call.output("-o", "source.metal"))?)
         }
         Language::Metal => None,

@@ -13,9 +13,11 @@ use shadercache_command::occ::{DebugInfo, Family, Language, Request, Switch, Tar
 /// convention is the same on every processor.
 pub(crate) const NVPTX: &str = "nvptx64-nvidia-cuda";
 
-const HEADERS: [(&str, &str); 5] = [
+const HEADERS: [(&str, &str); 7] = [
     ("include/assert.h", include_str!("../builtins/assert.h")),
     ("include/cuda_runtime.h", include_str!("../builtins/cuda_runtime.h")),
+    ("include/stdint.h", include_str!("../builtins/stdint.h")),
+    ("include/stddef.h", "#include <stdint.h>\n"),
     ("include/cuda.h", ""),
     ("include/stdio.h", ""),
     ("include/math.h", ""),
@@ -132,6 +134,11 @@ fn as_opencl(call: Call, request: &Request) -> Call {
         // Under C99's rules, an `inline` function that is not inlined has no body.
         .args((request.language == Language::OpenClC).then_some("-fgnu89-inline"))
         .arg("-Werror=implicit-function-declaration")
+        // Otherwise, on a device without 64-bit atomics, a call of one would get a 32-bit one.
+        .args([
+            "-Werror=incompatible-pointer-types",
+            "-Wno-error=incompatible-pointer-types-discards-qualifiers",
+        ])
 }
 
 fn as_cuda(call: Call, request: &Request) -> Call {

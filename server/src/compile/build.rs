@@ -95,11 +95,15 @@ async fn run(
             user_files: Mutex::new(&mut files),
         };
         let run = shadercache_pipeline::build(&plan.request, &bench);
+        if run.status != 0 && daemon.toolbox.has_changed(&plan.kit) {
+            // The key names the old tool, so the request has to be made anew.
+            return Err(Status::aborted("a tool was replaced while it ran"));
+        }
         let mut report = files.into_report(run, started.elapsed());
         if request.job.args.iter().any(|arg| reads_clock(arg)) {
             report.not_stored = NotStored::Clock.to_string();
         }
-        report
+        Ok(report)
     };
-    Ok(Compiled { report: daemon.on_a_core(build).await?, is_delivered: false })
+    Ok(Compiled { report: daemon.on_a_core(build).await??, is_delivered: false })
 }

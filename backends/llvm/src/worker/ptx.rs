@@ -118,7 +118,10 @@ pub fn allows_short_pointers(module: &Module) -> bool {
     let passes_one = |function: FunctionValue| {
         let mut structures =
             (0..function.count_params()).filter_map(|index| ir::by_value(function, index));
-        structures.any(|attribute| raw::holds_pointer(&attribute.get_type_value(), is_short))
+        // With short pointers, LLVM can abort on any structure that a plain function takes.
+        structures.any(|attribute| {
+            !ir::is_kernel(function) || raw::holds_pointer(&attribute.get_type_value(), is_short)
+        })
     };
     !module.get_globals().any(|variable| raw::holds_pointer(&variable.get_value_type(), is_short))
         && !module
