@@ -25,7 +25,7 @@ CASES: list[tuple[str | Path, str, str, int]] = [
     ("spirv-as", "-o OUT", "a.spvasm", 200),
     ("spirv-cross", "--msl --output OUT", "a.spv", 200),
     ("spirv-opt", "-O -o OUT", "a.spv", 200),
-    (TOOLS / "dxc/bin/dxc", "-T cs_6_0 -no-warnings -IINC -Fo OUT", "a.hlsl", 200),
+    (TOOLS / "dxc/bin/dxc", "-T cs_6_0 -spirv -IINC -Fo OUT", "a.hlsl", 200),
     ("llvm-spirv-15", "-o OUT", "a.bc", 100),
     ("clang-15", f"{SPIR} -IINC -o OUT", "a.cl", 100),
     ("clang-22", f"{SPIR} -IINC -o OUT", "a.cl", 100),
