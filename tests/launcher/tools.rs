@@ -35,6 +35,7 @@ fn the_spirv_tools_are_cached_and_follow_their_input() {
     project.write("passes", "--compact-ids\n");
     project.miss_then_hit(&line(&new("spirv-opt"), "-Oconfig=passes a.spv -o -"));
     project.assert_like_bare(&["spirv-opt", "--strip-debug", "a.spv", "-o", "a.spv"], 2);
+    assert_eq!(project.counter("resident_compiles"), project.counter("compiles"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use crate::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::{State, Toolchain};
+use std::sync::OnceLock;
 
 /// glslang has room for 1024 bytes in a `#line` directive.
 const MAX_ANCHOR_BYTES: usize = 512;
@@ -19,6 +20,7 @@ pub struct Job {
     pub working_folder: BString,
     pub toolchain: Toolchain,
     pub(crate) roots: Roots,
+    pub(crate) installed_folders: OnceLock<Vec<Vec<u8>>>,
 }
 
 /// What a text refers to that no trace can see.
@@ -66,7 +68,16 @@ impl Job {
             };
             invocation.binding == Binding::Free && can_move && root.len() <= MAX_ANCHOR_BYTES
         });
-        let job = Self { compiler, args, invocation, working_folder, toolchain, roots };
+        let installed_folders = OnceLock::new();
+        let job = Self {
+            compiler,
+            args,
+            invocation,
+            working_folder,
+            toolchain,
+            roots,
+            installed_folders,
+        };
         job.check_outputs()?;
         if job.mentions_in_flags().clock {
             return Err(Uncacheable::TooHard("a clock macro"));

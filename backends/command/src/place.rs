@@ -76,16 +76,20 @@ impl Job {
 
     /// Whether the path belongs to the system or the compiler, and cannot be part of the checkout.
     pub fn is_installed(&self, path: &[u8]) -> bool {
+        let folders = self.installed_folders.get_or_init(|| self.find_installed_folders());
+        folders.iter().any(|folder| holds(folder, path))
+    }
+
+    fn find_installed_folders(&self) -> Vec<Vec<u8>> {
         let up = |path: &[u8], levels: usize| {
             path.rsplitn_str(levels + 1, "/").nth(levels).filter(|p| !p.is_empty()).map(Vec::from)
         };
         let system = SYSTEM_FOLDERS.iter().map(|&folder| Vec::from(folder));
         let beside_parts = self.toolchain_paths().filter_map(|part| up(&part, 1));
         let folders = system.chain(up(&self.toolchain.program, 2)).chain(beside_parts);
-        folders.filter(|folder| holds(folder, path)).any(|folder| {
-            let mut own = self.real_roots().map(|(_, real)| real);
-            !holds(&folder, &self.working_folder) && !own.any(|own| holds(&folder, &own))
-        })
+        let own = self.real_roots().map(|(_, real)| real).chain([self.working_folder.clone()]);
+        let own: Vec<_> = own.collect();
+        folders.filter(|folder| !own.iter().any(|own| holds(folder, own))).collect()
     }
 
     fn toolchain_paths(&self) -> impl Iterator<Item = BString> {

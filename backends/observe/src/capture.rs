@@ -43,6 +43,13 @@ impl<'a> Capture<'a> {
 
     /// Which output the path is, and its name if the output is a folder.
     pub fn output_at(&self, path: &[u8]) -> Option<(u32, Bytes)> {
+        let name = as_path(path).file_name();
+        let may_be = |output: &Output| {
+            output.kind == OutputKind::Folder || as_path(&output.path).file_name() == name
+        };
+        if !self.outputs.iter().any(may_be) {
+            return None;
+        }
         let absolute = |path| as_path(self.working_folder).join(as_path(path));
         let path = absolute(path);
         (0..).zip(self.outputs).find_map(|(index, output)| match output.kind {

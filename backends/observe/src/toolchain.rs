@@ -112,11 +112,11 @@ impl Identity {
         })
     }
 
-    /// Whether the digest covers what this look finds.
-    pub fn covers(&self, look: Look, path: &[u8]) -> bool {
-        self.guards
-            .iter()
-            .any(|guard| guard.in_digest && guard.look() == look && guard.path == path)
+    /// The looks whose findings the digest covers.
+    pub(crate) fn covered(&self) -> impl Iterator<Item = (Look, &[u8])> {
+        let covered =
+            self.guards.iter().filter(|guard| guard.in_digest && guard.path != LOADER_CACHE);
+        covered.map(|guard| (guard.look(), &guard.path[..]))
     }
 
     /// Every path that the toolchain looks at when it starts, and what is there.

@@ -19,7 +19,7 @@ use shadercache_key::Digest;
 use shadercache_proto::{
     InputBudget, Kind, LimitExceeded, Limits, Look, Observation, Question, Run, State,
 };
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::fs::FileExt;
@@ -74,6 +74,8 @@ pub fn trace(
 pub(crate) struct Tracer<'a> {
     /// `None` while a toolchain is probed: then all is recorded, and no file is a source.
     compile: Option<(&'a Job, &'a Identity)>,
+    /// The looks that the toolchain's digest covers.
+    covered: HashSet<(Look, &'a [u8])>,
     working_folder: &'a [u8],
     looker: &'a Looker,
     limits: Limits,
@@ -106,6 +108,7 @@ impl<'a> Tracer<'a> {
         let outputs = compile.map_or(&[][..], |(job, _)| &job.invocation.outputs);
         Ok(Self {
             compile,
+            covered: compile.iter().flat_map(|(_, identity)| identity.covered()).collect(),
             working_folder,
             looker,
             limits,
@@ -194,14 +197,13 @@ impl<'a> Tracer<'a> {
 
     /// Whether the toolchain's digest covers this look already.
     fn is_toolchain(&self, look: Look, path: &[u8]) -> bool {
-        path != LOADER_CACHE.as_bytes()
-            && self.compile.is_some_and(|(_, identity)| identity.covers(look, path))
+        self.covered.contains(&(look, path))
     }
 
     fn look(&mut self, look: Look, path: &[u8]) -> Reply {
-        if self.capture.has_touched(path)
+        if self.is_toolchain(look, path)
+            || self.capture.has_touched(path)
             || self.capture.output_at(path).is_some()
-            || self.is_toolchain(look, path)
         {
             return Reply::Continue;
         }
@@ -211,9 +213,8 @@ impl<'a> Tracer<'a> {
             self.note(look, path, state, None);
         }
         // What was absent for us stays so for the compiler.
-        match (kind, Stamp::of(path)) {
-            (Kind::Absent, Ok(_)) => Reply::Fail(Errno::NOENT),
-            (Kind::Absent, Err(error)) => Reply::Fail(error),
+        match kind {
+            Kind::Absent => Reply::Fail(Stamp::of(path).err().unwrap_or(Errno::NOENT)),
             _ => Reply::Continue,
         }
     }
@@ -254,10 +255,12 @@ impl<'a> Tracer<'a> {
             return Ok(Reply::Continue);
         }
         // Opening a pipe or a device can have effects, so that is left to the compiler.
-        if Stamp::of(path).is_ok_and(|stamp| stamp.kind != FileType::RegularFile) {
+        let found = Stamp::of(path);
+        if found.is_ok_and(|stamp| stamp.kind != FileType::RegularFile) {
             return Ok(self.look(Look::Content, path));
         }
-        let mut file = match rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty()) {
+        let open = |_| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
+        let mut file = match found.and_then(open) {
             Ok(file) => File::from(file),
             Err(error) => {
                 self.note(Look::Content, path, state_of_error(error), None);

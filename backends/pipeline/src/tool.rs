@@ -99,15 +99,12 @@ static CLANG: Compiler = Compiler {
 /// Loading LLVM takes longer than most kernels do. A fork for each job keeps them apart.
 static WORKER: Compiler = Compiler {
     names: &["shadercache-llvm"],
-    resident: Some(Residency {
-        park: &[],
-        warm_up: None,
-        reentrant: false,
-        files: &[(
+    resident: Residency::forked(
+        &[(
             "check.ll",
-            "define ptx_kernel void @k(ptr %p) {\n store i32 1, ptr %p\n ret void\n}\n",
+            b"define ptx_kernel void @k(ptr %p) {\n store i32 1, ptr %p\n ret void\n}\n",
         )],
-        checks: &[&["--triple=nvptx64-nvidia-cuda", "check.ll", "--assembly", "check.ptx"]],
-    }),
+        &[&["--triple=nvptx64-nvidia-cuda", "check.ll", "--assembly", "check.ptx"]],
+    ),
     ..Compiler::CAUTIOUS
 };

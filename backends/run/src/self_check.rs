@@ -96,7 +96,7 @@ fn is_same_cold(
         && resident.files.iter().all(is_there))
 }
 
-pub fn folder_with(files: &[(&str, &str)]) -> io::Result<TempDir> {
+pub fn folder_with(files: &[(&str, &[u8])]) -> io::Result<TempDir> {
     let folder = tempfile::tempdir()?;
     for (name, content) in files {
         let path = folder.path().join(name);

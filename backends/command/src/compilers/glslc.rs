@@ -30,16 +30,16 @@ pub static GLSLC: Compiler = Compiler {
     ..Compiler::CAUTIOUS
 };
 
-pub(super) const CHECK_FILES: &[(&str, &str)] = &[
-    ("include/tint.h", "vec4 tint(vec2 at) { return vec4(sin(at), pow(2.0, 0.3), 1.0); }\n"),
+pub(super) const CHECK_FILES: &[(&str, &[u8])] = &[
+    ("include/tint.h", b"vec4 tint(vec2 at) { return vec4(sin(at), pow(2.0, 0.3), 1.0); }\n"),
     (
         "warns.frag",
-        "#version 310 es\n#extension GL_EXT_not_there : warn\nprecision highp float;\n\
+        b"#version 310 es\n#extension GL_EXT_not_there : warn\nprecision highp float;\n\
          #extension GL_GOOGLE_include_directive : enable\n\
          #include \"tint.h\"\nlayout(location = 0) out vec4 colour;\n\
          void main() { colour = tint(gl_FragCoord.xy); }\n",
     ),
-    ("fails.vert", "#version 310 es\nvoid main() { gl_Position = undeclared; }\n"),
+    ("fails.vert", b"#version 310 es\nvoid main() { gl_Position = undeclared; }\n"),
 ];
 
 const FLAGS: &[Flag] = &[

@@ -81,7 +81,7 @@ pub struct Residency {
     /// Whether `main` can run again in the same process. If not, each job gets a fork.
     pub reentrant: bool,
     /// The files that `park` and `checks` name, with their content.
-    pub files: &'static [(&'static str, &'static str)],
+    pub files: &'static [(&'static str, &'static [u8])],
     /// Command lines that must give the same results resident as in new processes.
     pub checks: &'static [&'static [&'static str]],
 }
@@ -93,6 +93,16 @@ pub struct WarmUp {
     pub args: Vec<BString>,
     /// The content of [`WARM_UP_FILE`].
     pub source: String,
+}
+
+impl Residency {
+    /// For a tool with nothing to set up: a fork for each job saves loading it.
+    pub const fn forked(
+        files: &'static [(&'static str, &'static [u8])],
+        checks: &'static [&'static [&'static str]],
+    ) -> Option<Self> {
+        Some(Self { park: &[], warm_up: None, reentrant: false, files, checks })
+    }
 }
 
 pub const WARM_UP_FILE: &str = "shadercache-warm-up.vert";

@@ -1,6 +1,7 @@
 //! SPIRV-Cross, which turns SPIR-V into GLSL, HLSL, Metal or reflection data.
 
-use super::Compiler;
+use super::spirv_tools::CHECK_FILES;
+use super::{Compiler, Residency};
 use crate::flags::{Counter, Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, OutputKind};
 
@@ -9,6 +10,10 @@ pub static COMPILER: Compiler = Compiler {
     parse: |args| Flags::read(TABLE, args)?.invocation(Binding::Free),
     // Its `--version` sets the version of GLSL.
     probe: &["--revision"],
+    resident: Residency::forked(
+        CHECK_FILES,
+        &[&["check.spv"], &["check.spv", "--msl", "--output", "out"]],
+    ),
     ..Compiler::PLAIN
 };
 

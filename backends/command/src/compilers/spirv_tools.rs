@@ -1,18 +1,37 @@
 //! The assembler and the optimiser of SPIRV-Tools.
 
-use super::Compiler;
+use super::{Compiler, Residency};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::BString;
 
-pub static ASSEMBLER: Compiler =
-    Compiler { names: &["spirv-as"], parse: parse_assembler, ..Compiler::PLAIN };
+pub static ASSEMBLER: Compiler = Compiler {
+    names: &["spirv-as"],
+    parse: parse_assembler,
+    resident: Residency::forked(CHECK_FILES, &[&["check.spvasm"], &["check.spv"]]),
+    ..Compiler::PLAIN
+};
 
 pub static OPTIMISER: Compiler = Compiler {
     names: &["spirv-opt"],
     parse: |args| Flags::read(OPTIMISER_TABLE, args)?.invocation(Binding::Free),
+    resident: Residency::forked(
+        CHECK_FILES,
+        &[&["-O", "check.spv", "-o", "out.spv"], &["check.spvasm", "-o", "-"]],
+    ),
     ..Compiler::PLAIN
 };
+
+pub(super) const CHECK_FILES: &[(&str, &[u8])] =
+    &[("check.spvasm", include_bytes!("check.spvasm")), ("check.spv", CHECK_MODULE)];
+
+/// `check.spvasm`, assembled.
+const CHECK_MODULE: &[u8] = b"\
+    \x03\x02\x23\x07\0\0\x01\0\0\0\x07\0\x05\0\0\0\0\0\0\0\x11\0\x02\0\x01\0\0\0\
+    \x0e\0\x03\0\0\0\0\0\x01\0\0\0\x0f\0\x05\0\x05\0\0\0\x01\0\0\0\x6d\x61\x69\x6e\
+    \0\0\0\0\x10\0\x06\0\x01\0\0\0\x11\0\0\0\x01\0\0\0\x01\0\0\0\x01\0\0\0\
+    \x13\0\x02\0\x02\0\0\0\x21\0\x03\0\x03\0\0\0\x02\0\0\0\x36\0\x05\0\x02\0\0\0\
+    \x01\0\0\0\0\0\0\0\x03\0\0\0\xf8\0\x02\0\x04\0\0\0\xfd\0\x01\0\x38\0\x01\0";
 
 const ASSEMBLER_TABLE: &[Flag] = &[
     ("-o", Separate(1), Writes(OutputKind::File)),

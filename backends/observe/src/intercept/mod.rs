@@ -11,14 +11,16 @@ pub use seccomp::Memory;
 
 use crate::process::{WATCH_INTERVAL, Watchdog, kill_tree};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::fs::Access;
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::thread::gettid;
 use seccomp::Listener;
 use shadercache_proto::{LimitExceeded, Limits};
 use std::fs::File;
 use std::io;
-use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc;
 
 /// What becomes of a stopped call.
@@ -58,24 +60,22 @@ pub fn run<H: Handler>(
     handler: &mut H,
 ) -> Result<ExitStatus, H::Error> {
     let system = |error| H::Error::from(Stopped::System(error));
-    let (ended, ending) = io::pipe().map_err(system)?;
     let (give_listener, take_listener) = mpsc::sync_channel(1);
-    let pid = &AtomicU32::new(0);
+    let progress = &Progress::default();
     std::thread::scope(|scope| {
         // A filter cannot be removed, but it covers only the thread that installs it and its children.
         let starter = scope.spawn(move || {
-            let _closed_at_the_end = ending;
             restrict()?;
-            let _ = give_listener.send(Listener::install()?);
+            let _ = give_listener.send((Listener::install()?, gettid()));
+            let _told_at_the_end = Ending(progress);
             let child = command.spawn()?;
-            pid.store(child.id(), Ordering::SeqCst);
+            progress.pid.store(child.id(), Ordering::SeqCst);
             // The child is reaped later, so that its id stays ours for as long as we might kill it.
-            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-            rustix::io::retry_on_intr(|| waitid(WaitId::Pid(Pid::from_child(&child)), options))?;
+            wait_for_exit(&child).inspect_err(|_| kill_tree(child.id()))?;
             Ok(child)
         });
         let served = match take_listener.recv() {
-            Ok(listener) => serve(&listener, &ended, pid, limits, handler),
+            Ok((listener, starter)) => serve(&listener, starter, progress, limits, handler),
             Err(_) => Ok(()),
         };
         let child = starter.join().unwrap_or_else(|_| Err(io::Error::other("a thread panicked")));
@@ -84,44 +84,71 @@ pub fn run<H: Handler>(
     })
 }
 
+#[derive(Default)]
+struct Progress {
+    /// Zero until the program has started.
+    pid: AtomicU32,
+    has_ended: AtomicBool,
+}
+
+/// The listener waits for nothing but stopped calls, which saves a system call on each. So the
+/// starting thread, which is under the filter too, gets its attention by making one.
+fn wake_listener() {
+    let _ = rustix::fs::access(c"", Access::EXISTS);
+}
+
+struct Ending<'a>(&'a Progress);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.has_ended.store(true, Ordering::SeqCst);
+        wake_listener();
+    }
+}
+
+fn wait_for_exit(child: &Child) -> io::Result<()> {
+    let interval = Timespec { tv_sec: 0, tv_nsec: WATCH_INTERVAL.subsec_nanos().into() };
+    let process = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
+    while retry_on_intr(|| poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&interval)))? == 0
+    {
+        wake_listener();
+    }
+    Ok(())
+}
+
 /// Returns only once the program has ended. After an error it is killed, and its calls fail.
 fn serve<H: Handler>(
     listener: &Listener,
-    ended: &io::PipeReader,
-    pid: &AtomicU32,
+    starter: Pid,
+    progress: &Progress,
     limits: Limits,
     handler: &mut H,
 ) -> Result<(), H::Error> {
-    let interval = Timespec { tv_sec: 0, tv_nsec: WATCH_INTERVAL.subsec_nanos().into() };
     let mut watchdog = Watchdog::new(limits);
     let mut outcome = Ok(());
     loop {
-        let mut events = [PollFd::new(listener, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
-        // An interrupted wait shows no event, as a time-out does.
-        let _ = poll(&mut events, Some(&interval));
-        if !events[1].revents().is_empty() {
+        let stopped = listener.next();
+        if progress.has_ended.load(Ordering::SeqCst) {
             return outcome;
         }
-        let stopped =
-            events[0].revents().contains(PollFlags::IN).then(|| listener.next()).flatten();
+        let Some(stopped) = stopped else { continue };
+        let pid = progress.pid.load(Ordering::SeqCst);
         let mut reply = Reply::Fail(Errno::CANCELED);
-        if let Some(stopped) = &stopped {
+        if Pid::from_raw(stopped.pid as i32) != Some(starter) {
             outcome = outcome
-                .and_then(|()| handler.call(&Call::decode(stopped)))
+                .and_then(|()| handler.call(&Call::decode(&stopped)))
                 .map(|given| reply = given);
-        }
-        let running = Some(pid.load(Ordering::SeqCst)).filter(|&pid| pid != 0);
-        if let Some(pid) = running {
+        } else if pid != 0 {
             outcome = outcome
                 .and_then(|()| watchdog.check(pid).map_err(|limit| Stopped::Limit(limit).into()))
                 .and_then(|()| handler.tick());
-            if outcome.is_err() {
-                kill_tree(pid);
-            }
+        } else {
+            reply = Reply::Continue;
         }
-        if let Some(stopped) = stopped {
-            let replied = listener.reply(&stopped, reply);
-            outcome = outcome.and(replied.map_err(|error| Stopped::System(error).into()));
+        if outcome.is_err() && pid != 0 {
+            kill_tree(pid);
         }
+        let replied = listener.reply(&stopped, reply);
+        outcome = outcome.and(replied.map_err(|error| Stopped::System(error).into()));
     }
 }

@@ -7,18 +7,12 @@ use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
 };
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 pub type Notification = libc::seccomp_notif;
 
 /// Receives the stopped calls of the thread that installed it, and of its descendants.
 pub struct Listener(OwnedFd);
-
-impl AsFd for Listener {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
 
 impl Listener {
     pub fn install() -> io::Result<Self> {
@@ -42,7 +36,7 @@ impl Listener {
         }
     }
 
-    /// `None` if the caller was killed or interrupted meanwhile.
+    /// Waits for a call. `None` if the caller was killed or interrupted meanwhile.
     pub fn next(&self) -> Option<Notification> {
         // SAFETY: the structure holds only integers, and the kernel wants it zeroed.
         let mut notification: Notification = unsafe { std::mem::zeroed() };
@@ -118,8 +112,8 @@ impl Memory {
         let mut text = Vec::new();
         while text.len() < libc::PATH_MAX as usize {
             // A read must not run into the next page, which may be unmapped.
-            let mut piece = [0u8; 512];
-            let piece = &mut piece[..512.min(4096 - (address % 4096) as usize)];
+            let mut piece = [0u8; 256];
+            let piece = &mut piece[..256.min(4096 - (address % 4096) as usize)];
             let local = libc::iovec { iov_base: piece.as_mut_ptr().cast(), iov_len: piece.len() };
             let remote = libc::iovec { iov_base: address as *mut _, iov_len: piece.len() };
             // SAFETY: only `piece` is written, within its length.

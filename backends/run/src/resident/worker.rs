@@ -181,7 +181,7 @@ impl Setting {
     fn new(residency: &Residency, warm_up: Option<&WarmUp>) -> io::Result<Self> {
         let shim = MemoryFile::with_content(SHIM)?;
         if let Some(WarmUp { args, source }) = warm_up {
-            let folder = folder_with(&[(OPTIONS_FILE, ""), (WARM_UP_FILE, source)])?;
+            let folder = folder_with(&[(OPTIONS_FILE, b""), (WARM_UP_FILE, source.as_bytes())])?;
             return Ok(Self { shim, args: args.clone(), folder: Some(folder) });
         }
         let needs_files = residency.files.iter().any(|(name, _)| residency.park.contains(name));
