@@ -12,6 +12,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
 
+    /// Write the manual page into this folder, and do nothing else
+    #[arg(long, value_name = "DIR", exclusive = true)]
+    pub manual: Option<PathBuf>,
+
     /// Load the binary on standard input on this machine's driver, and do nothing else.
     #[arg(long, hide = true, exclusive = true)]
     pub load: bool,

@@ -2,6 +2,8 @@
 
 use super::{block_on, doctor, entries, explain, farm, settings, shims, stats, stop};
 use crate::{Connection, batch, cts};
+use super::{block_on, doctor, entries, explain, farm, manuals, settings, shims, stats, stop};
+use crate::Connection;
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use shadercache_proto::Empty;
@@ -54,6 +56,10 @@ pub enum Command {
     Purge(farm::PurgeOptions),
     /// Flush, then stop the daemon and wait for it
     Stop,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Manual { dir: std::path::PathBuf },
 }
 
 pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
@@ -77,6 +83,8 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
             }
             Command::Flush => farm::flush(&settings.places()).await?,
             Command::Purge(options) => farm::purge(&settings, options).await?,
+            Command::Completions { shell } => manuals::print_completions(shell)?,
+            Command::Manual { dir } => manuals::write_pages(&dir)?,
             Command::Stop => stop::stop(&settings.places()).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -7,6 +7,8 @@ mod entries;
 mod explain;
 mod farm;
 pub(crate) mod launcher;
+mod launcher;
+mod manuals;
 mod occ;
 mod shims;
 mod stats;
