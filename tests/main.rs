@@ -15,3 +15,4 @@ mod resident;
 mod store;
 mod support;
 mod survival;
+mod vulkan;

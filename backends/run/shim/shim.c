@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include "globals.h"
 #include "sandbox.h"
+#include "slabs.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -218,6 +219,7 @@ static _Noreturn void serve(void) {
     require(dup2(memory_file(), STDOUT_FILENO) >= 0 && dup2(memory_file(), STDERR_FILENO) >= 0);
     /* The first allocation reads the kernel's huge-page settings. */
     outbox = allocate(1);
+    if (reentrant) use_slabs();
     require(enter_sandbox() == 0);
     send_frames(READY, "", 0);
     for (;;) {

@@ -1,9 +1,7 @@
 //! The program's own commands.
 
-use super::{block_on, doctor, entries, explain, farm, settings, shims, stats, stop};
-use crate::{Connection, batch, cts};
 use super::{block_on, doctor, entries, explain, farm, manuals, settings, shims, stats, stop};
-use crate::Connection;
+use crate::{Connection, batch, cts};
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use shadercache_proto::Empty;

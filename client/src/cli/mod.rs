@@ -7,7 +7,6 @@ mod entries;
 mod explain;
 mod farm;
 pub(crate) mod launcher;
-mod launcher;
 mod manuals;
 mod occ;
 mod shims;

@@ -23,7 +23,7 @@ const RECYCLE_BYTES: u64 = 512 << 20;
 
 /// A job frees all that it takes, and the next would fault the same pages in again.
 const MALLOC_TUNING: &str = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:\
-    glibc.malloc.tcache_count=4000:glibc.malloc.top_pad=2097152:glibc.malloc.hugetlb=1";
+    glibc.malloc.top_pad=2097152:glibc.malloc.hugetlb=1";
 
 /// A program that ignores the shim, such as a static one, ends or waits for input instead.
 const START_LIMITS: Limits = Limits { compile_millis: 20_000, ..Limits::DEFAULT };
