@@ -4,6 +4,7 @@
 //! records a compile and [`identify`] learns what a toolchain consists of. A [`Looker`] answers the
 //! same questions again later, mostly from remembered digests.
 
+mod answer;
 mod capture;
 mod digests;
 mod executable;

@@ -3,6 +3,7 @@
 //! A file is opened here and handed to the compiler, so both see the same one. Its stamp is taken
 //! before it is hashed and again at the end, which shows a save in between.
 
+use crate::answer::as_noted;
 use crate::capture::Capture;
 use crate::executable::{ELF_MAGIC, interpreter, is_script};
 use crate::intercept::{self, Action, Call, Handler, Reply, Stopped};
@@ -219,6 +220,17 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    fn answer(&mut self, call: &Call, look: Look, path: &[u8]) -> Reply {
+        let reply = self.look(look, path);
+        let noted = self.indexes.get(&(look, path.into())).map(|&index| &self.seen[index].state);
+        match noted.filter(|noted| !matches!(noted.kind(), Kind::Absent | Kind::Other)) {
+            Some(noted) if matches!(reply, Reply::Continue) && !self.capture.has_touched(path) => {
+                as_noted(call, path, noted).unwrap_or_else(|| self.give_up(NotStored::Changed))
+            }
+            _ => reply,
+        }
+    }
+
     fn execute(&mut self, path: &[u8]) -> Result<Reply, Stopped> {
         let reply = self.look(Look::Executable, path);
         if !matches!(reply, Reply::Continue) || self.capture.has_touched(path) {
@@ -329,10 +341,10 @@ impl Handler for Tracer<'_> {
             }
             Action::Open { flags, .. } => self.read(path, *flags)?,
             Action::Stat { follow: true, .. } | Action::Access { execute: false } => {
-                self.look(Look::Kind, path)
+                self.answer(call, Look::Kind, path)
             }
             Action::Stat { follow: false, .. } | Action::ReadLink { .. } => {
-                self.look(Look::Link, path)
+                self.answer(call, Look::Link, path)
             }
             Action::Access { execute: true } => self.look(Look::Executable, path),
             Action::List => self.look(Look::Listing, path),

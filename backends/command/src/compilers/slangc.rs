@@ -1,7 +1,7 @@
 //! Slang's compiler. Imported modules, precompiled ones too, are files that it reads.
 
 use super::Compiler;
-use super::makefile::escaped;
+use super::makefile::{escaped, file_name};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::{BStr, BString, ByteSlice};
@@ -75,6 +75,21 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     let end = args.iter().position(|word| word == "--").unwrap_or(args.len());
     let mut flags = Flags::read(TABLE, &args[..end])?;
     flags.0.extend(Flags::read(&[], args.get(end + 1..).unwrap_or_default())?.0);
+    // A hit could not make its output executable.
+    let is_program =
+        |target: &BStr| ["exe", "shared", "dll"].iter().any(|s| target.contains_str(s));
+    let names_program = |path: &BStr| {
+        let name = file_name(path);
+        path != "-"
+            && name
+                .rsplit_once_str(".")
+                .is_none_or(|(_, end)| matches!(end, b"exe" | b"so" | b"dll"))
+    };
+    if flags.all("-target").any(is_program)
+        || (!flags.has("-target") && flags.all("-o").any(names_program))
+    {
+        return Err(Uncacheable::TooHard("a program for the host"));
+    }
     // Other targets hold paths, in `#line` directives or in a compressed module.
     let is_spirv = flags.all("-target").all(|target| target == "spirv")
         && flags.all("-o").all(|path| path.ends_with(b".spv"))

@@ -73,6 +73,7 @@ fn what_is_not_understood_is_refused_with_its_reason() {
         ("glslang --stdin -S vert", "--stdin is not cached"),
         ("dxc a.hlsl -fnew-flag=1", "unknown flag -fnew-flag"),
         ("slangc a.slang -Xdxc -Zi", "-X is not cached"),
+        ("slangc a.slang -target exe -o a", "a program for the host is not cached"),
         ("spirv-opt - -o a", "standard input"),
         ("llvm-spirv -r", "no source"),
         ("llvm-spirv a.bc --fnvar-spv-out=b", "-fnvar- is not cached"),
