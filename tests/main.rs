@@ -5,6 +5,7 @@ mod batch;
 mod cts;
 mod daemon;
 mod fuzz;
+mod farm;
 mod glslc;
 mod harness;
 mod harness_clients;

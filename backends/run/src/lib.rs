@@ -80,6 +80,8 @@ pub enum RunError {
     NotResident(String),
     #[error("the compiler resolves {0}, which is a link")]
     Link(BString),
+    #[error("{0} is machine code, which the compiler might load")]
+    MachineCode(BString),
     #[error("the compiler was replaced while it ran")]
     ToolChanged,
     #[error(transparent)]

@@ -125,6 +125,10 @@ impl<'a> VirtualFiles<'a> {
         let node = match state.kind() {
             Kind::Absent => Node::Absent,
             Kind::Folder => Node::Folder,
+            // The caller chose the flags, and some flag of some compiler loads a plugin.
+            Kind::File if self.working_folder.is_some() && file.content.starts_with(b"\x7fELF") => {
+                return Err(RunError::MachineCode(path.clone()));
+            }
             Kind::File => {
                 self.nesting.learn(path, &file.content);
                 let new = Rc::new(MemoryFile::with_content(&file.content)?);

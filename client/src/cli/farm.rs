@@ -76,6 +76,7 @@ impl Farm {
             "uploads": status.uploads,
             "waiting_uploads": status.waiting_uploads,
             "errors": status.errors,
+            "late_calls": status.late_calls,
             "not_remote_reasons": status.not_remote_reasons,
         })
     }

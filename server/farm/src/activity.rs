@@ -30,6 +30,7 @@ pub struct Totals {
     pub uploads: Counter,
     pub bucket_reads: Counter,
     pub source_bytes: Counter,
+    pub unforeseen: Counter,
     pub lookup_seconds: Histogram,
 }
 
@@ -81,6 +82,7 @@ impl Default for Activity {
             uploads: Counter::default(),
             bucket_reads: Counter::default(),
             source_bytes: Counter::default(),
+            unforeseen: Counter::default(),
             lookup_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 13)),
         };
         Self { started: Instant::now(), namespaces: Mutex::default(), totals }

@@ -16,7 +16,8 @@ use crate::outbox::Outbox;
 use crate::packing;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use opendal::{ErrorKind, Operator};
+use opendal::{ErrorKind, HttpTransporter, Operator};
+use opendal_http_transport_reqwest::ReqwestTransport;
 use parking_lot::Mutex;
 use prost::Message;
 use shadercache_key::Digest;
@@ -59,7 +60,11 @@ impl Bucket {
         }
         // Fails only if a provider is installed already.
         drop(Arc::unwrap_or_clone(crate::tls::provider()).install_default());
-        opendal::install_default();
+        let client = reqwest::Client::builder().build().map_err(|error| {
+            format!("--shared-store needs the system's CAs: {}", crate::root_cause(&error))
+        })?;
+        HttpTransporter::install_default(ReqwestTransport::new(client));
+        opendal::init_default_registry();
         let operator = Operator::from_uri(url).map_err(|error| {
             let why = error.message();
             format!("--shared-store is unusable ({why}); expected s3://BUCKET/PREFIX?region=REGION")

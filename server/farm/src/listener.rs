@@ -64,9 +64,8 @@ impl Listener {
         let token_file = options.token_file.as_ref().ok_or(Refusal::NoTokens)?;
         let tokens = Arc::new(Tokens::open(token_file).map_err(Refusal::File)?);
         let tls = open_tls(options)?;
-        let exposed = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
-        if let (Some(&address), None) = (exposed, &tls) {
-            return Err(Refusal::NoTls(address));
+        if tls.is_none() {
+            check_loopback(&addresses)?;
         }
         let socket = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
         Ok(Self { socket, tls, tokens })
@@ -123,6 +122,11 @@ impl Listener {
     }
 }
 
+fn check_loopback(addresses: &[SocketAddr]) -> Result<(), Refusal> {
+    let exposed = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
+    exposed.map_or(Ok(()), |&address| Err(Refusal::NoTls(address)))
+}
+
 fn open_tls(options: &ListenOptions) -> Result<Option<Reloading<ServerConfig>>, Refusal> {
     match (&options.certificate, &options.private_key, &options.client_ca) {
         (None, None, None) => Ok(None),
@@ -145,4 +149,22 @@ impl Connected for Box<dyn Wire> {
     type ConnectInfo = ();
 
     fn connect_info(&self) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_may_go_without_tls() {
+        // Only the addresses are judged here; nothing is bound.
+        let check = |list: &str| {
+            let addresses: Vec<_> = list.split(' ').map(|it| it.parse().unwrap()).collect();
+            check_loopback(&addresses).map_err(|refusal| refusal.to_string())
+        };
+        assert_eq!(check("127.0.0.1:1 127.8.0.1:1 [::1]:1 [::ffff:127.0.0.1]:1"), Ok(()));
+        for list in ["0.0.0.0:1", "[::]:1", "127.0.0.1:1 192.0.2.1:1"] {
+            assert!(check(list).unwrap_err().contains("add --tls-cert FILE and --tls-key FILE"));
+        }
+    }
 }

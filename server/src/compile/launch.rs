@@ -7,6 +7,7 @@ use super::farm::sandboxed;
 use super::request::Request;
 use crate::daemon::Daemon;
 use shadercache_command::Job;
+use shadercache_farm::reach::Tidy;
 use shadercache_proto::{Report, Run, Written};
 use shadercache_run::{Ran, RunError, Task};
 use std::sync::Arc;
@@ -73,8 +74,9 @@ fn run_resident(
 
 /// The client writes nothing but the outputs of its command line.
 pub fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
+    let tidy = |path: &[u8]| Tidy::new(&job.working_folder, path);
     let files = ran.files.into_iter().map(|(path, content)| {
-        let output = job.invocation.outputs.iter().position(|output| output.path == path);
+        let output = job.invocation.outputs.iter().position(|output| tidy(&output.path) == tidy(&path));
         let output = output.ok_or_else(|| RunError::NotResident(format!("it wrote {path}")))?;
         Ok(Written { output: output as u32, content, ..Written::default() })
     });

@@ -137,7 +137,7 @@ impl Link {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(status)) if is_final(&status) => return Err(describe(&status)),
             Ok(Err(status)) => describe(&status),
-            Err(_) => self.health.too_slow(),
+            Err(_) => self.give_up_waiting(),
         };
         self.fail(&why);
         Err(why)

@@ -86,7 +86,7 @@ impl Link {
             let left = self.health.allowance().saturating_sub(self.opened.elapsed());
             let settled = state.wait_for(|state| *state != State::Connecting);
             if tokio::time::timeout(left, settled).await.is_err() {
-                self.fail(&self.health.too_slow());
+                self.fail(&self.give_up_waiting());
             }
             self.health.note_wait(self.opened.elapsed());
         }
@@ -157,6 +157,11 @@ impl Link {
     pub fn may_come_to_write(&self) -> bool {
         let standing = self.standing();
         self.line.is_ok() && (standing.welcome.name.is_empty() || standing.may(Role::Write))
+    }
+
+    fn give_up_waiting(&self) -> String {
+        self.count(|status| status.late_calls += 1);
+        self.health.too_slow()
     }
 
     fn fail(&self, why: &str) {

@@ -16,6 +16,7 @@ pub fn render(activity: &Activity, vitals: &Vitals) -> String {
         ("compiles", "Requests for which this replica ran a compiler", vitals.compiles),
         ("uploads", "Entries that workstations sent", totals.uploads.get()),
         ("source_bytes", "Source received for remote compiles", totals.source_bytes.get()),
+        ("unforeseen", "Round trips for paths that were not offered", totals.unforeseen.get()),
         ("object_store_reads", "Results read from the object store", totals.bucket_reads.get()),
         ("object_store_errors", "Failed calls to the object store", bucket.errors),
     ] {

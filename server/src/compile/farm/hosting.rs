@@ -133,6 +133,7 @@ impl Host {
         let unforeseen: Vec<_> =
             questions.iter().filter(|question| self.find(question).is_none()).cloned().collect();
         if !unforeseen.is_empty() {
+            self.namespace.replica.activity.totals.unforeseen.inc();
             match self.exchange(Ours::Need(Need { questions: unforeseen })).await? {
                 Theirs::Offer(offer) => self.note(offer)?,
                 _ => return Err(out_of_turn()),

@@ -1,0 +1,11 @@
+//! Farms of real daemons, balancers and object stores, all on loopback.
+
+mod access;
+mod bad_server;
+mod outages;
+mod remote;
+mod replicas;
+mod rig;
+mod sandbox;
+mod sharing;
+mod status;

@@ -1,0 +1,68 @@
+//! A farm in trouble fails no build.
+
+use super::rig::stock::free_ports;
+use super::rig::{COMPILE, Replica, workstation};
+use crate::support::Project;
+use crate::support::processes::{signal, wait_until};
+use rustix::process::Signal;
+
+fn trouble(project: &Project) -> String {
+    project.stats()["farm"]["trouble"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_farm_that_is_down_shows_and_gets_the_uploads_when_it_comes() {
+    let [port] = free_ports();
+    let address = format!("127.0.0.1:{port}");
+    let project = workstation(&format!("http://{address}"), "write-secret").compiling_remotely();
+    project.assert_like_bare(&COMPILE, 2);
+    assert!(project.succeed(&["stats"]).contains("is not in use: Connection refused"));
+    assert!(project.succeed(&["doctor"]).contains("is not in use: Connection refused"));
+    assert!(project.fail(&["flush"]).contains("1 uploads are still waiting"));
+
+    let farm = Replica::start_in(Project::new(), &address, &[]);
+    wait_until("the upload arrives by itself", || farm.metric("uploads_total") == 1.0);
+    wait_until("the farm is in use", || trouble(&project).is_empty());
+}
+
+#[test]
+fn a_farm_that_hangs_is_waited_for_once() {
+    let farm = Replica::start(&[]);
+    let project = farm.workstation("read-secret").with_env("SHADERCACHE_SERVER_TIMEOUT", "250ms");
+    wait_until("the farm is in use", || trouble(&project).is_empty());
+    project.succeed(&["stats", "--zero"]);
+    signal(farm.service.child.id(), Signal::STOP);
+    (0..4).for_each(|number| drop(project.variant(number)));
+    let stats = project.stats();
+    assert_eq!(stats["farm"]["late_calls"], 1, "{stats:#}");
+    assert!(!trouble(&project).is_empty());
+
+    signal(farm.service.child.id(), Signal::CONT);
+    wait_until("the farm is in use again", || trouble(&project).is_empty());
+}
+
+#[test]
+fn wrong_settings_are_named_and_fail_no_build() {
+    let farm = Replica::start(&[]);
+    for (name, value, expected) in [
+        ("TOKEN", "wrong", "the farm refuses the token"),
+        ("TOKEN", "", "SHADERCACHE_TOKEN is not set"),
+        ("TLS_CA", "absent.pem", "cannot read absent.pem"),
+        ("SERVER", farm.address(), "must be https://HOST:PORT, or http:// on loopback"),
+    ] {
+        let project =
+            farm.workstation("write-secret").with_env(&format!("SHADERCACHE_{name}"), value);
+        project.succeed(&COMPILE);
+        assert!(trouble(&project).contains(expected), "{}", trouble(&project));
+        project.succeed(&["stop"]);
+    }
+}
+
+#[test]
+fn a_token_file_is_read_as_people_save_it() {
+    let farm = Replica::start(&[]);
+    let project = farm.workstation("");
+    project.write("settings/token", "\u{feff}read-secret\r\n");
+    project.write("settings/config.toml", "token_file = 'token'\n");
+    assert_eq!(trouble(&project.with_env("SHADERCACHE_CONFIG", "settings/config.toml")), "");
+}

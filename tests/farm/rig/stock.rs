@@ -1,0 +1,93 @@
+//! SeaweedFS as S3, and HAProxy with the configuration in deploy/.
+
+use super::{GLSLC, Replica, Secrets, Service};
+use crate::support::{Project, repository, tool};
+use std::net::{TcpListener, TcpStream};
+
+const KEYS: [(&str, &str); 3] = [
+    ("AWS_ACCESS_KEY_ID", "test-key"),
+    ("AWS_SECRET_ACCESS_KEY", "test-secret"),
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+];
+
+/// Below the range that the kernel hands out, so that no other test is given one meanwhile.
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    let bind = || TcpListener::bind(("127.0.0.1", fastrand::u16(20_000..32_000))).ok();
+    let held: [_; N] = std::array::from_fn(|_| std::iter::repeat_with(bind).flatten().next());
+    held.map(|listener| listener.unwrap().local_addr().unwrap().port())
+}
+
+fn with_keys() -> Project {
+    KEYS.iter().fold(Project::new(), |home, (name, value)| home.with_env(name, value))
+}
+
+pub struct ObjectStore {
+    pub service: Service,
+    ports: [u16; 8],
+    _home: Project,
+}
+
+impl ObjectStore {
+    pub fn start() -> Self {
+        let (home, ports) = (with_keys(), free_ports());
+        let mut weed = home.command(tool("farm/bin/weed"));
+        weed.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]);
+        weed.args(["-master.telemetry=false", "-master.peers=none", "-s3.port.iceberg=0"]);
+        weed.args(["-master.volumeSizeLimitMB=64", "-volume.max=100"]);
+        weed.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]);
+        for (part, pair) in Self::PARTS.iter().zip(ports.chunks(2)) {
+            weed.arg(format!("-{part}.port={}", pair[0]));
+            weed.arg(format!("-{part}.port.grpc={}", pair[1]));
+        }
+        let mut service = Service::start(&mut weed, home.outside("log"));
+        service.wait_for(|_| TcpStream::connect(("127.0.0.1", ports[0])).is_ok());
+        Self { service, ports, _home: home }
+    }
+
+    const PARTS: [&str; 4] = ["s3", "master", "volume", "filer"];
+
+    /// A replica with TLS and an empty disk, once it has reached this store.
+    pub fn replica(&self, secrets: &Secrets) -> Replica {
+        let url = format!(
+            "s3://bucket/farm?endpoint=http://127.0.0.1:{}&region=test&disable_ec2_metadata=true",
+            self.ports[0]
+        );
+        let [certificate, key] = secrets.tls_options();
+        let options = ["--shared-store", &url, &certificate, &key, GLSLC[0], GLSLC[1]];
+        let replica = Replica::start_in(with_keys(), "127.0.0.1:0", &options);
+        crate::support::processes::wait_until("the replica reaches the object store", || {
+            replica.metric("object_store_up") == 1.0
+        });
+        replica
+    }
+}
+
+impl Drop for ObjectStore {
+    /// SeaweedFS has no option for the place of these.
+    fn drop(&mut self) {
+        for (part, pair) in Self::PARTS.iter().zip(self.ports.chunks(2)) {
+            let _ = std::fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{}.sock", pair[1]));
+        }
+    }
+}
+
+pub struct Balancer {
+    _service: Service,
+    pub url: String,
+    _home: Project,
+}
+
+impl Balancer {
+    pub fn start(secrets: &Secrets, replicas: &[Replica; 3]) -> Self {
+        let (home, [port]) = (Project::new(), free_ports());
+        let mut haproxy = home.command("/usr/sbin/haproxy");
+        haproxy.args(["-db", "-n", "200", "-f"]).arg(repository().join("deploy/haproxy.cfg"));
+        haproxy.env("FARM_BIND", format!("127.0.0.1:{port}")).env("FARM_SECRETS", secrets.path(""));
+        for (number, replica) in (1..).zip(replicas) {
+            haproxy.env(format!("FARM_REPLICA_{number}"), replica.address());
+        }
+        let mut service = Service::start(&mut haproxy, home.outside("log"));
+        service.wait_for(|_| TcpStream::connect(("127.0.0.1", port)).is_ok());
+        Self { _service: service, url: format!("https://127.0.0.1:{port}"), _home: home }
+    }
+}
