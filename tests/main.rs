@@ -4,8 +4,8 @@
 mod batch;
 mod cts;
 mod daemon;
-mod fuzz;
 mod farm;
+mod fuzz;
 mod glslc;
 mod harness;
 mod harness_clients;

@@ -38,7 +38,7 @@ async fn no_include_or_incbin_reads_a_file_of_the_farm() {
             let answer = peer.compile(job, &args, &[(args[0], source.as_bytes())]).await;
             assert!(!reveals(&answer, "sesame"), "{source}");
             assert!(reveals(&answer, "secret.h"), "{source}{answer:?}");
- assert_ne!(answer.unwrap().status, 0);
+            assert_ne!(answer.unwrap().status, 0);
         }
     }
     // Outside the sandbox, the same source does get at it.

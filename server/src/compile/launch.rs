@@ -76,7 +76,8 @@ fn run_resident(
 pub fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
     let tidy = |path: &[u8]| Tidy::new(&job.working_folder, path);
     let files = ran.files.into_iter().map(|(path, content)| {
-        let output = job.invocation.outputs.iter().position(|output| tidy(&output.path) == tidy(&path));
+        let output =
+            job.invocation.outputs.iter().position(|output| tidy(&output.path) == tidy(&path));
         let output = output.ok_or_else(|| RunError::NotResident(format!("it wrote {path}")))?;
         Ok(Written { output: output as u32, content, ..Written::default() })
     });
