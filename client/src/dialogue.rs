@@ -127,13 +127,19 @@ pub(crate) struct Answerer<'a, F> {
     files: &'a F,
     limits: Limits,
     budget: InputBudget,
+    wish_budget: InputBudget,
 }
 
 impl<'a, F: Files> Answerer<'a, F> {
     pub fn new(begin: &Begin, files: &'a F) -> Self {
         let limits =
             begin.preferences.as_ref().and_then(|given| given.limits).unwrap_or(Limits::DEFAULT);
-        Self { files, limits, budget: InputBudget::new(limits) }
+        Self {
+            files,
+            limits,
+            budget: InputBudget::new(limits),
+            wish_budget: InputBudget::new(limits),
+        }
     }
 
     pub fn answer(&mut self, question: Theirs) -> Result<Ours, CompileError> {
@@ -152,8 +158,21 @@ impl<'a, F: Files> Answerer<'a, F> {
                     .map(|question| self.files.supply(question, &mut self.budget));
                 Ok(Ours::Supply(Supply { files: files.collect::<Result<_, _>>()? }))
             }
+            Theirs::Wish(wish) => {
+                let files = wish.questions.into_iter().map(|question| self.grant(question));
+                Ok(Ours::Supply(Supply { files: files.collect() }))
+            }
             _ => Err(broken_off().into()),
         }
+    }
+
+    fn grant(&mut self, question: Question) -> SuppliedFile {
+        let before = self.wish_budget.clone();
+        self.files.supply(question.clone(), &mut self.wish_budget).unwrap_or_else(|_| {
+            self.wish_budget = before;
+            let state = Some(State::of(Kind::Other));
+            SuppliedFile { question: Some(question), state, ..SuppliedFile::default() }
+        })
     }
 }
 

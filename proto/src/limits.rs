@@ -41,6 +41,7 @@ pub enum LimitExceeded {
 }
 
 /// Counts the input files of one compile against the limits.
+#[derive(Clone)]
 pub struct InputBudget {
     limits: Limits,
     files: u64,

@@ -2,7 +2,7 @@
 
 use super::rig::peer::{Peer, offered, reveals};
 use super::rig::{COMPILE, GLSLC, Replica, Secrets, TOKENS};
-use crate::support::processes::wait_until;
+use crate::support::processes::{signal, wait_until};
 use crate::support::{DAEMON, Project, text};
 use shadercache_farm::packing::pack;
 use shadercache_farm::tokens::scoped;
@@ -43,6 +43,7 @@ fn tokens_reload_without_a_restart_and_reach_no_log_file_or_process_list() {
     assert!(project.succeed(&["doctor"]).contains("the farm refuses the token"));
 
     farm.home.write("tokens", "write new-secret\n");
+    signal(farm.service.child.id(), rustix::process::Signal::HUP);
     wait_until("the old token is out", || farm.get("/", &["-u", ":read-secret"]).0 == 401);
     assert!(project.succeed(&["doctor"]).contains("with the role write"));
     project.succeed(&["flush"]);

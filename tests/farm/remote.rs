@@ -23,8 +23,16 @@ fn the_farm_compiles_a_miss_as_the_own_compiler_would_and_is_sent_only_what_it_l
     let edited = "#define LEVEL 2.0\n";
     project.write("lib/common.h", edited);
     project.assert_like_bare(&line, 1);
+    assert!(project.succeed(&["explain"]).contains("common.h changed"));
     assert_eq!(farm.metric("source_bytes_total") - before, edited.len() as f64);
     assert_eq!((farm.metric("compiles_total"), farm.metric("unforeseen_total")), (2.0, 0.0));
+
+    // A file that the compiler never opens counts against no limit.
+    project.write("lib/common.h", "#if 0\n#include \"huge.h\"\n#endif\n#define LEVEL 3.0\n");
+    std::fs::File::create(project.path("lib/huge.h")).unwrap().set_len(1 << 30).unwrap();
+    project.succeed(&line);
+    std::fs::remove_file(project.path("lib/huge.h")).unwrap();
+    project.assert_work([1, 3, 0]);
 
     // A failure is the local compiler's to report.
     project.write("lib/common.h", "#error broken\n");

@@ -26,7 +26,7 @@ async fn no_include_or_incbin_reads_a_file_of_the_farm() {
     let farm = Replica::start(&[GLSLC, ["--toolchain", "/usr/bin/clang-22"]].concat());
     farm.home.write("secret.h", SECRET);
     let (peer, absolute) = (Peer::new(&farm, "compile-secret").await, path_of(&farm, "secret.h"));
-    let clang = "a.cl -c -o a.o";
+    let clang = "a.cl -c -cl-no-stdinc -o a.o";
     for path in [&absolute, "secret.h", "../project/secret.h", &format!("../../../..{absolute}")] {
         for (compiler, line, source) in [
             ("glslc", "a.frag", format!("#version 310 es\n#include \"{path}\"\n")),
@@ -90,7 +90,7 @@ async fn no_plugin_is_loaded_whether_it_lies_on_the_farm_or_is_sent() {
     let mut launch = peer.launch("clang").await;
     let files = [("a.cl", &b""[..]), (&plugin, &content)];
     for flags in ["-fplugin=@", "-fpass-plugin=@", "-Xclang -load -Xclang @", "-mllvm -load=@"] {
-        let line = format!("a.cl -c {}", flags.replace('@', &plugin));
+        let line = format!("a.cl -c -cl-no-stdinc {}", flags.replace('@', &plugin));
         let args: Vec<_> = line.split(' ').collect();
         for files in [&files[..1], &files[..]] {
             let answer = peer.compile(Job::Launch(launch.clone()), &args, files).await;

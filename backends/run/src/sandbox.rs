@@ -97,3 +97,23 @@ fn filter() -> Result<BpfProgram, seccompiler::BackendError> {
     let architecture = std::env::consts::ARCH.try_into()?;
     SeccompFilter::new(rules, refusal, SeccompAction::Allow, architecture)?.try_into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    #[test]
+    fn a_call_that_got_past_the_virtual_file_system_reaches_only_the_own_parts() {
+        let folder = tempfile::tempdir().unwrap();
+        let [part, secret, new] = ["part", "secret", "new"].map(|name| folder.path().join(name));
+        fs::write(&part, "part").and_then(|()| fs::write(&secret, "secret")).unwrap();
+        let attempts = move || {
+            restrict([part.as_path()]).unwrap();
+            let (read, write) = (|path| fs::read(path).is_ok(), |path| fs::write(path, "").is_ok());
+            [read(&part), read(&secret), write(&part), write(&new), fs::remove_file(&part).is_ok()]
+        };
+        let succeeded = std::thread::spawn(attempts).join().unwrap();
+        assert_eq!(succeeded, [true, false, false, false, false]);
+    }
+}

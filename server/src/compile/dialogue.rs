@@ -60,6 +60,14 @@ impl Dialogue {
         }
     }
 
+    /// As [`Self::need`], but a file past a limit fails nothing.
+    pub async fn wish(&self, questions: Vec<Question>) -> Result<Vec<SuppliedFile>, Status> {
+        match self.exchange(Some(Ours::Wish(Need { questions })), ORDINARY).await? {
+            Theirs::Supply(supply) => Ok(supply.files),
+            _ => Err(out_of_turn()),
+        }
+    }
+
     pub async fn lease(&self, compile_time: Duration) -> Result<Report, Status> {
         match self.exchange(Some(Ours::Lease(Lease {})), compile_time + HOLDING_A_CORE).await? {
             Theirs::Report(report) => Ok(report),

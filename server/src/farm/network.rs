@@ -15,6 +15,7 @@ use shadercache_proto::farm_server::FarmServer;
 use shadercache_settings::Settings;
 use std::path::PathBuf;
 use std::sync::Arc;
+use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "As a farm")]
@@ -60,6 +61,8 @@ pub async fn join(
     if listener.is_none() && bucket.is_none() {
         return Ok(None);
     }
+    // Tokens and certificates reload by themselves, but habit sends this signal.
+    drop(signal(SignalKind::hangup())?);
     let ledger = Ledger::open(settings.dir.join("purges"));
     if let Some(bucket) = &bucket {
         // A failure is logged, and the replica starts on its own disk.

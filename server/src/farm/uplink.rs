@@ -61,7 +61,10 @@ impl Uplinks {
             return known.uplink.clone();
         }
         let is_spent = |_: &FarmAccess, open: &mut Open| {
-            open.used.elapsed() > UNUSED_LINK_TIME && open.uplink.link.outbox.waiting() == 0
+            // This table and the link's own task hold it; a third would be a running request.
+            Arc::strong_count(&open.uplink) <= 2
+                && open.used.elapsed() > UNUSED_LINK_TIME
+                && open.uplink.link.outbox.waiting() == 0
         };
         open.extract_if(is_spent).for_each(|(_, spent)| spent.task.abort());
         let uplink = Arc::new(Uplink {

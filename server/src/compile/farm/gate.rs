@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_command::{Invocation, Word, holds};
 use shadercache_farm::reach::{Reach, Tidy};
-use shadercache_proto::{Kind, Limits, Look, Question, State, SuppliedFile};
+use shadercache_proto::{Kind, Limits, Look, Observation, Question, State, SuppliedFile};
 use tonic::Status;
 
 /// What packages install is no secret.
@@ -58,11 +58,16 @@ impl<'a> Gate<'a> {
                 break;
             }
             let questions = paths.iter().map(|path| Question::new(Look::Content, path));
-            let files = self.dialogue.need(questions.collect()).await?;
+            let files = self.dialogue.wish(questions.collect()).await?;
             self.learn(&files);
             self.scanned.extend(files);
         }
         Ok(())
+    }
+
+    pub fn seen(&self) -> Vec<Observation> {
+        let seen = self.scanned.iter().cloned();
+        seen.map(|SuppliedFile { question, state, .. }| Observation { question, state }).collect()
     }
 
     /// States without content, for the replay of traces.
@@ -84,7 +89,7 @@ impl<'a> Gate<'a> {
         };
         let open: Vec<_> = questions.iter().map(is_open).collect();
         let asked = questions.iter().zip(&open).map(|(it, &open)| narrowed(it, open));
-        let mut files = self.dialogue.need(asked.collect()).await?;
+        let mut files = self.dialogue.wish(asked.collect()).await?;
         for ((file, question), open) in files.iter_mut().zip(questions).zip(open) {
             file.state = file.state.take().map(|state| veiled(&question, state, open));
             file.question = Some(question);

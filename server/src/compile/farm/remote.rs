@@ -4,6 +4,7 @@ use super::gate::Gate;
 use super::shared;
 use crate::caller::Caller;
 use crate::compile::dialogue::Dialogue;
+use crate::compile::explanation;
 use crate::compile::request::Request;
 use crate::daemon::Daemon;
 use crate::farm::Uplink;
@@ -26,7 +27,7 @@ const MAX_HABITS: usize = 500;
 /// Why the farm did not compile.
 pub enum Setback {
     Farm(String),
-    /// The client has left, or has run into a limit.
+    /// The client has left.
     Client(Status),
 }
 
@@ -91,7 +92,10 @@ async fn attempt(
         route: request.key,
         compiler: request.job.compiler.name(),
     };
-    let finished = errand.run(shared::gate(request, dialogue), request.limits).await?;
+    let mut gate = shared::gate(request, dialogue);
+    gate.scan().await?;
+    let causes = explanation::causes(request, &daemon.cache.traces(&request.key), &gate.seen());
+    let finished = errand.run(gate, request.limits).await?;
     let Outcome { mut run, hit, .. } = finished.outcome.unwrap_or_default();
     let mut saved_micros = 0;
     if finished.parcel.is_none() && matches!(request.begin.job, Some(begin::Job::Launch(_))) {
@@ -109,6 +113,9 @@ async fn attempt(
         .filter(|run| run.status == 0)
         .ok_or("the compile failed on the farm, or cannot be stored")?;
     count(daemon, uplink, hit, saved_micros);
+    if !hit {
+        explanation::note(daemon, request, causes, String::new());
+    }
     Ok(Outcome { run: Some(run), hit, ..Outcome::default() })
 }
 
@@ -218,7 +225,10 @@ fn is_withheld(file: &SuppliedFile) -> bool {
 fn check_none_withheld(files: &[SuppliedFile]) -> Result<(), String> {
     let Some(withheld) = files.iter().find(|file| is_withheld(file)) else { return Ok(()) };
     let path = withheld.question.clone().unwrap_or_default().path;
-    Err(format!("the farm asked for {}, which is no part of the build", path.as_bstr()))
+    Err(format!(
+        "the farm asked for {}, which is outside the build or past a limit",
+        path.as_bstr()
+    ))
 }
 
 /// Adds each file's content to `contents`, under its ticket.
