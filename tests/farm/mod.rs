@@ -2,6 +2,7 @@
 
 mod access;
 mod bad_server;
+mod harness;
 mod outages;
 mod remote;
 mod replicas;

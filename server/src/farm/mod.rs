@@ -11,7 +11,7 @@ mod uplink;
 
 pub use network::{FarmOptions, join};
 pub use replica::{Namespace, Replica};
-pub use tier::{Tier, Whence, keep, shared_entry};
+pub use tier::{Tier, Whence, keep, pull, shared_entry};
 pub use uplink::{Uplink, UplinkService};
 
 use crate::caller::Caller;

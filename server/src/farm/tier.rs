@@ -8,8 +8,8 @@ use shadercache_store::{Entry, NewEntry, Shelf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-/// By their number in a [`SharedEntry`].
-const SHELVES: [Shelf; 4] = [Shelf::Compiled, Shelf::Stage, Shelf::Caller, Shelf::Cts];
+/// Those that travel, by their number in a [`SharedEntry`]. Purges are not checked on the others.
+const SHELVES: [Shelf; 2] = [Shelf::Compiled, Shelf::Caller];
 
 /// Where a hit was found.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,6 +84,16 @@ pub async fn keep(
         entry
     };
     daemon.blocking(store).await.ok()
+}
+
+/// Copies the tier's entry for a key that needs no trace. Returns whether there was one.
+pub async fn pull(daemon: &Arc<Daemon>, tier: &dyn Tier, key: Digest, limit: u64) -> bool {
+    let pull = async {
+        let parcel = tier.candidates(key, &[]).await?.parcels.into_iter().next()?;
+        let entry = parcel.entry.as_ref().filter(|entry| entry.trace.is_empty())?;
+        keep(daemon, key, entry, tier.result(key, &parcel, limit).await?, tier.origin()).await
+    };
+    pull.await.is_some()
 }
 
 pub fn shared_entry(entry: &Entry) -> SharedEntry {

@@ -3,10 +3,13 @@
 use super::Refusal;
 use super::execute::Execution;
 use super::plan::Plan;
+use crate::cache::Cache;
 use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
+use crate::farm::{Tier, Whence, pull};
 use crate::flight::Seat;
 use crate::toolbox::Kit;
+use bytes::Bytes;
 use prost::Message;
 use shadercache_key::Digest;
 use shadercache_proto::{HarnessReply, Limits, PhaseTimes, Preferences, Verdict};
@@ -16,6 +19,7 @@ use std::sync::Arc;
 pub struct Request {
     pub caller: Arc<Caller>,
     pub preferences: Arc<Preferences>,
+    pub tier: Arc<dyn Tier>,
     pub limits: Limits,
     pub kit: Arc<Kit>,
     pub plan: Plan,
@@ -24,12 +28,9 @@ pub struct Request {
 
 impl Request {
     /// Counts the hit.
-    pub fn recall(&self, daemon: &Daemon) -> Option<HarnessReply> {
+    pub fn recall(&self, daemon: &Daemon, whence: Whence) -> Option<HarnessReply> {
         let Daemon { cache, statistics, .. } = daemon;
-        let traces = cache.traces(&self.key);
-        let mut entries =
-            traces.iter().map(|(_, entry)| entry).filter(|entry| entry.shelf == Shelf::Compiled);
-        let stored = entries.find_map(|entry| cache.result(entry, self.limits.result_bytes));
+        let stored = stored(cache, &*self.tier, self.key, self.limits, whence);
         let reply = HarnessReply::decode(stored.or_else(|| cache.rejection(&self.key))?).ok()?;
         statistics.hit(total_micros(&reply));
         Some(HarnessReply { hit: true, ..reply })
@@ -40,7 +41,7 @@ impl Request {
         let flight = loop {
             // The seat comes first, so that no compile can land between the lookup and it.
             let seat = daemon.flights.join(self.key);
-            if let Some(hit) = self.recall(&daemon) {
+            if let Some(hit) = self.recall(&daemon, Whence::Local) {
                 return Ok(hit);
             }
             match seat {
@@ -48,7 +49,13 @@ impl Request {
                 Seat::Follower(landing) => landing.wait().await,
             }
         };
+        if pull(&daemon, &*self.tier, self.key, self.limits.result_bytes).await
+            && let Some(hit) = self.recall(&daemon, Whence::Tier)
+        {
+            return Ok(hit);
+        }
         daemon.statistics.miss();
+        self.tier.note_miss();
         self.caller.require(Role::Compile)?;
         let wanted = Arc::new(());
         let watcher = Arc::downgrade(&wanted);
@@ -77,10 +84,25 @@ impl Request {
             label: self.plan.steps.first().map_or("", |step| step.input),
             compile_micros: total_micros(reply),
         });
-        if entry.is_none() {
-            daemon.statistics.not_stored("the store cannot be written");
+        match entry {
+            Some(entry) => self.tier.publish(&entry),
+            None => daemon.statistics.not_stored("the store cannot be written"),
         }
     }
+}
+
+/// What the local store has under a harness's key, if the caller's tier lets it be served.
+pub fn stored(
+    cache: &Cache,
+    tier: &dyn Tier,
+    key: Digest,
+    limits: Limits,
+    whence: Whence,
+) -> Option<Bytes> {
+    let traces = cache.traces(&key);
+    traces.iter().filter(|(_, entry)| tier.admits(entry)).find_map(|(_, entry)| {
+        cache.result(entry, limits.result_bytes).inspect(|_| tier.note_hit(entry, whence))
+    })
 }
 
 fn total_micros(reply: &HarnessReply) -> u64 {

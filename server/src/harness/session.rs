@@ -1,10 +1,11 @@
 //! The calls of one stream, taken in order.
 
 use super::Refusal;
-use super::miss::Request;
+use super::miss::{Request, stored};
 use super::plan::Plan;
 use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
+use crate::farm::{Tier, Whence, pull};
 use crate::toolbox::Kit;
 use bytes::Bytes;
 use futures_util::future::{Either, ready};
@@ -35,6 +36,8 @@ pub struct Session {
     daemon: Arc<Daemon>,
     caller: Arc<Caller>,
     preferences: Arc<Preferences>,
+    /// Follows the preferences, from the next call on.
+    tier: Option<Arc<dyn Tier>>,
     search: Option<Build>,
     kits: Vec<CheckedKit>,
     room: Arc<Semaphore>,
@@ -60,6 +63,7 @@ impl Session {
             daemon: daemon.clone(),
             preferences: Arc::new(daemon.preferences_of(&caller, None)),
             caller: Arc::new(caller),
+            tier: None,
             search: None,
             kits: Vec::new(),
             room: Arc::new(Semaphore::new(WAITING_BYTES as usize)),
@@ -92,10 +96,20 @@ impl Session {
         if let Some(preferences) = context.preferences {
             self.daemon.adopt(&self.caller, &preferences);
             self.preferences = Arc::new(preferences);
+            self.tier = None;
         }
         if let Some(search) = context.tools {
             self.search = Some(search);
             self.kits.clear();
+        }
+    }
+
+    async fn tier(&mut self) -> Arc<dyn Tier> {
+        match &self.tier {
+            Some(tier) => tier.clone(),
+            None => {
+                self.tier.insert(self.daemon.tier(&self.caller, &self.preferences).await).clone()
+            }
         }
     }
 
@@ -106,14 +120,14 @@ impl Session {
     async fn start(&mut self, work: Option<Work>) -> Result<Taken, Refusal> {
         let plan = match work {
             None => return Ok(Taken::Answered(ok())),
-            Some(Work::Get(key)) => return Ok(Taken::Answered(self.get(&key))),
+            Some(Work::Get(key)) => return Ok(Taken::Answered(self.get(&key).await)),
             Some(Work::Put(pair)) => return self.put(pair).await.map(Taken::Answered),
             Some(Work::Build(shader)) => Plan::build(shader),
             Some(Work::Validate(module)) => Plan::validate(module),
             Some(Work::Disassemble(module)) => Plan::disassemble(module),
         };
         let request = self.request(plan.map_err(Refusal::invalid)?).await?;
-        if let Some(hit) = request.recall(&self.daemon) {
+        if let Some(hit) = request.recall(&self.daemon, Whence::Local) {
             return Ok(Taken::Answered(hit));
         }
         let busy = self.daemon.life.admit()?;
@@ -134,7 +148,7 @@ impl Session {
         let (kit, digest) = self.kit(plan.tools()).await?;
         let key = self.caller.scoped(plan.key(&digest));
         let (caller, preferences) = (self.caller.clone(), self.preferences.clone());
-        Ok(Request { caller, preferences, limits, kit, plan, key })
+        Ok(Request { caller, preferences, tier: self.tier().await, limits, kit, plan, key })
     }
 
     async fn kit(&mut self, tools: Vec<Tool>) -> Result<(Arc<Kit>, Bytes), Refusal> {
@@ -156,13 +170,15 @@ impl Session {
         self.caller.scoped(KeyBuilder::new("caller's own").field(key).finish())
     }
 
-    fn get(&self, key: &[u8]) -> HarnessReply {
+    async fn get(&mut self, key: &[u8]) -> HarnessReply {
+        let (key, limits, tier) = (self.own_key(key), self.limits(), self.tier().await);
         let Daemon { cache, statistics, .. } = &*self.daemon;
-        let traces = cache.traces(&self.own_key(key));
-        let mut entries =
-            traces.iter().map(|(_, entry)| entry).filter(|entry| entry.shelf == Shelf::Caller);
-        let Some(data) = entries.find_map(|entry| cache.result(entry, self.limits().result_bytes))
-        else {
+        let mut data = stored(cache, &*tier, key, limits, Whence::Local);
+        if data.is_none() && pull(&self.daemon, &*tier, key, limits.result_bytes).await {
+            data = stored(cache, &*tier, key, limits, Whence::Tier);
+        }
+        let Some(data) = data else {
+            tier.note_miss();
             statistics.miss();
             return Refusal(Verdict::Absent, String::new()).into();
         };
@@ -170,7 +186,10 @@ impl Session {
         HarnessReply { data, hit: true, ..ok() }
     }
 
-    async fn put(&self, KeyedValue { key, value }: KeyedValue) -> Result<HarnessReply, Refusal> {
+    async fn put(
+        &mut self,
+        KeyedValue { key, value }: KeyedValue,
+    ) -> Result<HarnessReply, Refusal> {
         self.caller.require(Role::Write)?;
         let limit = self.limits().result_bytes;
         if value.len() as u64 > limit {
@@ -190,7 +209,9 @@ impl Session {
             })
         };
         let stored = if is_quick { put(&self.daemon) } else { self.daemon.blocking(put).await? };
-        stored.map(|_| ok()).ok_or_else(|| Refusal::failed("the store cannot be written"))
+        let entry = stored.ok_or_else(|| Refusal::failed("the store cannot be written"))?;
+        self.tier().await.publish(&entry);
+        Ok(ok())
     }
 }
 

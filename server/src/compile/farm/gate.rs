@@ -122,7 +122,7 @@ impl<'a> Gate<'a> {
             .collect())
     }
 
-    fn may_inspect(&self, question: &Question) -> bool {
+    pub fn may_inspect(&self, question: &Question) -> bool {
         let path = &question.path;
         match question.look() {
             Look::Kind | Look::Executable | Look::Unlinked => true,

@@ -96,7 +96,7 @@ async fn attempt(
     gate.scan().await?;
     let causes = explanation::causes(request, &daemon.cache.traces(&request.key), &gate.seen());
     let finished = errand.run(gate, request.limits).await?;
-    let Outcome { mut run, hit, .. } = finished.outcome.unwrap_or_default();
+    let Outcome { mut run, hit, mut inputs, .. } = finished.outcome.unwrap_or_default();
     let mut saved_micros = 0;
     if finished.parcel.is_none() && matches!(request.begin.job, Some(begin::Job::Launch(_))) {
         // Without a trace, nothing shows that it is what the user's own compiler would give.
@@ -106,6 +106,7 @@ async fn attempt(
         // Replayed like any other entry, as a file may have been saved meanwhile.
         let found = shared::try_parcels(daemon, request, dialogue, vec![parcel]).await?;
         let found = found.map_err(|_| "the farm's result does not fit the files")?;
+        inputs = request.inputs_of(&found.entry);
         (run, saved_micros) = (Some(found.run), found.entry.compile_micros);
     }
     // A failure may be the farm's fault. The local compiler has the last word.
@@ -116,7 +117,7 @@ async fn attempt(
     if !hit {
         explanation::note(daemon, request, causes, String::new());
     }
-    Ok(Outcome { run: Some(run), hit, ..Outcome::default() })
+    Ok(Outcome { run: Some(run), hit, inputs, ..Outcome::default() })
 }
 
 pub fn count(daemon: &Daemon, uplink: &Uplink, is_hit: bool, saved_micros: u64) {
@@ -200,7 +201,12 @@ impl Errand<'_> {
                     check_none_withheld(&files)?;
                     farm.say(Ours::Offer(offer(files, contents)));
                 }
-                Theirs::Finished(finished) => return Ok(finished),
+                Theirs::Finished(mut finished) => {
+                    // A batch goes on to watch these.
+                    let inputs = finished.outcome.iter_mut().map(|outcome| &mut outcome.inputs);
+                    inputs.for_each(|inputs| inputs.retain(|input| gate.may_inspect(input)));
+                    return Ok(finished);
+                }
                 Theirs::Working(_) => {}
             }
         }

@@ -61,8 +61,9 @@ impl Toolless {
         let route = route(begin, &invocation);
         let errand = Errand { uplink, begin, key: None, route, compiler: occ::PIPELINES.name() };
         let gate = Gate::new(dialogue, &invocation, &begin.working_folder, limits);
-        let outcome = errand.run(gate, limits).await?.outcome.unwrap_or_default();
-        Ok(Outcome { run: outcome.run, hit: outcome.hit, ..Outcome::default() })
+        let finished = errand.run(gate, limits).await?;
+        let Outcome { run, hit, inputs, .. } = finished.outcome.unwrap_or_default();
+        Ok(Outcome { run, hit, inputs, ..Outcome::default() })
     }
 }
 
