@@ -38,6 +38,7 @@ def unpacked(package: str, *patterns: str) -> Path:
 
 def piglit_kernels() -> list[Kernel]:
     paths = sorted(unpacked("piglit", "*tests/cl/*").rglob("*.cl"))
+    paths = [path for path in paths if path.name != "template_program.cl"]
     return [Kernel(path, piglit.build_options(path.read_text())) for path in paths]
 
 

@@ -7,6 +7,7 @@ const BUSY: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 kernel void k(global half *out, constant float *weights, local long *scratch, read_only image2d_t image, sampler_t s) {
     atom_add(scratch, sub_group_reduce_add((long)get_local_id(0)));
     barrier(CLK_LOCAL_MEM_FENCE);
+    atomic_fetch_add((global atomic_int *)out + 1, 1);
     out[0] = tanh(out[1]) + (half)native_exp(read_imagef(image, s, (float2)(weights[*scratch])).x);
     printf(\"%s %d\\n\", \"item\", (int)*scratch);
 }";
@@ -50,6 +51,7 @@ fn cuda_flags_reach_the_ptx_and_the_real_assembler() {
         extern \"C\" __global__ void k(float *p, uint32_t n) {
             __shared__ float s[64];
             assert(n);
+            printf(\"%u\", n);
             s[threadIdx.x] = expf(p[0]) + __CUDA_ARCH__ + FLOOR_COMPUTE_INFO_HAS_IMAGE_DEPTH_COMPARE_SUPPORT;
             __syncthreads();
             atomicAdd(p, __shfl_down_sync(~0u, s[n], 1));

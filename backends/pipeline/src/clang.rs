@@ -29,7 +29,8 @@ const EXTENSIONS: &str = "-all,+cl_clang_storage_class_specifiers,+cl_khr_byte_a
     +cl_khr_local_int32_base_atomics,+cl_khr_local_int32_extended_atomics,+cl_khr_fp16,\
     +cl_khr_3d_image_writes,+__opencl_c_3d_image_writes,+__opencl_c_images,\
     +__opencl_c_generic_address_space,+__opencl_c_program_scope_global_variables,\
-    +__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst";
+    +__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
+    +__opencl_c_atomic_scope_device,+__opencl_c_atomic_scope_all_devices";
 
 /// Compiles the source with `base`, which holds the tool and the triple. `emit` picks the format.
 pub(crate) fn compile(
@@ -116,7 +117,10 @@ fn as_opencl(call: Call, request: &Request) -> Call {
         (supports(request, Switch::ExtendedAtomics64), "+cl_khr_int64_extended_atomics"),
         (supports(request, Switch::SubGroups), "+cl_khr_subgroups,+__opencl_c_subgroups"),
         (request.read_write_images, "+__opencl_c_read_write_images"),
-        (matches!(family, Family::Spir | Family::OpenCl), "+cl_khr_depth_images"),
+        (
+            matches!(family, Family::Spir | Family::OpenCl),
+            "+cl_khr_depth_images,+__opencl_c_work_group_collective_functions",
+        ),
     ];
     let optional = optional.iter().filter(|(on, _)| *on).map(|(_, names)| *names);
     let extensions = [EXTENSIONS]
@@ -149,15 +153,8 @@ fn as_cuda(call: Call, request: &Request) -> Call {
         _ => call,
     };
     // The host's triple sets the sizes of types. It is fixed, as the machine must not matter.
-    call.args([
-        "-x",
-        "cuda",
-        "-fcuda-is-device",
-        "-aux-triple",
-        "x86_64-pc-linux-gnu",
-        "-ffreestanding",
-    ])
-    .arg(format!("-std={}", request.kernel_options.standard.unwrap_or("c++17")))
+    call.args(["-x", "cuda", "-fcuda-is-device", "-aux-triple", "x86_64-pc-linux-gnu"])
+        .arg(format!("-std={}", request.kernel_options.standard.unwrap_or("c++17")))
 }
 
 pub(crate) fn cc1(tool: Tool, triple: &str) -> Call {
