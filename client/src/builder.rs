@@ -1,12 +1,13 @@
 //! Has a daemon build requests of occ's command line.
 
 use crate::dialogue::{self, CompileError, Verdict};
+use crate::direct::Line;
 use crate::{Connection, PrivateDaemon};
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use shadercache_command::occ::{Product, Request};
 use shadercache_observe::{Looker, as_bytes};
-use shadercache_proto::{Build, Outcome, Run, begin};
+use shadercache_proto::{Begin, Build, Outcome, Run, begin};
 use shadercache_settings::Settings;
 use tokio::sync::OnceCell;
 use tonic::Code;
@@ -62,30 +63,57 @@ impl<'a> Builder<'a> {
     }
 
     pub async fn build(&self, request: &Request) -> Result<Built> {
-        let job = begin::Job::Build(tool_search(self.settings));
-        let begin = dialogue::begin(
-            job,
-            &request.args(),
-            &request.invocation(),
-            self.settings,
-            &self.looker,
-        )?;
+        let begin = begin(request, self.settings, &self.looker)?;
         if let Some(connection) = &self.connection {
             match dialogue::compile(connection, begin.clone(), &self.looker).await {
-                Err(CompileError::Daemon(status))
-                    if !matches!(status.code(), Code::NotFound | Code::InvalidArgument) => {}
+                Err(error) if is_daemons_fault(&error) => {}
                 verdict => return conclude(verdict?),
             }
         }
         let stand_in =
             self.stand_in.get_or_try_init(|| PrivateDaemon::start(self.settings)).await?;
-        let mut begin = begin;
-        begin.preferences.iter_mut().for_each(|preferences| preferences.farm = None);
-        conclude(dialogue::compile(&stand_in.connection, begin, &self.looker).await?)
+        build_privately(stand_in, begin, &self.looker).await
     }
 }
 
-fn conclude(verdict: Verdict) -> Result<Built> {
+/// For a single request. A hit is over before a runtime and gRPC would have started.
+pub fn build_one(request: &Request, settings: &Settings) -> Result<Built> {
+    let looker = Looker::new(&settings.places().private);
+    let begin = begin(request, settings, &looker)?;
+    if !settings.disable
+        && let Ok(line) = Line::open(settings)
+    {
+        match line.compile(begin.clone(), &looker) {
+            Err(error) if is_daemons_fault(&error) => {}
+            verdict => return conclude(verdict?),
+        }
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        build_privately(&PrivateDaemon::start(settings).await?, begin, &looker).await
+    })
+}
+
+fn begin(request: &Request, settings: &Settings, looker: &Looker) -> Result<Begin, CompileError> {
+    let job = begin::Job::Build(tool_search(settings));
+    dialogue::begin(job, &request.args(), &request.invocation(), settings, looker)
+}
+
+/// Whether another daemon might do better.
+fn is_daemons_fault(error: &CompileError) -> bool {
+    matches!(error, CompileError::Daemon(status) if !matches!(status.code(), Code::NotFound | Code::InvalidArgument))
+}
+
+async fn build_privately(
+    daemon: &PrivateDaemon,
+    mut begin: Begin,
+    looker: &Looker,
+) -> Result<Built> {
+    begin.preferences.iter_mut().for_each(|preferences| preferences.farm = None);
+    conclude(dialogue::compile(&daemon.connection, begin, looker).await?)
+}
+
+fn conclude<Lease>(verdict: Verdict<Lease>) -> Result<Built> {
     let Verdict::Done(Outcome { run, hit, notice, .. }) = verdict else {
         bail!("the daemon would not build it")
     };

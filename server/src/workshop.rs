@@ -30,7 +30,7 @@ pub enum Reuse {
 }
 
 /// For use on a blocking thread.
-pub struct Bench<'a> {
+pub struct Workbench<'a> {
     pub daemon: &'a Daemon,
     pub caller: &'a Caller,
     pub kit: &'a Kit,
@@ -39,7 +39,7 @@ pub struct Bench<'a> {
     pub user_files: Mutex<&'a mut (dyn Sources + Send)>,
 }
 
-impl Workshop for Bench<'_> {
+impl Workshop for Workbench<'_> {
     fn front_end(&self, call: &Call) -> Result<Run, Fault> {
         self.run(call, true)
     }
@@ -83,7 +83,7 @@ impl Workshop for Bench<'_> {
     }
 }
 
-impl Bench<'_> {
+impl Workbench<'_> {
     fn found(&self, tool: Tool) -> Result<&Found, Fault> {
         self.kit.get(tool).ok_or_else(|| unannounced(tool))
     }

@@ -35,13 +35,20 @@ fn a_result_that_holds_a_path_or_the_time_is_not_shared() {
     let build = |checkout: &str, options: &str| {
         project.occ(&format!("--src {checkout}/a.cl --target ptx --out - {options}"))
     };
-    for options in ["-- -DWHERE=__FILE__", "--emit-debug-info -- -DWHERE=\"\""] {
+    // No text of this command line names the macro, and neither target spells the path in bytes.
+    let pasted = "-- -DJOIN(a,b)=a##b -DWHERE=JOIN(__FI,LE__)";
+    for options in [
+        pasted,
+        &format!("{OPENCL} {pasted}"),
+        "-- -DWHERE=__FILE__",
+        "--emit-debug-info -- -DWHERE=\"\"",
+    ] {
         assert_ne!(build("one", options), build("two", options), "{options}");
     }
     for _ in 0..2 {
         build("one", "-- -DWHERE=__TIME__");
     }
-    project.assert_counts([0, 6, 0]);
+    project.assert_counts([0, 10, 0]);
 }
 
 #[test]

@@ -22,14 +22,18 @@ pub(crate) fn ptx(
     let optimiser =
         if asks { exact.clone() } else { worker(request, clang::NVPTX, "sm_50", "+ptx80") };
     let call = linking(steps, optimiser, request, module)?.output("--bitcode", "optimised.bc");
-    let [functions, optimised] = steps.stage(&call)?;
+    let [functions, strings, optimised] = steps.stage(&call)?;
     let registers = format!("--max-registers={}", request.max_registers);
     let call = exact
         .args(["--optimised", &registers])
         .args((!request.has(Switch::LongPointers)).then_some("--short-pointers"))
         .input("optimised.bc", optimised);
     let [ptx] = steps.stage(&call.output("--assembly", "module.ptx"))?;
-    let mut products = vec![(Product::Binary, ptx.clone()), (Product::Functions, functions)];
+    let mut products = vec![
+        (Product::Binary, ptx.clone()),
+        (Product::Functions, functions),
+        (Product::Strings, strings),
+    ];
     products.extend(request.wants_text.then(|| (Product::Text, ptx.clone())));
     if request.wants_sass {
         let call =
@@ -47,16 +51,12 @@ pub(crate) fn host(steps: &mut Steps, request: &Request, tier: Tier) -> Result<P
     let (triple, cpu, features) = processor(tier);
     let call = linking(steps, worker(request, triple, cpu, features), request, module)?;
     let call = call.output("--object", "module.o");
-    if request.wants_text {
-        let [functions, object, text] = steps.stage(&call.output("--assembly", "module.s"))?;
-        return Ok(vec![
-            (Product::Binary, object),
-            (Product::Functions, functions),
-            (Product::Text, text),
-        ]);
-    }
-    let [functions, object] = steps.stage(&call)?;
-    Ok(vec![(Product::Binary, object), (Product::Functions, functions)])
+    let order = [Product::Functions, Product::Strings, Product::Binary, Product::Text];
+    let outputs = match request.wants_text {
+        true => steps.stage::<4>(&call.output("--assembly", "module.s"))?.to_vec(),
+        false => steps.stage::<3>(&call)?.to_vec(),
+    };
+    Ok(order.into_iter().zip(outputs).collect())
 }
 
 fn compile(steps: &mut Steps, request: &Request) -> Result<Bytes, Failure> {
@@ -95,7 +95,7 @@ fn worker(request: &Request, triple: &str, cpu: &str, features: &str) -> Call {
     ])
 }
 
-/// Makes the call link the built-in functions. Its first output is the list of kernels.
+/// Makes the call link the built-in functions. Its first outputs are the kernels and the strings.
 fn linking(
     steps: &mut Steps,
     call: Call,
@@ -107,7 +107,7 @@ fn linking(
     let call = builtins::add_libraries(steps, call, request, &module)?
         .args(checks.map(|check| format!("--{}", check.name())))
         .input(if request.language == Language::LlvmIr { "source" } else { "module" }, module);
-    Ok(call.output("--functions", "functions"))
+    Ok(call.output("--functions", "functions").output("--strings", "strings"))
 }
 
 /// The triple, processor and features of a tier.

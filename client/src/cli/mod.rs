@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
 fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
     let own_name = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
     if own_name == occ::LINK {
-        return occ::run(&args[1..], true);
+        return occ::run(&args[1..], Some(args[0].as_ref()));
     }
     if !own_name.is_empty() && !own_name.as_encoded_bytes().starts_with(b"shadercache") {
         let tied = crate::program::tied_to(args[0].as_ref());
@@ -48,7 +48,7 @@ fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
     }
     match args.get(1) {
         Some(program) if !is_own_word(program) => launcher::run(program, &args[2..]),
-        Some(flag) if occ::starts_with(flag) => occ::run(&args[1..], false),
+        Some(flag) if occ::starts_with(flag) => occ::run(&args[1..], None),
         _ => commands::run(args),
     }
 }

@@ -7,7 +7,7 @@ use super::request::Request;
 use crate::caller::Caller;
 use crate::daemon::Daemon;
 use crate::toolbox::Kit;
-use crate::workshop::{Bench, Reuse};
+use crate::workshop::{Reuse, Workbench};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
 use shadercache_command::{Invocation, NotStored, Word, occ};
@@ -86,7 +86,7 @@ async fn run(
     let build = move |daemon: &Daemon| {
         daemon.statistics.compiled(false);
         let (mut files, started) = (ClientFiles::new(&request, &dialogue), Instant::now());
-        let bench = Bench {
+        let workbench = Workbench {
             daemon,
             caller: &request.caller,
             kit: &plan.kit,
@@ -94,7 +94,7 @@ async fn run(
             reuse,
             user_files: Mutex::new(&mut files),
         };
-        let run = shadercache_pipeline::build(&plan.request, &bench);
+        let run = shadercache_pipeline::build(&plan.request, &workbench);
         if run.status != 0 && daemon.toolbox.has_changed(&plan.kit) {
             // The key names the old tool, so the request has to be made anew.
             return Err(Status::aborted("a tool was replaced while it ran"));

@@ -18,10 +18,14 @@ pub enum Product {
     Text,
     Cubin,
     Sass,
+    /// The program's string constants, which no caller wants. The binary may spell them in any way,
+    /// so this is where the cache sees that a result holds one of the caller's paths.
+    Strings,
 }
 
 impl Product {
-    pub const ALL: [Self; 5] = [Self::Binary, Self::Functions, Self::Text, Self::Cubin, Self::Sass];
+    pub const ALL: [Self; 6] =
+        [Self::Binary, Self::Functions, Self::Text, Self::Cubin, Self::Sass, Self::Strings];
 }
 
 /// Holds only what can change the result: two requests that differ in nothing else are equal.

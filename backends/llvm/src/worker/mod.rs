@@ -52,6 +52,9 @@ struct Job {
     /// Write the list of kernels here
     #[arg(long)]
     functions: Option<String>,
+    /// Write the string constants that may be paths here
+    #[arg(long)]
+    strings: Option<String>,
     /// Write the optimised module here
     #[arg(long)]
     bitcode: Option<String>,
@@ -67,6 +70,9 @@ pub fn run(args: Vec<OsString>) -> Result<()> {
     let mut module = ir::parse(&context, &files::read(&job.module)?, &job.module)?;
     if let Some(path) = &job.functions {
         files::write(path, &Function::write_list(&describe::kernels(&module))?)?;
+    }
+    if let Some(path) = &job.strings {
+        files::write(path, &describe::strings(&module))?;
     }
     if let Some(triple) = &job.triple {
         if !job.optimised {

@@ -57,6 +57,7 @@ pub(crate) fn finish(
     mut module: Bytes,
     environment: TargetEnv,
 ) -> Result<Products, Failure> {
+    let strings = Module::parse(&module).map(|module| module.byte_arrays()).unwrap_or_default();
     let strip =
         ["--strip-debug", "--strip-nonsemantic"].into_iter().filter(|_| request.has(Switch::Strip));
     let passes: Vec<&str> = request.spirv_passes.iter().map(String::as_str).chain(strip).collect();
@@ -73,7 +74,10 @@ pub(crate) fn finish(
             "the source uses double precision, against --no-double".into(),
         ));
     }
-    let mut products = vec![(Product::Functions, function_list(&module, false)?)];
+    let mut products = vec![
+        (Product::Functions, function_list(&module, false)?),
+        (Product::Strings, strings.into()),
+    ];
     if request.wants_text {
         let call = Call::new(Tool::SpirvDis).input("module.spv", module.clone());
         let [text] = steps.stage(&call.output("-o", "module.spvasm"))?;

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use spirv_tools::TargetEnv;
+use std::collections::HashMap;
 
 const MAGIC: u32 = 0x0723_0203;
 const HEADER_WORDS: usize = 5;
@@ -27,6 +28,7 @@ pub(super) mod op {
     pub const TYPE_POINTER: u16 = 32;
     pub const TYPE_FUNCTION: u16 = 33;
     pub const CONSTANT: u16 = 43;
+    pub const CONSTANT_COMPOSITE: u16 = 44;
     pub const SPEC_CONSTANT: u16 = 50;
     pub const FUNCTION: u16 = 54;
     pub const VARIABLE: u16 = 59;
@@ -104,6 +106,24 @@ impl Module {
     pub(crate) fn universal_environment(&self) -> TargetEnv {
         let [_, minor, major, _] = self.words[1].to_le_bytes();
         format!("spv{major}.{minor}").parse().unwrap_or(TargetEnv::Universal_1_6)
+    }
+
+    /// The constant arrays of bytes that hold a slash, one after the other. Each byte of a kernel's
+    /// string is a constant of its own.
+    pub(crate) fn byte_arrays(&self) -> Vec<u8> {
+        let is_byte = |kind: &Instruction| kind.operand(1) == 8;
+        let Some(byte) = self.all(op::TYPE_INT).find(is_byte) else { return Vec::new() };
+        let bytes = self.all(op::CONSTANT).filter(|each| each.operand(0) == byte.operand(0));
+        let bytes: HashMap<u32, u8> =
+            bytes.map(|each| (each.operand(1), each.operand(2) as u8)).collect();
+        let text = |array: Instruction| -> Vec<u8> {
+            array.operands.iter().skip(2).map(|id| bytes.get(id).copied().unwrap_or(0)).collect()
+        };
+        self.all(op::CONSTANT_COMPOSITE)
+            .map(text)
+            .filter(|text| text.contains(&b'/'))
+            .flatten()
+            .collect()
     }
 
     /// Drops the extended instructions that describe types and scopes. `OpLine` stays.

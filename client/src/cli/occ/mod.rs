@@ -14,6 +14,7 @@ use shadercache_command::occ::{Args, Error};
 use shadercache_observe::{as_bytes, as_path};
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 /// The name of a link that makes this program occ.
@@ -25,16 +26,16 @@ pub fn starts_with(word: &std::ffi::OsStr) -> bool {
         && !["--help", "-h", "--version", "-V"].iter().any(|own| word == *own)
 }
 
-pub fn run(words: &[OsString], through_link: bool) -> Result<ExitCode> {
+/// `link` is the path of the link named `occ`, if this program was started through one.
+pub fn run(words: &[OsString], link: Option<&Path>) -> Result<ExitCode> {
     let read =
         Args::read(&words.iter().map(|word| as_bytes(word).into()).collect::<Vec<BString>>());
     let args = match read {
         Err(Error::Shown(text)) => return print(text.as_bytes()).map(|()| ExitCode::SUCCESS),
         _ if is_for_libfloor(words, &read)
-            && through_link
-            && program::find(LINK.as_ref()).is_some() =>
+            && let Some(occ) = link.and_then(real_occ) =>
         {
-            return launcher::run(LINK.as_ref(), words);
+            return launcher::run(occ.as_os_str(), words);
         }
         read => read?,
     };
@@ -43,9 +44,13 @@ pub fn run(words: &[OsString], through_link: bool) -> Result<ExitCode> {
         (Some(targets), _, _) => block_on(archive::build(&args, targets.as_ref(), &settings))?,
         (_, Some(archive), _) => dump::print_archive(&args, archive.as_ref(), &settings)?,
         (_, _, Some(binary)) => load::test(&read_file(binary.as_ref())?)?,
-        _ => block_on(single::build(&args, &settings))?,
+        _ => single::build(&args, &settings)?,
     };
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn real_occ(link: &Path) -> Option<std::path::PathBuf> {
+    program::tied_to(link).or_else(|| Some(program::find(LINK.as_ref())?.path))
 }
 
 /// A real occ may know flags that we do not, so the source is also looked for in a bad command line.

@@ -1,7 +1,7 @@
 //! A build for one target.
 
 use super::{complain, load, print, protect_source, renamed, tell, write_output};
-use crate::builder::{Builder, Built};
+use crate::builder::{Built, build_one};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
@@ -10,13 +10,15 @@ use shadercache_fubar::{Function, Module, write_spvc};
 use shadercache_observe::as_path;
 use shadercache_settings::Settings;
 
-pub async fn build(args: &Args, settings: &Settings) -> Result<bool> {
+pub fn build(args: &Args, settings: &Settings) -> Result<bool> {
     let Resolved { request, mut idle } = args.resolve()?;
     let archive_flags = [
         ("--fubar-options", args.fubar_options.is_some()),
         ("--fubar-compress", args.fubar_compress),
         ("--fubar-version", args.fubar_version.is_some()),
     ];
+    let is_host = request.target.family() == Family::Host;
+    idle.extend((args.test && is_host).then(|| "--test".into()));
     idle.extend(archive_flags.iter().filter(|(_, given)| *given).map(|(flag, _)| flag.to_string()));
     for flag in idle {
         let (language, target) = (request.language, request.target.family());
@@ -27,7 +29,7 @@ pub async fn build(args: &Args, settings: &Settings) -> Result<bool> {
         .iter()
         .try_for_each(|(_, path)| protect_source(request.source.as_ref(), path.as_ref()))?;
     let settings = with_cuda_sdk(args, settings);
-    let built = Builder::open(&settings).await.build(&request).await?;
+    let built = build_one(&request, &settings)?;
     tell(&built.run.stderr);
     if built.run.status != 0 {
         return Ok(false);
@@ -44,7 +46,7 @@ pub async fn build(args: &Args, settings: &Settings) -> Result<bool> {
         write_output(path.as_ref(), &content)?;
     }
     report(args, &request, &built)?;
-    if args.test { load::test(&binary(&built)?) } else { Ok(true) }
+    if args.test && !is_host { load::test(&binary(&built)?) } else { Ok(true) }
 }
 
 /// Where each product goes.
