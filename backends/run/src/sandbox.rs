@@ -38,6 +38,7 @@ const HARMLESS: &[c_long] = &[
     libc::SYS_nanosleep, libc::SYS_gettimeofday, libc::SYS_times, libc::SYS_getrusage,
     libc::SYS_getpid, libc::SYS_getppid, libc::SYS_gettid, libc::SYS_getuid, libc::SYS_geteuid,
     libc::SYS_getgid, libc::SYS_getegid, libc::SYS_getrandom, libc::SYS_sysinfo, libc::SYS_uname,
+    libc::SYS_pidfd_open,
     libc::SYS_wait4, libc::SYS_waitid, libc::SYS_exit, libc::SYS_exit_group,
     libc::SYS_prctl, libc::SYS_seccomp,
 ];
