@@ -83,8 +83,10 @@ def survey(name: str, kernels: list[Kernel], folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--piglit", type=int, default=1, help="take every Nth kernel; 0 for none")
-    parser.add_argument("--hashcat", type=int, default=40, help="take every Nth kernel; 0 for none")
+    parser.add_argument("--piglit", type=int, default=2, help="take every Nth kernel; 0 for none")
+    parser.add_argument(
+        "--hashcat", type=int, default=200, help="take every Nth kernel; 0 for none"
+    )
     every = parser.parse_args()
     if every.hashcat:
         survey("hashcat", hashcat_kernels()[:: every.hashcat], WORK / "hashcat-results")
@@ -98,7 +100,7 @@ def main() -> None:
         pocl = {"LD_LIBRARY_PATH": f"{TOOLS}/pocl/lib", "POCL_CACHE_DIR": f"{RESULTS}/pocl"}
         pocl["OCL_ICD_VENDORS"] = f"{TOOLS}/pocl/etc/OpenCL/vendors"
         subprocess.run(
-            [*runner, "opencl", RESULTS, str(max(1, 16 // every.piglit))],
+            [*runner, "opencl", RESULTS, str(max(1, 32 // every.piglit))],
             env=os.environ | pocl,
             check=True,
         )

@@ -3,7 +3,7 @@
 use super::{ir, raw};
 use inkwell::module::Module;
 use inkwell::targets::TargetData;
-use inkwell::values::{BasicMetadataValueEnum, BasicValueEnum, FunctionValue};
+use inkwell::values::{BasicMetadataValueEnum, FunctionValue};
 use shadercache_fubar::{Access, AddressSpace, Argument, Function, FunctionKind, ImageType};
 
 /// In libfloor's numbering, from 1.
@@ -42,16 +42,8 @@ pub fn kernels(module: &Module) -> Vec<Function> {
 
 /// The string constants that hold a slash, one after the other.
 pub fn strings(module: &Module) -> Vec<u8> {
-    let mut all = Vec::new();
-    for value in module.get_globals().filter_map(|variable| variable.get_initializer()) {
-        if let BasicValueEnum::ArrayValue(array) = value
-            && array.is_const_string()
-            && let Some(text) = array.as_const_string().filter(|text| text.contains(&b'/'))
-        {
-            all.extend(text);
-        }
-    }
-    all
+    let values = module.get_globals().filter_map(|variable| variable.get_initializer());
+    values.filter_map(raw::string).filter(|text| text.contains(&b'/')).flatten().copied().collect()
 }
 
 pub fn required_size(kernel: FunctionValue) -> Option<[u32; 3]> {

@@ -7,7 +7,9 @@ use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::types::AsTypeRef;
-use inkwell::values::{AsValueRef, FunctionValue, IntValue, MetadataValue, PointerValue};
+use inkwell::values::{
+    AsValueRef, BasicValueEnum, FunctionValue, IntValue, MetadataValue, PointerValue,
+};
 use llvm_sys::{LLVMTypeKind, bit_reader, core, linker, prelude::LLVMTypeRef, support};
 use std::ffi::CStr;
 use std::ptr;
@@ -77,6 +79,20 @@ pub fn metadata<'c>(function: FunctionValue<'c>, name: &str) -> Option<MetadataV
         let node = index.map(|index| core::LLVMValueMetadataEntriesGetMetadata(entries, index));
         core::LLVMDisposeValueMetadataEntries(entries);
         node.map(|node| MetadataValue::new(core::LLVMMetadataAsValue(context.raw(), node)))
+    }
+}
+
+/// The bytes of a constant, if it is an array of them. inkwell's way crashes on other arrays.
+pub fn string<'c>(constant: BasicValueEnum<'c>) -> Option<&'c [u8]> {
+    let (value, mut length) = (constant.as_value_ref(), 0);
+    // SAFETY: the kind of constant is checked first, and its context owns the bytes.
+    unsafe {
+        if core::LLVMIsAConstantDataArray(value).is_null() || core::LLVMIsConstantString(value) == 0
+        {
+            return None;
+        }
+        let start = core::LLVMGetAsString(value, &mut length);
+        Some(std::slice::from_raw_parts(start.cast(), length))
     }
 }
 
