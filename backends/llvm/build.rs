@@ -26,6 +26,10 @@ fn main() {
             println!("cargo:rustc-link-search=native={folder}");
             println!("cargo:rustc-link-lib=dylib=LLVM-22");
         }
-        None => println!("cargo:warning=LLVM 22 was not found: no PTX and no host objects"),
+        None => {
+            println!("cargo:warning=LLVM 22 was not found: no PTX and no host objects");
+            // A file that is never there, so that the next build looks again.
+            println!("cargo:rerun-if-changed=llvm-22-is-missing");
+        }
     }
 }

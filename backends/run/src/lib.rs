@@ -158,7 +158,7 @@ impl Runner {
             }
             check.clone()
         };
-        let run = || (self_check::run(tool, &self.pool, &self.notes), Instant::now());
+        let run = || (self_check::run(tool, &self.notes), Instant::now());
         check.get_or_init(run).0.clone()
     }
 
@@ -171,8 +171,27 @@ impl Runner {
     }
 
     pub fn run_resident(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
-        self.check_residency(task.tool).map_err(RunError::NotResident)?;
-        self.if_unchanged(task.tool, self.pool.run(task, sources)?)
+        let tool = task.tool;
+        resident::check_eligible(tool.compiler, tool.toolchain()).map_err(RunError::NotResident)?;
+        let ran = if self.is_checked(tool) {
+            self.check_residency(tool).map(|()| self.pool.run(task, sources))
+        } else {
+            // The first jobs build their tables during the self-check, and count only if it passes.
+            std::thread::scope(|scope| {
+                let check = scope.spawn(|| self.check_residency(tool));
+                let ran = self.pool.run(task, sources);
+                let verdict = check.join().unwrap_or_else(|_| Err("its self-check broke".into()));
+                verdict.map(|()| ran).inspect_err(|_| self.pool.retire(tool))
+            })
+        };
+        self.if_unchanged(tool, ran.map_err(RunError::NotResident)??)
+    }
+
+    fn is_checked(&self, tool: &Tool) -> bool {
+        self.verdicts
+            .lock()
+            .get(&tool.toolchain().digest)
+            .is_some_and(|check| check.get().is_some())
     }
 
     pub fn run_confined(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {

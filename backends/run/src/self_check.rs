@@ -17,7 +17,7 @@ use tempfile::TempDir;
 const LIMITS: Limits = Limits { compile_millis: 30_000, ..Limits::DEFAULT };
 
 /// A pass is noted on disk, for this toolchain and this shim.
-pub fn run(tool: &Tool, pool: &Pool, notes: &Path) -> Verdict {
+pub fn run(tool: &Tool, notes: &Path) -> Verdict {
     let Some(residency) = &tool.compiler.resident else {
         return Err("it has no resident mode".into());
     };
@@ -30,12 +30,12 @@ pub fn run(tool: &Tool, pool: &Pool, notes: &Path) -> Verdict {
     if note.exists() {
         return Ok(());
     }
-    let verdict = compare(tool, residency, pool);
+    // Its workers hold tables that real jobs may have no use for, so they end with it.
+    let verdict = compare(tool, residency, &Pool::new(1));
     match &verdict {
         Ok(()) => drop(fs::write(note, "")),
         Err(reason) => {
             tracing::warn!(program = ?as_path(&tool.toolchain().program), reason, "runs cold");
-            pool.retire(tool);
         }
     }
     verdict

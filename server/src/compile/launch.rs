@@ -60,7 +60,6 @@ fn run_resident(
 ) -> Result<Report, RunError> {
     let job = &request.job;
     let tool = daemon.runner.tool_of_client(job.compiler, &job.toolchain)?;
-    daemon.runner.check_residency(&tool).map_err(RunError::NotResident)?;
     let task = Task {
         tool: &tool,
         args: &job.args,
