@@ -49,6 +49,10 @@ fn tokens_reload_without_a_restart_and_reach_no_log_file_or_process_list() {
     project.succeed(&["flush"]);
     assert_eq!(project.stats()["farm"]["uploads"], 1);
 
+    // A workstation that is connected hears of it without asking.
+    farm.home.write("tokens", "read new-secret\n");
+    wait_until("the new role holds", || project.succeed(&["doctor"]).contains("the role read"));
+
     let daemon = format!("/proc/{}", project.daemon_pid());
     let mut search = project.command("grep");
     search.args(["-rlD", "skip", "-e", "-secret"]).args([&project.cache, &farm.home.cache]);

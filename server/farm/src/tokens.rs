@@ -7,6 +7,7 @@ use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::Role;
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::Duration;
 
 /// The namespace of a token whose line names none.
 const DEFAULT_NAMESPACE: &str = "default";
@@ -48,6 +49,13 @@ impl Tokens {
 
     pub fn grant(&self, token: &str) -> Option<Grant> {
         self.0.current().grants.get(&fingerprint(token)).cloned()
+    }
+
+    /// Completes when the token behind the grant is revoked, or stands for something else.
+    pub async fn change_of(&self, grant: &Grant) {
+        while self.still_holds(grant) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     /// Whether the token behind an earlier grant still stands for the same.
@@ -126,7 +134,6 @@ fn parse_line(words: &[&str]) -> Result<Grant, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::time::Duration;
 
     fn open(content: impl AsRef<[u8]>) -> (tempfile::NamedTempFile, Result<Tokens, String>) {
         let file = tempfile::NamedTempFile::new().unwrap();

@@ -66,6 +66,7 @@ impl farm_server::Farm for FarmService {
                     _ = timeout(SIGN_OF_LIFE, purges.changed()) => {}
                     () = replica.daemon.life.ending() => break,
                     () = news.closed() => break,
+                    () = tokens.change_of(&grant) => break,
                 }
             }
         });
