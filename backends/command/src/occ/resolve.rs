@@ -183,8 +183,7 @@ impl Args {
         words: &[BString],
         idle: &mut Idle,
     ) -> Result<(), Error> {
-        let (translator, rest): (Vec<&BStr>, Vec<&BStr>) =
-            words.iter().map(|word| word.as_bstr()).partition(|w| translator_options::knows(w));
+        let (translator, rest) = split_off_translator_flags(words);
         let debug = request.switches.0.remove(&Switch::DebugInfo);
         let stage = idle.unless(request.language.is_shader(), "--stage", self.stage.as_deref());
         if request.language.is_shader() {
@@ -207,6 +206,16 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// A path is no flag, whatever it looks like.
+fn split_off_translator_flags(words: &[BString]) -> (Vec<&BStr>, Vec<&BStr>) {
+    let mut is_path = false;
+    words.iter().map(|word| word.as_bstr()).partition(|word| {
+        let is_flag = !is_path;
+        is_path = is_flag && ["-I", "-include", "-flimit-file"].iter().any(|flag| word == flag);
+        is_flag && translator_options::knows(word)
+    })
 }
 
 fn settle_shader(request: &mut Request, stage: Option<&str>, debug: bool) {

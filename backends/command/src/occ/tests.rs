@@ -163,3 +163,11 @@ fn a_build_string_is_split_as_opencl_does() {
     let words = split_build_string(b" -I \"a b\"\t-DS=\\\"x\\\" 'c d' \"open end");
     assert_eq!(words, ["-I", "a b", "-DS=\\\"x\\\"", "'c", "d'", "open end"]);
 }
+
+#[test]
+fn a_folder_that_is_named_like_a_flag_of_the_translator_stays_a_folder() {
+    for source in ["a.frag", "a.cl"] {
+        let request = request(&format!("--src {source} -- -I--spirv-fp-contract=off"));
+        assert_eq!(Request::from_args(&request.args()), Ok(request));
+    }
+}
