@@ -62,7 +62,9 @@ def compare(name: str, kernels: list[Kernel], route: Route, flags: str) -> list[
     """The first kernel only warms both sides up."""
     with fresh_cache() as cache:
         out, env = cache.folder, cache.env
-        library = f"clang-22 {NVPTX} -march=sm_50 -cl-std=CL2.0 -O2 -c -emit-llvm {BUILTINS}/ptx.cl"
+        library = (
+            f"clang-22 {NVPTX} -march=sm_50 -cl-std=CL2.0 -O2 -w -c -emit-llvm {BUILTINS}/ptx.cl"
+        )
         run_all([[*library.split(), "-o", f"{out}/builtins.bc"]], env)
         times = [
             (
@@ -98,9 +100,12 @@ def variants(kernel: Kernel, count: int) -> list[Kernel]:
 def main() -> None:
     # Those that need no more than ptx.cl and libclc, which is all that the route by hand links.
     piglit = [k for k in piglit_kernels() if k.path.parent.name in ("int", "math", "common")]
-    piglit = [Kernel(k.path, ["-w"]) for k in piglit if "native" not in k.path.name][::10]
+    options = ["-w", "-Wno-incompatible-pointer-types"]
+    piglit = [Kernel(k.path, options) for k in piglit if "native" not in k.path.name][::16]
     saxpy = Kernel(ROOT / "examples/kernels/saxpy.cu", [])
     md5 = next(k for k in hashcat_kernels() if k.path.name == "m00000_a0-pure.cl")
+    # What -default-device stands for, which clang by hand would not take.
+    md5.options = [*md5.options, "-D__SHADERCACHE_DEFAULT_DEVICE"]
     print_table(
         ["Mean, ms", "By hand", "Miss", "Hit", "Miss is faster by", "Hit is faster by"],
         [

@@ -48,7 +48,7 @@ def judge(result: Path) -> tuple[bool, str]:
 
 def attempt(cache: Cache, kernel: Kernel, folder: Path) -> dict[str, str]:
     """The outcome for each target; none if clang does not accept the kernel."""
-    check = ["clang-22", "--target=spir64", "-fsyntax-only", "-cl-std=CL1.2", *kernel.options]
+    check = ["clang-15", "--target=spir64", "-fsyntax-only", "-cl-std=CL1.2", *kernel.options]
     if not run(*check, kernel.path)[0]:
         return {}
     stem = folder / kernel.path.stem.replace(".", "_")

@@ -88,7 +88,7 @@ class Case:
 def encode(code: str, number: float) -> bytes:
     if code not in "efd":
         size = struct.calcsize(code)
-        return (int(number) % 256**size).to_bytes(size, "little")
+        return (int(number) % (1 << 8 * size)).to_bytes(size, "little")
     try:
         return struct.pack(code, number)
     except OverflowError:
@@ -153,7 +153,9 @@ def cases(source: str) -> list[Case]:
             ([int(n) for n in keys.get(key, "").split()[:dimensions]] + [default] * 3)[:3]
             for key, default in (("global_size", 1), ("local_size", 1), ("global_offset", 0))
         ]
-        case = Case(keys.get("name", ""), keys["kernel_name"], dimensions, *sizes)
+        case = Case(
+            keys.get("name", ""), keys["kernel_name"], dimensions, sizes[0], sizes[1], sizes[2]
+        )
         for key, text in test:
             if key in ("arg_in", "arg_out"):
                 index, *words = text.split()

@@ -90,6 +90,9 @@ fn cuda_flags_reach_the_ptx_and_the_real_assembler() {
     project.write("d.cl", "typedef struct { int a[16]; } S;\n__attribute__((noinline)) int f(S s, int i) { s.a[i] = 1; return s.a[3]; }
         kernel void k(global S *p) { p->a[0] = f(p[1], p->a[0]); }");
     project.occ("--src d.cl --target ptx");
+    project.write("e.cu", "int plain() { return 1; }\n__global__ void k(int *p) { *p = plain(); }");
+    project.refuses("--src e.cu", "__host__ function");
+    project.occ("--src e.cu --fubar-pch -- -default-device");
     project.write("c.cl", "kernel void k(global long *p) { *p = (long)p; }");
     project.refuses("--src c.cl --target ptx --error-on-ptr-int-casts", "a cast between");
 }

@@ -72,7 +72,10 @@ fn each_capability_decides_what_a_kernel_may_use() {
         ("", "int unused;", "--warnings -- -Werror", "-- -Werror", "OpEntryPoint"),
     ] {
         project.write("a.cl", format!("{head}kernel void k(global long *p) {{ {body} }}"));
-        project.refuses(&format!("--src a.cl {OPENCL} {without}"), "error");
+        project.refuses(
+            &format!("--src a.cl {OPENCL} {without}"),
+            if body.starts_with("atom_") { "--64-bit-atomics" } else { "error" },
+        );
         assert_has(&project.occ(&format!("--src a.cl {OPENCL} --out - {with}")), &[sign]);
     }
 }
@@ -80,7 +83,7 @@ fn each_capability_decides_what_a_kernel_may_use() {
 #[test]
 fn build_and_translator_options_shape_valid_spirv() {
     let project = Project::new();
-    project.write("a.cl", "#include <assert.h>\nkernel void k(global float *p, int n) {\n  assert(n > 0);\n  *p = p[1] * p[2] + p[n + 1];\n}");
+    project.write("a.cl", "#include <assert.h>\nkernel void k(global float *p, int n) {\n  assert(n > 0);\n  global int *loose = p;\n  *p = p[1] * p[2] + p[n + 1];\n}");
     let text = |flags: &str| project.occ(&format!("--src a.cl {OPENCL} --spirv-text - {flags}"));
     let plain = text("");
     for (flags, sign) in [

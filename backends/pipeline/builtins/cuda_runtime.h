@@ -150,4 +150,9 @@ template <class T, class C, class V> __INLINE T atomicCAS(T *p, C expected, V v)
     __atomic_compare_exchange_n(p, &old, (T)v, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return old;
 }
+
+// NVRTC's -default-device: a function without a qualifier may be called on the device.
+#ifdef __SHADERCACHE_DEFAULT_DEVICE
+#pragma clang force_cuda_host_device begin
+#endif
 #endif

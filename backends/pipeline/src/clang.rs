@@ -6,6 +6,7 @@
 use crate::macros::{self, supports};
 use crate::steps::{Failure, Steps};
 use crate::{Call, Tool, scratch};
+use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_command::occ::{DebugInfo, Family, Language, Request, Switch, Target};
 
@@ -41,6 +42,8 @@ pub(crate) fn compile(
 ) -> Result<Bytes, Failure> {
     let options = &request.kernel_options;
     let cuda = request.language == Language::Cuda;
+    // The header looks at this one, so a precompiled header must be made with it.
+    let default_device = options.macros.iter().filter(|flag| flag.contains_str("__SHADERCACHE_"));
     let call = base
         .args(["-nostdsysteminc", "-disable-llvm-passes", "-disable-free", "-discard-value-names"])
         .args(["-fgnuc-version=4.2.1", "-fno-threadsafe-statics", "-ferror-limit", "19"])
@@ -54,7 +57,7 @@ pub(crate) fn compile(
     let headers = &HEADERS[..if cuda { HEADERS.len() } else { 1 }];
     let call = headers.iter().fold(call, |call, &(name, text)| call.with(name, text));
     let call = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
-    let call = call.args(macros::definitions(request));
+    let call = call.args(macros::definitions(request)).args(default_device);
     let call = if request.precompile_header {
         with_precompiled_header(steps, call, cuda)?
     } else {
@@ -66,7 +69,13 @@ pub(crate) fn compile(
     let call = with_user_options(call, request)
         .args([&b"-main-file-name"[..], name].into_iter().filter(|_| !name.starts_with(b"@")))
         .args([emit.as_bytes(), &request.source]);
-    steps.front_end(&call.output("-o", "module"))
+    let module = steps.front_end(&call.output("-o", "module"))?;
+    if narrows_an_atomic(steps.log()) {
+        let needs =
+            "atomics on long need atom_ functions, and --64-bit-atomics or --ext-64-bit-atomics";
+        return Err(Failure::Message(needs.into()));
+    }
+    Ok(module)
 }
 
 fn with_header(call: Call, cuda: bool) -> Call {
@@ -138,11 +147,20 @@ fn as_opencl(call: Call, request: &Request) -> Call {
         // Under C99's rules, an `inline` function that is not inlined has no body.
         .args((request.language == Language::OpenClC).then_some("-fgnu89-inline"))
         .arg("-Werror=implicit-function-declaration")
-        // Otherwise, on a device without 64-bit atomics, a call of one would get a 32-bit one.
-        .args([
-            "-Werror=incompatible-pointer-types",
-            "-Wno-error=incompatible-pointer-types-discards-qualifiers",
-        ])
+        // Kernels in use rely on it, as the compilers in drivers only warn.
+        .arg("-Wno-error=incompatible-pointer-types")
+}
+
+/// Where 64-bit atomics are not declared, clang picks the 32-bit ones with no more than a warning.
+fn narrows_an_atomic(diagnostics: &[u8]) -> bool {
+    diagnostics.lines().any(|line| {
+        let types =
+            line.split_once_str("incompatible pointer types passing").map(|(_, types)| types);
+        let types = types.and_then(|types| types.split_once_str("to parameter of type 'volatile"));
+        types.is_some_and(|(given, taken)| {
+            given.contains_str("long *") && taken.contains_str("int *")
+        })
+    })
 }
 
 fn as_cuda(call: Call, request: &Request) -> Call {

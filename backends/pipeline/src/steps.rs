@@ -107,6 +107,10 @@ impl<'a> Steps<'a> {
         }
     }
 
+    pub fn log(&self) -> &[u8] {
+        &self.log
+    }
+
     pub fn into_log(self) -> Bytes {
         self.log.into()
     }

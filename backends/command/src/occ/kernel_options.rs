@@ -158,6 +158,7 @@ impl KernelOptions {
     fn read_cuda(&mut self, word: &str) -> Result<bool, Error> {
         match word.split_once('=').unwrap_or((word, "")) {
             ("-std", name) => self.standard = Some(one_of("-std", name, CPP)?),
+            ("-default-device", "") => self.macros.push("-D__SHADERCACHE_DEFAULT_DEVICE=1".into()),
             ("-ffast-math" | "--use_fast_math", "") => drop(self.switches.insert("-ffast-math")),
             _ => return Ok(false),
         }
