@@ -16,6 +16,9 @@ NVPTX = "--target=nvptx64-nvidia-cuda"
 SMS = dict.fromkeys(["50", "52", "60", "61", "70", "75", "80", "86", "87", "89", "90a"], 80)
 SMS |= {"100a": 86, "101a": 86, "120a": 87}
 
+# hashcat's macros for CUDA. The last is what -default-device stands for, which clang would not take.
+FOR_NVIDIA = "VENDOR_ID=32 HAS_PRMT HAS_MOV64 HAS_BFE HAS_LOP3 __SHADERCACHE_DEFAULT_DEVICE"
+
 Commands = list[list[str]]
 Route = Callable[[Kernel, Path], Commands]
 
@@ -104,8 +107,7 @@ def main() -> None:
     piglit = [Kernel(k.path, options) for k in piglit if "native" not in k.path.name][::16]
     saxpy = Kernel(ROOT / "examples/kernels/saxpy.cu", [])
     md5 = next(k for k in hashcat_kernels() if k.path.name == "m00000_a0-pure.cl")
-    # What -default-device stands for, which clang by hand would not take.
-    md5.options = [*md5.options, "-D__SHADERCACHE_DEFAULT_DEVICE"]
+    md5.options = [*md5.options, *(f"-D{macro}" for macro in FOR_NVIDIA.split())]
     print_table(
         ["Mean, ms", "By hand", "Miss", "Hit", "Miss is faster by", "Hit is faster by"],
         [

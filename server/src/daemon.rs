@@ -6,6 +6,7 @@ use crate::farm::Farm;
 use crate::flight::Flights;
 use crate::journal::Journal;
 use crate::life::Life;
+use crate::spares::Spares;
 use crate::statistics::Recorder;
 use crate::toolbox::Toolbox;
 use anyhow::Result;
@@ -24,6 +25,7 @@ pub struct Daemon {
     pub flights: Flights,
     pub journal: Journal,
     pub runner: Runner,
+    pub spares: Spares,
     pub toolbox: Toolbox,
     pub statistics: Recorder,
     pub life: Life,
@@ -52,6 +54,7 @@ impl Daemon {
             flights: Flights::default(),
             journal: Journal::new(&places.private),
             runner: Runner::new(&places.private, cores),
+            spares: Spares::new(&places.private),
             toolbox: Toolbox::new(&places.private),
             statistics: Recorder::open(places.private.join("statistics")),
             life: Life::new(is_replaceable),

@@ -22,6 +22,7 @@ mod logging;
 mod options;
 mod pulse;
 mod services;
+mod spares;
 mod statistics;
 mod tenancy;
 mod toolbox;

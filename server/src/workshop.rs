@@ -129,7 +129,8 @@ impl Workbench<'_> {
         let ran = if self.reuse != Reuse::StagesAndProcesses {
             runner.run_confined(task, &mut view)
         } else {
-            runner.run(task, &mut view)
+            let spare = call.tool.loads_llvm().then(|| self.daemon.spares.run(task, &mut view));
+            spare.flatten().unwrap_or_else(|| runner.run(task, &mut view))
         };
         let ran = ran.map_err(|error| Fault(format!("{}: {error}", call.tool.name())))?;
         let files = ran.files.into_iter().filter_map(|(path, content)| {

@@ -70,6 +70,17 @@ fn after_a_comment_edit_only_the_front_end_runs_and_a_shadowing_header_is_notice
 }
 
 #[test]
+fn a_process_that_was_started_ahead_gets_its_options_unchanged() {
+    let project = Project::new();
+    project.write("a b.cl", "kernel void k() { printf(TEXT); }");
+    for round in 0..3 {
+        let option = format!(r#"-DTEXT="it's \"{round}\" \\ @x""#);
+        let printed = project.succeed(&["--src", "a b.cl", "--out", "-", "--", "-w", &option]);
+        super::assert_has(&printed, &[&format!(r#"c"it's \22{round}\22 \\ @x\00""#)]);
+    }
+}
+
+#[test]
 fn a_changed_tool_is_a_miss_and_no_cache_is_needed_to_build() {
     let project = Project::new().with_env("SHADERCACHE_TOOLS", "spirv-val=own-val");
     project.write("a.comp", super::COMPUTE);

@@ -106,6 +106,8 @@ __INLINE int __ffs(int x) { return __builtin_ffs(x); }
 __INLINE unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 __INLINE unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 __INLINE unsigned __byte_perm(unsigned a, unsigned b, unsigned s) { return __nvvm_prmt(a, b, s & 0x7777); }
+__INLINE unsigned __funnelshift_l(unsigned low, unsigned high, unsigned n) { return __builtin_elementwise_fshl(high, low, n); }
+__INLINE unsigned __funnelshift_r(unsigned low, unsigned high, unsigned n) { return __builtin_elementwise_fshr(high, low, n); }
 template <class T> __INLINE T __ldg(const T *p) { return *p; }
 
 __INLINE void __threadfence_block() { __nvvm_membar_cta(); }

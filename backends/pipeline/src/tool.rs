@@ -60,6 +60,11 @@ impl Tool {
         self != Self::Libclc
     }
 
+    /// Whether it is slow to start, and takes its arguments from one of LLVM's response files.
+    pub fn loads_llvm(self) -> bool {
+        matches!(self, Self::Clang | Self::SpirClang | Self::LlvmSpirv)
+    }
+
     /// How it is identified and kept alive.
     pub fn compiler(self) -> &'static Compiler {
         match self {
