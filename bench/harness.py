@@ -21,7 +21,7 @@ void main() {
 }
 """
 # Compiles to 4 KB.
-LARGER = SMALL.replace("    colour =", "    sum += sin(sum.yzwx) * at.x;\n" * 21 + "    colour =")
+LARGER = SMALL.replace("    colour =", "    sum += sin(sum.yzwx) * at.x;\n" * 16 + "    colour =")
 SAMPLE = 100
 
 

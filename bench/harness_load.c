@@ -12,7 +12,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { SLICE = 2000 };
+enum { SLICE = 1000 };
 
 static double now(void) {
     struct timespec time;

@@ -1,11 +1,17 @@
 //! Shaders from memory, through the Rust client. The bare tools are the oracle.
 
 use crate::support::{Project, text, tool};
+use futures_util::{StreamExt, stream};
+use rustix::process::{Pid, Signal, kill_process};
 use shadercache_client::harness::{
-    Address, Blocking, BuildFlag, HarnessReply, KeyedValue, Shader, ShaderLanguage, ShaderStage,
-    SpirvModule, SpirvVersion, Verdict, VulkanVersion, Work,
+    Address, Blocking, BuildFlag, Client, HarnessReply, KeyedValue, Shader, ShaderLanguage,
+    ShaderStage, SpirvModule, SpirvVersion, Verdict, VulkanVersion, Work,
 };
 use shadercache_settings::Settings;
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 const COMPUTE: &str = "#version 310 es\nlayout(local_size_x = 2) in;\n\
     layout(binding = 0) buffer B { float a; vec3 b; };\n\
@@ -127,6 +133,7 @@ fn each_language_and_recipe_gives_the_bytes_of_the_bare_tools() {
         assert_eq!(hit, HarnessReply { hit: true, ..miss });
     }
     harness.project.assert_counts([6, 6, 0]);
+    assert_eq!(harness.project.counter("resident_compiles"), 6);
 }
 
 #[test]
@@ -318,6 +325,43 @@ fn own_entries_are_exact_ordered_and_apart() {
     assert_ne!(harness.build(&compute(COMPUTE)).data, "not SPIR-V");
     harness.project.succeed(&["clear"]);
     harness.expect(Verdict::Absent, get("a"));
+}
+
+#[tokio::test]
+async fn a_stream_that_is_not_read_stops_taking_calls_and_holds_up_nobody() {
+    let project = Project::new();
+    let client = Client::connect(&address(&project, |_| {})).await.unwrap();
+    let key = "k".repeat(64 << 10);
+    let pair = KeyedValue { key: key.clone().into(), value: key.clone().into() };
+    client.call(Work::Put(pair)).await.unwrap();
+    let taken = Arc::new(AtomicU64::new(0));
+    let counter = taken.clone();
+    let endless = move || (counter.fetch_add(1, Ordering::Relaxed), Work::Get(key.clone().into()));
+    let replies = client.stream(stream::repeat_with(endless)).await.unwrap();
+    let mut before = u64::MAX;
+    while std::mem::replace(&mut before, taken.load(Ordering::Relaxed)) != before {
+        assert!(before < 1000);
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    assert!(client.call(Work::Build(compute(COMPUTE))).await.unwrap().verdict() == Verdict::Ok);
+    assert_eq!(
+        replies.take(before as usize + 100).filter(|reply| ready(reply.is_ok())).count().await
+            as u64,
+        before + 100
+    );
+}
+
+#[test]
+fn a_frozen_daemon_costs_an_error_and_no_wait() {
+    let harness = Harness::new();
+    harness.client.ping().unwrap();
+    let daemon = Pid::from_raw(harness.project.counter("daemon_pid") as i32).unwrap();
+    kill_process(daemon, Signal::STOP).unwrap();
+    let errors = [(); 2].map(|()| {
+        harness.client.call(Work::Build(compute(COMPUTE))).map_err(|error| error.to_string())
+    });
+    kill_process(daemon, Signal::CONT).unwrap();
+    assert_eq!(errors, [(); 2].map(|()| Err("the daemon does not answer".into())));
 }
 
 #[test]

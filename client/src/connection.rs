@@ -88,7 +88,9 @@ pub(crate) async fn channel_over(
     let once = tower::service_fn(move |_| {
         std::future::ready(socket.take().ok_or_else(|| io::Error::other("the daemon has gone")))
     });
-    let channel = Endpoint::from_static("http://localhost").connect_with_connector(once).await;
+    // Each frame costs the daemon a system call.
+    let endpoint = Endpoint::from_static("http://localhost").max_frame_size(256 << 10);
+    let channel = endpoint.connect_with_connector(once).await;
     channel.context("cannot talk to the daemon")
 }
 

@@ -1,7 +1,7 @@
 //! The programs and libraries that pipelines use.
 
 use shadercache_command::Compiler;
-use shadercache_command::compilers::Residency;
+use shadercache_command::compilers::{DISASSEMBLER, Residency, VALIDATOR};
 
 macro_rules! tools {
     ($($variant:ident $name:literal [$($file:literal),*], $purpose:literal, $remedy:literal;)*) => {
@@ -69,6 +69,8 @@ impl Tool {
     pub fn compiler(self) -> &'static Compiler {
         match self {
             Self::Clang | Self::SpirClang => &CLANG,
+            Self::SpirvVal => &VALIDATOR,
+            Self::SpirvDis => &DISASSEMBLER,
             Self::Worker => &WORKER,
             Self::Cuobjdump => &CUOBJDUMP,
             other => Compiler::named(other.name()).unwrap_or(&OTHER),

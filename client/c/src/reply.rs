@@ -22,8 +22,9 @@ impl Reply {
         let (words, rest) = reply.data.as_chunks();
         let mut last = [0; 4];
         last[..rest.len()].copy_from_slice(rest);
-        let data_owner =
-            Vec::from_iter(words.iter().chain([&last]).map(|word| u32::from_ne_bytes(*word)));
+        let mut data_owner = Vec::with_capacity(words.len() + 1);
+        data_owner.extend(words.iter().map(|word| u32::from_ne_bytes(*word)));
+        data_owner.push(u32::from_ne_bytes(last));
         let log_owner = CString::new(reply.log.replace('\0', "\\0")).unwrap_or_default();
         let times = reply.times.unwrap_or_default();
         Box::into_raw(Box::new(Self {

@@ -159,7 +159,10 @@ impl Line {
     ) -> Result<(), Status> {
         self.runtime.block_on(async {
             loop {
-                while unanswered.len() < WINDOW
+                // Calls go out in bunches, so that both ends need few system calls.
+                let has_room = unanswered.len() <= WINDOW / 2;
+                while has_room
+                    && unanswered.len() < WINDOW
                     && let Some((number, (id, work))) = calls.next()
                 {
                     if let Some(refusal) = work.as_ref().and_then(too_large) {

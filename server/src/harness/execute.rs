@@ -55,7 +55,7 @@ impl<'a> Execution<'a> {
             let ran = self.run_step(step, result.as_ref().unwrap_or(&plan.input))?;
             *self.time_of(step.action) += started.elapsed().as_micros() as u64;
             self.all_resident &= ran.resident;
-            self.log += &ran.stderr.to_str_lossy();
+            self.log.extend([ran.stdout.to_str_lossy(), ran.stderr.to_str_lossy()]);
             match ran.status {
                 0 if step.action == Action::Validate => {}
                 0 => {
@@ -130,13 +130,12 @@ impl<'a> Execution<'a> {
     }
 }
 
-/// An old tool ends with the same status for an option that it lacks as for a bad shader. Only its
-/// usage text goes to standard output.
+/// An old tool ends with the same status for an option that it lacks as for a bad shader.
 fn refuses_options(ran: &Ran) -> bool {
     let complaints = ["glslc: error:", "error: Unrecognized target env"];
+    let shows_usage = ran.stdout.lines().any(|line| line.starts_with(b"USAGE: "));
     ran.status == 1
-        && (!ran.stdout.is_empty()
-            || complaints.iter().any(|start| ran.stderr.starts_with_str(start)))
+        && (shows_usage || complaints.iter().any(|start| ran.stderr.starts_with_str(start)))
 }
 
 struct Withdrawable<'a> {

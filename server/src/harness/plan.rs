@@ -164,12 +164,16 @@ impl Plan {
 
     /// `tools` is the digest of [`Self::tools`].
     pub fn key(&self, tools: &[u8]) -> Digest {
-        let mut key = KeyBuilder::new("harness");
-        key.field(tools).field(Digest::of(&self.input));
+        // One field, which hashes faster than many small ones. No word holds a NUL.
+        let mut steps = Vec::with_capacity(1024);
         for step in &self.steps {
-            key.number(step.action as u64).field(step.input).list(&step.options);
+            steps.extend([step.action as u8, step.options.len() as u8]);
+            for word in step.options.iter().chain([&step.input]) {
+                steps.extend_from_slice(word.as_bytes());
+                steps.push(0);
+            }
         }
-        key.finish()
+        KeyBuilder::new("harness").field(tools).field(steps).field(&self.input).finish()
     }
 
     fn on_binary(input: Bytes, step: Step) -> Result<Self, Malformed> {

@@ -18,6 +18,8 @@ mod tests;
 use crate::{Invocation, Uncacheable};
 use bstr::{BStr, BString};
 
+pub use spirv_tools::{DISASSEMBLER, VALIDATOR};
+
 pub static ALL: &[&Compiler] = &[
     &clang::COMPILER,
     &dxc::COMPILER,

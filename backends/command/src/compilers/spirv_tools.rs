@@ -1,4 +1,4 @@
-//! The assembler and the optimiser of SPIRV-Tools.
+//! The programs of SPIRV-Tools.
 
 use super::{Compiler, Residency};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
@@ -20,6 +20,25 @@ pub static OPTIMISER: Compiler = Compiler {
         &[&["-O", "check.spv", "-o", "out.spv"], &["check.spvasm", "-o", "-"]],
     ),
     ..Compiler::PLAIN
+};
+
+/// Only pipelines run these two, so they have no table of flags.
+pub static VALIDATOR: Compiler = Compiler {
+    names: &["spirv-val"],
+    resident: Residency::forked(
+        CHECK_FILES,
+        &[&["check.spv"], &["--target-env", "opencl1.2", "check.spv"]],
+    ),
+    ..Compiler::CAUTIOUS
+};
+
+pub static DISASSEMBLER: Compiler = Compiler {
+    names: &["spirv-dis"],
+    resident: Residency::forked(
+        CHECK_FILES,
+        &[&["check.spv", "-o", "out.spvasm"], &["check.spvasm"]],
+    ),
+    ..Compiler::CAUTIOUS
 };
 
 pub(super) const CHECK_FILES: &[(&str, &[u8])] =
