@@ -90,6 +90,7 @@ pub(crate) async fn channel_over(
     });
     // Each frame costs the daemon a system call.
     let endpoint = Endpoint::from_static("http://localhost").max_frame_size(256 << 10);
+    let endpoint = endpoint.initial_connection_window_size(shadercache_proto::LOCAL_WINDOW_BYTES);
     let channel = endpoint.connect_with_connector(once).await;
     channel.context("cannot talk to the daemon")
 }

@@ -25,3 +25,7 @@ pub const MAX_TURN_BYTES: usize = 2 << 30;
 
 /// A harness's messages come whole, and each may hold a result of the default limit.
 pub const MAX_HARNESS_MESSAGE_BYTES: usize = Limits::DEFAULT.result_bytes as usize + (2 << 20);
+
+/// HTTP/2's window for a local connection. It is that of many streams, so that one stream which
+/// waits for its reader or for a compiler holds up neither the others nor the pings.
+pub const LOCAL_WINDOW_BYTES: u32 = 128 << 20;

@@ -51,6 +51,8 @@ pub async fn serve_locally(
         request.extensions_mut().insert(Caller::local());
         Ok(request)
     };
-    let mut server = Server::builder().layer(InterceptorLayer::new(as_local));
+    let mut server = Server::builder()
+        .initial_connection_window_size(shadercache_proto::LOCAL_WINDOW_BYTES)
+        .layer(InterceptorLayer::new(as_local));
     Ok(server.add_routes(routes).serve_with_incoming_shutdown(incoming, end).await?)
 }
