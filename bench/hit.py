@@ -3,6 +3,8 @@
 ccache and sccache get a C file with the same headers. The programs take turns, so that a slow
 moment of the machine falls on all of them.
 
+The chart is left in bench/work/hit.svg.
+
 Usage: bench/hit.py [--rounds N]
 """
 
@@ -14,7 +16,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from common import ROOT, TOOLS, Cache, fresh_cache, print_table, programs
+from chart import bar_chart
+from common import ROOT, TOOLS, WORK, Cache, fresh_cache, print_table, programs
 
 SHADER = "layout(location = 0) out vec4 colour;\nvoid main() { colour = vec4(VALUE_0_0); }\n"
 C_PROGRAM = "int value(void) { return VALUE_0_0; }\n"
@@ -51,7 +54,7 @@ def contenders(folder: Path, copier: Path) -> Contenders:
         "ccache, Debian": ["/usr/bin/ccache", *compile_c],
         "ccache, conda-forge": [f"{TOOLS}/peers/bin/ccache", *compile_c],
         "sccache": [f"{TOOLS}/peers/bin/sccache", *compile_c],
-        "copy": [str(copier), f"{folder}/a.spv", f"{folder}/copy.spv"],
+        "copy (the floor)": [str(copier), f"{folder}/a.spv", f"{folder}/copy.spv"],
     }
 
 
@@ -75,17 +78,20 @@ def medians(cache: Cache, commands: Contenders, rounds: int) -> dict[str, float]
 def by_headers(cache: Cache, rounds: int) -> None:
     copier = cache.folder / "copy"
     subprocess.run(["cc", "-O2", "-static", ROOT / "bench/copy.c", "-o", copier], check=True)
-    rows = []
+    rows, charted = [], {}
     for headers in (5, 200, 2000):
         folder = cache.folder / f"headers-{headers}"
         write_sources(folder, headers)
         times = medians(cache, contenders(folder, copier), rounds)
+        if headers <= 200:
+            charted[f"{headers} headers"] = dict(times)
         bare = [str(shutil.which("glslc")), *ours(folder)[2:]]
         times |= medians(cache, {"bare glslc": bare}, 3)
         ccache = min(times["ccache, Debian"], times["ccache, conda-forge"])
         ratio = times["shadercache"] / ccache
         rows.append([headers, *(f"{took:.2f}" for took in times.values()), f"{ratio:.2f}"])
     print_table(["Headers", *(f"{name}, ms" for name in times), "Share of ccache"], rows)
+    (WORK / "hit.svg").write_text(bar_chart("One hit, whole process, median", charted, "ms"))
 
 
 def by_traces(cache: Cache, rounds: int) -> None:

@@ -14,6 +14,7 @@ use shadercache_pipeline::{Call, Fault, Input, SCRATCH, Tool, Workshop, scratch}
 use shadercache_proto::{Kind, Limits, Look, Question, Run, State, SuppliedFile, Written};
 use shadercache_run::{RunError, Sources, Task};
 use shadercache_store::{NewEntry, Shelf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 use tokio::runtime::Handle;
 
@@ -37,6 +38,8 @@ pub struct Workbench<'a> {
     pub limits: Limits,
     pub reuse: Reuse,
     pub user_files: Mutex<&'a mut (dyn Sources + Send)>,
+    /// Set when a front end has run resident.
+    pub was_resident: AtomicBool,
 }
 
 impl Workshop for Workbench<'_> {
@@ -133,6 +136,7 @@ impl Workbench<'_> {
             spare.flatten().unwrap_or_else(|| runner.run(task, &mut view))
         };
         let ran = ran.map_err(|error| Fault(format!("{}: {error}", call.tool.name())))?;
+        self.was_resident.fetch_or(sees_user_files && ran.resident, Ordering::Relaxed);
         let files = ran.files.into_iter().filter_map(|(path, content)| {
             let output = call.outputs.iter().position(|name| scratch(name) == path)?;
             Some(Written { output: output as u32, content, ..Written::default() })

@@ -9,8 +9,9 @@ use shadercache_command::compilers::ALL;
 use shadercache_observe::Looker;
 use shadercache_proto::{InspectRequest, Launch, StatsRequest};
 use shadercache_settings::Settings;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Where to get each compiler.
@@ -48,33 +49,37 @@ pub async fn examine(settings: &Settings) -> Result<ExitCode> {
     }
     writeln!(out, "\nCompilers")?;
     for compiler in ALL {
-        let state = match compiler.names.iter().find_map(|name| program::find(name.as_ref())) {
-            Some(found) => {
-                let mode =
-                    mode(compiler, &found.path, settings, connection.as_ref().ok(), farm.as_ref())
-                        .await;
-                format!(
-                    "{}: {}",
-                    found.path.display(),
-                    mode.unwrap_or_else(|error| format!("runs uncached, as {error:#}"))
-                )
-            }
-            None => {
-                let origin = ORIGINS.iter().find(|(name, _)| compiler.name().starts_with(name));
-                format!(
-                    "not on PATH{}",
-                    origin
-                        .map(|(_, origin)| format!("; it comes with {origin}"))
-                        .unwrap_or_default()
-                )
-            }
-        };
-        writeln!(out, "  {:<17} {state}", compiler.name())?;
+        let found = installed(compiler);
+        if found.is_empty() {
+            let origin = ORIGINS.iter().find(|(name, _)| compiler.name().starts_with(name));
+            let advice = origin.map(|(_, origin)| format!("; it comes with {origin}"));
+            writeln!(out, "  {:<17} not on PATH{}", compiler.name(), advice.unwrap_or_default())?;
+        }
+        for path in found {
+            let mode = mode(compiler, &path, settings, connection.as_ref().ok(), farm.as_ref());
+            let mode = mode.await.unwrap_or_else(|error| format!("runs uncached, as {error:#}"));
+            writeln!(out, "  {:<17} {}: {mode}", compiler.name(), path.display())?;
+        }
     }
     if let Ok(connection) = &connection {
         list_tools(out, settings, connection).await?;
     }
     Ok(if connection.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The program under its plain name, or else every one with a version, such as `clang-22`.
+fn installed(compiler: &Compiler) -> Vec<PathBuf> {
+    if let Some(found) = compiler.names.iter().find_map(|name| program::find(name.as_ref())) {
+        return vec![found.path];
+    }
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let entries =
+        std::env::split_paths(&search_path).flat_map(std::fs::read_dir).flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    let is_this =
+        |name: &String| Compiler::named(name).is_some_and(|named| named.names == compiler.names);
+    let names: BTreeSet<String> = names.filter(is_this).collect();
+    names.iter().filter_map(|name| Some(program::find(name.as_ref())?.path)).collect()
 }
 
 async fn list_tools(

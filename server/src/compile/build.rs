@@ -84,7 +84,6 @@ async fn run(
 ) -> Result<Compiled, Status> {
     let (request, plan, dialogue) = (request.clone(), plan.clone(), dialogue.clone());
     let build = move |daemon: &Daemon| {
-        daemon.statistics.compiled(false);
         let (mut files, started) = (ClientFiles::new(&request, &dialogue), Instant::now());
         let workbench = Workbench {
             daemon,
@@ -93,8 +92,10 @@ async fn run(
             limits: request.limits,
             reuse,
             user_files: Mutex::new(&mut files),
+            was_resident: false.into(),
         };
         let run = shadercache_pipeline::build(&plan.request, &workbench);
+        daemon.statistics.compiled(workbench.was_resident.into_inner());
         if run.status != 0 && daemon.toolbox.has_changed(&plan.kit) {
             // The key names the old tool, so the request has to be made anew.
             return Err(Status::aborted("a tool was replaced while it ran"));

@@ -16,10 +16,9 @@ mod request;
 use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
 use crate::farm::Whence;
-use crate::flight::Seat;
 use bytes::Bytes;
 use dialogue::{Dialogue, Turns};
-use lookup::Hit;
+use lookup::{Found, Hit};
 use patience::Patience;
 use prost::Message;
 use request::Request;
@@ -30,10 +29,6 @@ use shadercache_proto::{ClientTurn, Outcome, Report};
 use shadercache_store::{NewEntry, Shelf};
 use std::sync::Arc;
 use tonic::{Code, Response, Status, Streaming};
-
-/// Requests with one key may need different headers. They do not queue up behind each other for
-/// longer than this.
-const MAX_WAITS: usize = 4;
 
 pub struct CompileService(pub Arc<Daemon>);
 
@@ -80,27 +75,9 @@ async fn answer(
         (request, _) => Arc::new(request?),
     };
     daemon.adopt(&request.caller, &request.preferences);
-    let mut waits = 0;
-    let _flight = loop {
-        let traces = daemon.cache.traces(&request.key);
-        if let Some(hit) = lookup::find(daemon, &request, &traces, dialogue).await? {
-            return serve(daemon, &request, dialogue, hit, Whence::Local).await;
-        }
-        match daemon.flights.join(request.key) {
-            // Another compile may have landed during the lookup.
-            Seat::Leader(_) if lookup::has_news(&traces, &daemon.cache.traces(&request.key)) => {}
-            Seat::Leader(flight) => break Some(flight),
-            Seat::Follower(_) if waits == MAX_WAITS => break None,
-            Seat::Follower(landing) => {
-                waits += 1;
-                if tokio::time::timeout(request.limits.compile_time(), landing.wait())
-                    .await
-                    .is_err()
-                {
-                    break None;
-                }
-            }
-        }
+    let _flight = match lookup::find_or_lead(daemon, &request, dialogue).await? {
+        Found::Hit(hit) => return serve(daemon, &request, dialogue, *hit, Whence::Local).await,
+        Found::Nothing(flight) => flight,
     };
     if let Some(hit) = farm::shared::find(daemon, &request, dialogue).await? {
         return serve(daemon, &request, dialogue, hit, Whence::Tier).await;
@@ -108,6 +85,14 @@ async fn answer(
     if let Some(outcome) = farm::remote::compile(daemon, &request, dialogue).await? {
         return Ok(outcome);
     }
+    compile(daemon, request, dialogue).await
+}
+
+async fn compile(
+    daemon: &Arc<Daemon>,
+    request: Arc<Request>,
+    dialogue: &Dialogue,
+) -> Result<Outcome, Status> {
     daemon.statistics.miss();
     request.tier.note_miss();
     request.caller.require(Role::Compile)?;
