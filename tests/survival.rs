@@ -139,6 +139,21 @@ fn a_daemon_that_never_answers_is_passed_by_and_noted_for_the_next_client() {
     project.assert_counts([0, 1, 0]);
 }
 
+#[test]
+fn stop_calls_a_daemon_that_was_still_starting() {
+    let project = Project::new();
+    fs::create_dir_all(project.cache.join("local")).unwrap();
+    let lock = fs::File::create(project.cache.join("local/daemon.lock")).unwrap();
+    lock.lock().unwrap();
+    let mut stop = project.client(&["stop"]).spawn().unwrap();
+    // This stands for a daemon that has the lock and does not listen yet.
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    let listener = UnixListener::bind(project.cache.join("local/socket")).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    wait_until("the call of stop", || listener.accept().is_ok());
+    stop.kill().and_then(|()| stop.wait()).unwrap();
+}
+
 /// Copies of both programs that differ from them only in their release.
 fn other_release(project: &Project, release: &str) -> std::path::PathBuf {
     let folder = project.outside(release);

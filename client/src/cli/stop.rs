@@ -14,30 +14,38 @@ use std::time::{Duration, Instant};
 /// Longer than a daemon drains.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Also waits for a daemon that is ending already, and kills one that does not answer.
+/// Also waits for a daemon that is starting or ending, and kills one that does not answer.
 pub async fn stop(places: &Places) -> Result<()> {
-    let connection = Connection::to_running(places).await?;
-    let process = connection.as_ref().and_then(Connection::daemon_process);
-    // A farm that is down must not fail the job that stops its daemon.
-    if let Some(connection) = &connection
-        && let Err(error) = farm::flush_over(connection).await
-        && !connection.is_lost()
-    {
-        complain(format_args!("warning: {error}"));
-    }
-    if let Some(connection) = connection
-        && connection.admin().stop(Empty {}).await.is_err()
-        && let Some(process) = process.as_ref().filter(|_| connection.is_lost())
-    {
-        pidfd_send_signal(process, Signal::KILL)?;
-    }
     let started = Instant::now();
-    while process.as_ref().map_or_else(|| is_taken(places), is_running) {
+    let mut process = None;
+    loop {
+        // Until its process is known, whichever daemon has the folder is the one to stop.
+        if process.is_none()
+            && let Some(connection) = Connection::to_running(places).await.ok().flatten()
+        {
+            process = connection.daemon_process();
+            ask_to_stop(&connection, process.as_ref()).await?;
+        }
+        if !process.as_ref().map_or_else(|| is_taken(places), is_running) {
+            return Ok(());
+        }
         if started.elapsed() > PATIENCE {
             bail!("the daemon of {} does not end", places.dir.display());
         }
         // This also lets the connection close, which the daemon waits for.
         tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+async fn ask_to_stop(connection: &Connection, process: Option<&OwnedFd>) -> Result<()> {
+    let flushed = farm::flush_over(connection).await;
+    match (connection.admin().stop(Empty {}).await, flushed, process) {
+        // A farm that is down must not fail the job that stops its daemon.
+        (Ok(_), Err(error), _) => complain(format_args!("warning: {error}")),
+        (Err(_), _, Some(process)) if connection.is_lost() => {
+            pidfd_send_signal(process, Signal::KILL)?
+        }
+        _ => {}
     }
     Ok(())
 }
