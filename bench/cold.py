@@ -1,11 +1,11 @@
-"""What a miss costs over the bare compiler, where the compiler runs cold."""
+"""What a miss costs over the bare compiler: in a new process, and on a resident one."""
 
 import statistics
 import subprocess
 import sys
 from pathlib import Path
 
-from common import TOOLS, fresh_cache, print_table, programs, run_all
+from common import TOOLS, Cache, fresh_cache, print_table, programs, run_all
 
 HEADERS = 5
 INCLUDES = "".join(f'#include "h{n}.h"\n' for n in range(HEADERS))
@@ -14,6 +14,7 @@ HLSL = f"""{INCLUDES}RWStructuredBuffer<float> o;
 void main(uint3 id : SV_DispatchThreadID) {{ o[id.x] = sin(o[id.x]) * H0 + H4; }}
 """
 GLSL = f"""#version 450
+#extension GL_GOOGLE_include_directive : enable
 {INCLUDES}layout(binding = 0) buffer B {{ float o[]; }};
 void main() {{ uint i = gl_GlobalInvocationID.x; o[i] = sin(o[i]) * H0 + H4; }}
 """
@@ -29,7 +30,8 @@ CASES: list[tuple[str | Path, str, str, int]] = [
     ("llvm-spirv-15", "-o OUT", "a.bc", 100),
     ("clang-15", f"{SPIR} -IINC -o OUT", "a.cl", 100),
     ("clang-22", f"{SPIR} -IINC -o OUT", "a.cl", 100),
-    ("glslc", "-IINC -o OUT", "a.comp", 40),
+    ("glslangValidator", "-V --quiet -IINC -o OUT", "a.comp", 20),
+    ("glslc", "-IINC -o OUT", "a.comp", 20),
     (TOOLS / "slang/slangtorch/bin/slangc", "-O0 -target spirv -IINC -o OUT", "a.slang", 20),
 ]
 
@@ -48,34 +50,42 @@ def make_inputs(folder: Path) -> None:
         subprocess.run(line.split(), cwd=folder, check=True)
 
 
+def extra_milliseconds(cache: Cache, case: int, cold: bool) -> tuple[float, float]:
+    """The median time of a bare run, and the median of what a miss adds to it."""
+    program, flags, name, rounds = CASES[case]
+    env = cache.env | {"SHADERCACHE_COLD": str(int(cold))}
+    # A source's name is keyed, so each copy misses. The first also probes the toolchain.
+    copies = [cache.folder / f"{case}-{cold}-{n}-{name}" for n in range(rounds + 1)]
+    for copy in copies:
+        copy.write_bytes((cache.folder / name).read_bytes())
+    cache.run("stats", "--zero")
+    bare: list[float] = []
+    missed: list[float] = []
+    for copy in copies:
+        for times, launcher in ((bare, []), (missed, [programs() / "shadercache"])):
+            out, inc = f"{copy}.{len(launcher)}.spv", str(cache.folder / "inc")
+            words = flags.replace("INC", inc).replace("OUT", out).split()
+            times.append(1000 * run_all([[*launcher, program, *words, copy]], env))
+    stats = cache.stats()
+    if stats["misses"] != len(copies) or stats["not_stored_reasons"]:
+        raise SystemExit(f"{program} did not miss and store each time: {stats}")
+    extras = [miss - base for miss, base in zip(missed, bare, strict=True)]
+    return statistics.median(bare[1:]), statistics.median(extras[1:])
+
+
 def main() -> None:
     rows = []
-    with fresh_cache(SHADERCACHE_COLD="1") as cache:
-        folder = cache.folder
-        make_inputs(folder)
-        for case, (program, flags, name, rounds) in enumerate(CASES):
-            if sys.argv[1:] and Path(program).name not in sys.argv[1:]:
+    with fresh_cache() as cache:
+        make_inputs(cache.folder)
+        for case, (program, *_) in enumerate(CASES):
+            name = Path(program).name
+            if sys.argv[1:] and name not in sys.argv[1:]:
                 continue
-            # A source's name is keyed, so each copy misses. The first also probes the toolchain.
-            copies = [folder / f"{case}-{n}-{name}" for n in range(rounds + 1)]
-            for copy in copies:
-                copy.write_bytes((folder / name).read_bytes())
-            cache.run("stats", "--zero")
-            bare: list[float] = []
-            missed: list[float] = []
-            for copy in copies:
-                for times, launcher in ((bare, []), (missed, [programs() / "shadercache"])):
-                    out = f"{copy}.{len(launcher)}.spv"
-                    words = flags.replace("INC", str(folder / "inc")).replace("OUT", out).split()
-                    times.append(1000 * run_all([[*launcher, program, *words, copy]], cache.env))
-            stats = cache.stats()
-            if stats["misses"] != len(copies) or stats["not_stored_reasons"]:
-                raise SystemExit(f"{program} did not miss and store each time: {stats}")
-            base = statistics.median(bare[1:])
-            extra = statistics.median(m - b for m, b in zip(missed[1:], bare[1:], strict=True))
-            allowed = max(3, base / 20)
-            rows.append([Path(program).name, f"{base:.1f}", f"{extra:+.1f}", f"{allowed:.1f}"])
-    print_table(["Compiler", "Bare, ms", "A miss, ms more", "Target, ms"], rows)
+            base, cold = extra_milliseconds(cache, case, cold=True)
+            is_warm = name.startswith(("glsl", "spirv-"))
+            warm = f"{extra_milliseconds(cache, case, cold=False)[1]:+.1f}" if is_warm else ""
+            rows.append([name, f"{base:.1f}", f"{cold:+.1f}", f"{max(3, base / 20):.1f}", warm])
+    print_table(["Compiler", "Bare, ms", "Cold miss, ms", "Its target", "Warm miss, ms"], rows)
 
 
 if __name__ == "__main__":

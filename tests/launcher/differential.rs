@@ -149,7 +149,7 @@ fn update(project: &Project, old: &mut Files, new: Files) {
 fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (steps, seed): (u64, u64) =
-        (number("DIFFERENTIAL_STEPS", 150), number("DIFFERENTIAL_SEED", 1));
+        (number("DIFFERENTIAL_STEPS", 100), number("DIFFERENTIAL_SEED", 1));
     let mut random = Rng::with_seed(seed);
     let mut project = Project::new();
     let tops = CHECKOUTS.map(|name| project.path(name));

@@ -112,6 +112,18 @@ fn a_wrapper_whose_variables_cannot_be_known_is_not_stored() {
 }
 
 #[test]
+fn a_wrapper_in_python_is_cached_but_not_one_that_passes_on_the_date() {
+    let (project, mut line) = project_for(Glslc);
+    let text = "#!/usr/bin/python3\nimport os, sys\nos.execv('/usr/bin/glslc', sys.argv)\n";
+    let script = project.write("wrapper.py", text);
+    line[0] = project.install(script.to_str().unwrap(), &outside(&project, "python/glslc"));
+    project.miss_then_hit(&line);
+    line[0] = project.script("glslc", "exec /usr/bin/glslc -DYEAR=$(date +%Y) \"$@\"");
+    project.compare(&line);
+    assert_eq!(project.stats()["not_stored_reasons"]["the source uses the date or time"], 1);
+}
+
+#[test]
 fn callers_with_another_cpath_get_their_own_headers() {
     let (mut project, _) = project_for(Clang);
     project.write("other/a.h", value(2));
