@@ -1,5 +1,6 @@
 """Builds ggml's shaders with CMake in two checkouts, and checks what the second one gets."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,7 +16,7 @@ def make_checkout(top: Path, cache: Cache) -> list[list[str]]:
     shutil.copytree(ggml.shaders(), top / "shaders")
     lines = ggml.commands(top / "build", top / "shaders")
     for line in lines[:: len(lines) // DEBUG_SHADERS][:DEBUG_SHADERS]:
-        lines.append([word.replace(".spv", "-debug.spv") for word in line] + ["-g"])
+        lines.append([re.sub(r"\.(spv|d)$", r"-debug.\1", word) for word in line] + ["-g"])
     text = "cmake_minimum_required(VERSION 3.24)\nproject(ggml C)\n"
     text += "find_package(Vulkan REQUIRED COMPONENTS glslc)\n"
     text += f'include("{ROOT}/cmake/Shadercache.cmake")\n'
@@ -63,8 +64,9 @@ def main() -> None:
         cached = files(second, "*.spv") | files(second, "*.d")
         again = [line for line in lines if "-MD" in line or "-g" in line]
         run_all([["glslc", *line] for line in again], cache.env)
-        if cached != files(second, "*.spv") | files(second, "*.d"):
-            raise SystemExit("the second checkout's files differ from those of bare glslc")
+        bare = files(second, "*.spv") | files(second, "*.d")
+        if wrong := [name for name, content in bare.items() if cached.get(name) != content]:
+            raise SystemExit(f"these differ from those of bare glslc: {wrong}")
         print(f"{len(again)} commands with a depfile or debug information equal bare glslc's")
         if rows[1][3] != 0:
             raise SystemExit("the second checkout missed")
