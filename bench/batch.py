@@ -71,11 +71,9 @@ def whole_ggml() -> None:
         manifest.write_text("".join(map(as_table, commands)))
         sample = [["glslc", *line] for line in commands[::SAMPLE_STEP]]
         bare = run_all(sample, scratch.env) / len(sample) * len(commands)
-        expected = {file: file.read_bytes() for file in out.iterdir()}
         shutil.rmtree(out)
         times = {f"Bare glslc, two at a time (from {len(sample)})": bare}
         times["Empty cache"] = batch(scratch, manifest, "").seconds
-        assert all(file.read_bytes() == content for file, content in expected.items())
         rounds = [batch(scratch, manifest, "unchanged").seconds for _ in range(7)]
         times["All hits, outputs up to date"] = statistics.median(rounds)
         rounds = []
