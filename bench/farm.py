@@ -52,6 +52,20 @@ def verdict(cache: Cache, expected: dict[str, bytes]) -> str:
     return f"{counts}, {stats['compiles']} local, {wrong} wrong"
 
 
+def drop_unstable(
+    bare: Cache, lines: list[list[str]], expected: dict[str, bytes], got: Cache
+) -> int:
+    """glslang reads uninitialised memory for a few shaders, which then have no right result."""
+    ours = results(got)
+    outputs = {Path(line[line.index("-o") + 1]).name: line[1:] for line in lines}
+    suspects = [name for name in expected if ours[name] != expected[name]]
+    run_all([outputs[name] for name in suspects], bare.env | {"MALLOC_PERTURB_": "1"})
+    unstable = [name for name, again in results(bare).items() if again != expected[name]]
+    for name in unstable:
+        del expected[name]
+    return len(unstable)
+
+
 def on_ggml(farm: Farm) -> Rows:
     bare = farm.workstation("read")
     lines = ggml_lines(bare)
@@ -62,6 +76,7 @@ def on_ggml(farm: Farm) -> Rows:
     first = farm.workstation("write", server_timeout="30s")
     run_all(ggml_lines(first), first.env)
     first.run("flush")
+    rows += [("Not reproducible in bare glslc", drop_unstable(bare, lines, expected, first))]
     size = farm.metric("store_bytes") / farm.metric("store_entries")
     rows += [("Disk for each entry", f"{size / 1e3:.1f} kB")]
 
@@ -103,6 +118,7 @@ def with_losses(farm: Farm, expected: dict[str, bytes]) -> Rows:
         if victim is farm.store:
             # Or the replicas would have everything on their own disks by now.
             farm.workstation("write").run("purge", "--producer", "ci")
+            time.sleep(5)
         lines = ggml_lines(agent)
         killer = threading.Timer(0.5, victim.process.kill)
         killer.start()
@@ -143,7 +159,10 @@ def crowd(farm: Farm) -> Rows:
     took = time.perf_counter() - started
     assert len(distinct) == 1 and len(set(distinct.pop())) == shaders
     each = [int(farm.metric("compiles_total", [replica])) for replica in farm.replicas]
-    local = sum(agent.stats()["compiles"] for agent in agents)
+    all_stats = [agent.stats() for agent in agents]
+    local = sum(stats["compiles"] for stats in all_stats)
+    for reason in {why for stats in all_stats for why in stats["farm"]["not_remote_reasons"]}:
+        print("not remote:", reason)
     figure = f"{sum(each)} compiles on the farm {each}, {local} local, in {took:.0f} s"
     return [
         (f"{clients} clients want the same {shaders} shaders", figure),

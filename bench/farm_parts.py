@@ -74,7 +74,10 @@ class Farm:
         home.mkdir()
         log = self.stack.enter_context((home / "log").open("w"))
         env = env | {"HOME": str(home)}
-        process = subprocess.Popen(command, env=env, cwd=home, stdout=log, stderr=log)
+        # In a session of its own, like every daemon, or the scheduler would starve it among them.
+        process = subprocess.Popen(
+            command, env=env, cwd=home, stdout=log, stderr=log, start_new_session=True
+        )
         service = Service(process, port)
         self.stack.callback(service.kill)
         wait_until(service.is_listening)
