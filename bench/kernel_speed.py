@@ -106,7 +106,7 @@ def main() -> None:
     options = ["-w", "-Wno-incompatible-pointer-types"]
     piglit = [Kernel(k.path, options) for k in piglit if "native" not in k.path.name][::16]
     saxpy = Kernel(ROOT / "examples/kernels/saxpy.cu", [])
-    md5 = next(k for k in hashcat_kernels() if k.path.name == "m00000_a0-pure.cl")
+    md5 = next(k for k in hashcat_kernels() if k.path.name == "m00000_a3-pure.cl")
     md5.options = [*md5.options, *(f"-D{macro}" for macro in FOR_NVIDIA.split())]
     print_table(
         ["Mean, ms", "By hand", "Miss", "Hit", "Miss is faster by", "Hit is faster by"],
