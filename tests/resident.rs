@@ -89,3 +89,23 @@ fn one_worker_serves_many_jobs_is_replaced_when_killed_and_ends_with_the_daemon(
     signal(project.daemon_pid(), Signal::KILL);
     wait_until("the worker's end", || !is_running(workers[0]));
 }
+
+#[test]
+fn a_result_that_depends_on_uninitialised_memory_comes_from_a_new_process() {
+    let project = Project::new();
+    project.write(
+        "a.comp",
+        "#version 450\n#extension GL_EXT_shader_16bit_storage : require\n\
+         layout(binding = 0) buffer B { float16_t x; };\nvoid main() { x = float16_t(0); }\n",
+    );
+    let lines: [&[&str]; 4] = [
+        &["glslc", "-O", "a.comp"],
+        &["glslc", "-S", "a.comp"],
+        &["glslc", "-mfmt=c", "a.comp"],
+        &["glslangValidator", "-V", "a.comp"],
+    ];
+    for line in lines {
+        assert_eq!(project.assert_like_bare(line, 1).status, Some(0));
+    }
+    assert_eq!((project.counter("compiles"), project.counter("resident_compiles")), (4, 0));
+}

@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
 #include <unistd.h>
+#include <wchar.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -106,9 +107,17 @@ static __attribute__((noinline)) void *take_from_another_slab(size_t size) {
     return pop(slab);
 }
 
+/* glslang's pools are made of blocks of this size, and it can read them before writing. With this
+ * pattern in them, src/resident/stale_memory.rs can tell when that has reached a result. */
+static __attribute__((noinline)) void *take_from_glibc(size_t bytes) {
+    wchar_t *block = __libc_malloc(bytes);
+    if (block && bytes >= 4096 && bytes <= 16384) wmemset(block, 0x40c5a3e7, bytes / sizeof *block);
+    return block;
+}
+
 static inline void *take(size_t bytes) {
     /* Zero wraps around, and so goes to glibc too. */
-    if (bytes - 1 >= largest_block) return __libc_malloc(bytes);
+    if (bytes - 1 >= largest_block) return take_from_glibc(bytes);
     size_t size = (bytes + STEP - 1) / STEP;
     return current[size]->free_blocks ? pop(current[size]) : take_from_another_slab(size);
 }

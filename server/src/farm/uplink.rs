@@ -81,7 +81,8 @@ impl Uplinks {
 
     pub async fn flush(&self) -> Result<(), Stuck> {
         let all: Vec<_> = self.open.lock().values().map(|open| open.uplink.clone()).collect();
-        let flush = async |uplink: Arc<Uplink>| {
+        // An async closure here crashes incremental builds of rustc 1.95.
+        let flush = |uplink: Arc<Uplink>| async move {
             tokio::join!(uplink.link.outbox.flush(), uplink.link.tell()).0
         };
         join_all(all.into_iter().map(flush)).await.into_iter().collect()

@@ -1,5 +1,6 @@
 //! The pool of resident compilers: the user's own programs, kept alive by `shim/shim.c`.
 
+mod stale_memory;
 mod wire;
 mod worker;
 
@@ -82,6 +83,9 @@ impl Pool {
             || ran.files.iter().map(|(_, content)| content).chain([&ran.stdout, &ran.stderr]);
         if warm_up.is_some() && texts().any(|text| text.contains_str(UNKNOWN_FOLDER)) {
             return Err(needs_working_folder());
+        }
+        if texts().any(|text| stale_memory::shows_in(text)) {
+            return Err(RunError::NotResident("it read memory that it never wrote".into()));
         }
         Ok(ran)
     }
