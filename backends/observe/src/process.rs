@@ -1,6 +1,8 @@
 //! Watching and ending a process together with its descendants.
 
-use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+use rustix::process::{
+    Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
+};
 use shadercache_proto::{LimitExceeded, Limits};
 use std::fs::{self, File};
 use std::io;
@@ -92,8 +94,12 @@ pub fn peer_of(socket: &impl AsRawFd) -> io::Result<libc::ucred> {
 /// Has the child killed when the thread that starts it ends, as it does when this process is killed.
 #[allow(unsafe_code)]
 pub fn end_with_parent(command: &mut Command) {
-    let arm = || Ok(set_parent_process_death_signal(Some(Signal::KILL))?);
-    // SAFETY: between fork and exec this makes one system call, and touches no memory.
+    let parent = Some(getpid());
+    let arm = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: between fork and exec this makes two system calls, and allocates nothing.
     unsafe { command.pre_exec(arm) };
 }
 

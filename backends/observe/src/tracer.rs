@@ -8,7 +8,7 @@ use crate::capture::Capture;
 use crate::executable::{ELF_MAGIC, interpreter, is_script};
 use crate::intercept::{self, Action, Call, Handler, Reply, Stopped};
 use crate::look::{Looker, file_state, state_of_error};
-use crate::process::{MemoryFile, end_with_parent, shell_status};
+use crate::process::{MemoryFile, shell_status};
 use crate::stamp::Stamp;
 use crate::toolchain::Identity;
 use crate::{as_bytes, as_path};
@@ -131,7 +131,6 @@ impl<'a> Tracer<'a> {
         command.stdout(self.printed[0].appender()?).stderr(self.printed[1].appender()?);
         // A wrapper may lead back to us, and a daemon's work could not be followed.
         command.env("SHADERCACHE_DISABLE", "1");
-        end_with_parent(&mut command);
         let status = shell_status(intercept::run(command, || Ok(()), self.limits, &mut self)?);
         self.tick()?;
         // A file that was read and then written is an input still, and shows as changed.

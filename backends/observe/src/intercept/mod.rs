@@ -9,7 +9,7 @@ mod seccomp;
 pub use call::{Action, Call, StatBuffer, WATCHED};
 pub use seccomp::Memory;
 
-use crate::process::{WATCH_INTERVAL, Watchdog, kill_tree};
+use crate::process::{WATCH_INTERVAL, Watchdog, end_with_parent, kill_tree};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Access;
 use rustix::io::{Errno, retry_on_intr};
@@ -60,6 +60,9 @@ pub fn run<H: Handler>(
     handler: &mut H,
 ) -> Result<ExitStatus, H::Error> {
     let system = |error| H::Error::from(Stopped::System(error));
+    // Until its first `execve` is answered, the child holds all our descriptors, the listener too.
+    // If we were killed just then, it would wait for ever, and keep our locks and sockets.
+    end_with_parent(&mut command);
     let (give_listener, take_listener) = mpsc::sync_channel(1);
     let progress = &Progress::default();
     std::thread::scope(|scope| {
@@ -150,5 +153,44 @@ fn serve<H: Handler>(
         }
         let replied = listener.reply(&stopped, reply);
         outcome = outcome.and(replied.map_err(|error| Stopped::System(error).into()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Read;
+    use std::process::Stdio;
+    use std::time::Duration;
+
+    const ROLE: &str = "SHADERCACHE_TEST_DYING_TRACER";
+
+    struct Dying;
+
+    impl Handler for Dying {
+        type Error = Stopped;
+
+        fn call(&mut self, _: &Call) -> Result<Reply, Stopped> {
+            std::process::exit(9)
+        }
+
+        fn tick(&mut self) -> Result<(), Stopped> {
+            Ok(())
+        }
+    }
+
+    /// The test runs itself as the tracer. Its pipe closes once no child holds it.
+    #[test]
+    fn a_child_that_waits_for_its_first_answer_ends_with_the_tracer() {
+        if std::env::var_os(ROLE).is_some() {
+            run(Command::new("/bin/true"), || Ok(()), Limits::DEFAULT, &mut Dying).unwrap();
+        }
+        let mut tracer = Command::new(std::env::current_exe().unwrap());
+        tracer.arg("a_child_that_waits_for_its_first_answer").env(ROLE, "1");
+        let mut tracer = tracer.stdout(Stdio::piped()).spawn().unwrap();
+        let (mut pipe, (closed, closing)) = (tracer.stdout.take().unwrap(), mpsc::channel());
+        std::thread::spawn(move || closed.send(pipe.read_to_end(&mut Vec::new()).is_ok()));
+        assert_eq!(tracer.wait().unwrap().code(), Some(9));
+        assert_eq!(closing.recv_timeout(Duration::from_secs(30)), Ok(true));
     }
 }
