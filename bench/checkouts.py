@@ -66,14 +66,9 @@ def main() -> None:
         run_all([["glslc", *line] for line in again], cache.env)
         bare = files(second, "*.spv") | files(second, "*.d")
         differing = {name for name, content in bare.items() if cached.get(name) != content}
-        # glslang reads uninitialised memory on some shaders, and so has no one result for them.
-        suspects = [line for line in again if output(line).name in differing]
-        run_all([["glslc", *line] for line in suspects], cache.env | {"MALLOC_PERTURB_": "1"})
-        unsteady = {name for name, now in files(second, "*.spv").items() if now != bare[name]}
-        if differing - unsteady:
-            raise SystemExit(f"these differ from those of bare glslc: {differing - unsteady}")
-        print(f"{len(again)} commands with a depfile or debug information were run bare.")
-        print(f"All are equal, but for those where bare glslc varies: {sorted(unsteady)}")
+        if differing:
+            raise SystemExit(f"these differ from those of bare glslc: {differing}")
+        print(f"{len(again)} commands with a depfile or debug information equal bare glslc.")
         if rows[1][3] != 0:
             raise SystemExit("the second checkout missed")
 

@@ -52,20 +52,6 @@ def verdict(cache: Cache, expected: dict[str, bytes]) -> str:
     return f"{counts}, {stats['compiles']} local, {wrong} wrong"
 
 
-def drop_unstable(
-    bare: Cache, lines: list[list[str]], expected: dict[str, bytes], got: Cache
-) -> int:
-    """glslang reads uninitialised memory for a few shaders, which then have no right result."""
-    ours = results(got)
-    outputs = {Path(line[line.index("-o") + 1]).name: line[1:] for line in lines}
-    suspects = [name for name in expected if ours[name] != expected[name]]
-    run_all([outputs[name] for name in suspects], bare.env | {"MALLOC_PERTURB_": "1"})
-    unstable = [name for name, again in results(bare).items() if again != expected[name]]
-    for name in unstable:
-        del expected[name]
-    return len(unstable)
-
-
 def on_ggml(farm: Farm) -> Rows:
     bare = farm.workstation("read")
     lines = ggml_lines(bare)
@@ -76,7 +62,6 @@ def on_ggml(farm: Farm) -> Rows:
     first = farm.workstation("write", server_timeout="30s")
     run_all(ggml_lines(first), first.env)
     first.run("flush")
-    rows += [("Not reproducible in bare glslc", drop_unstable(bare, lines, expected, first))]
     size = farm.metric("store_bytes") / farm.metric("store_entries")
     rows += [("Disk for each entry", f"{size / 1e3:.1f} kB")]
 

@@ -109,3 +109,15 @@ fn a_result_that_depends_on_uninitialised_memory_comes_from_a_new_process() {
     }
     assert_eq!((project.counter("compiles"), project.counter("resident_compiles")), (4, 0));
 }
+
+#[test]
+fn a_resident_compiler_can_be_overwritten_in_place() {
+    let project = Project::new();
+    let glslc = faulty_glslc(&project, &[]);
+    let program = std::fs::read(&glslc).unwrap();
+    for source in ["first", "second", "third"] {
+        assert_eq!(compile(&project, &glslc, source), source.as_bytes());
+        std::fs::write(&glslc, &program).unwrap();
+    }
+    assert_eq!(project.counter("resident_compiles"), 3);
+}

@@ -149,8 +149,8 @@ fn on_a_full_disk_builds_succeed_and_caching_resumes_when_there_is_room() {
 fn on_a_read_only_disk_builds_succeed_and_caching_resumes_when_it_is_writable() {
     let script = r#"
         mount -t tmpfs none "$cache/store"; build 0; "$0" stop
-        mount -o remount,ro "$cache/store"; build 0; build 1; counts
-        mount -o remount,rw "$cache/store"; build 1; build 1; counts; "$0" stop
+        mount --options-mode ignore -o remount,ro "$cache/store"; build 0; build 1; counts
+        mount --options-mode ignore -o remount,rw "$cache/store"; build 1; build 1; counts; "$0" stop
         mount -t tmpfs -o ro none "$cache"; build 2; "$0" --src 2.frag --target spirv --out b.spv
     "#;
     assert_eq!(with_own_mounts(&Project::new(), script), "1,1,\n2,2,\n");

@@ -15,6 +15,7 @@ mod stamp;
 mod toolchain;
 mod tracer;
 
+pub use executable::interpreter;
 pub use look::Looker;
 pub use toolchain::{Environment, Identity, Probe, ToolchainError, identify};
 pub use tracer::{Traced, trace};

@@ -103,6 +103,13 @@ struct Guard {
 }
 
 impl Identity {
+    /// Changes when a part is rewritten, even with its old content, which spoils a process that
+    /// has it mapped.
+    pub fn stamps(&self) -> Vec<&[u8]> {
+        let parts = self.guards.iter().filter(|guard| guard.path != LOADER_CACHE);
+        parts.map(|guard| &guard.stamp[..]).collect()
+    }
+
     pub fn still_holds(&self, looker: &Looker) -> bool {
         self.guards.iter().filter(|guard| !guard.implied).all(|guard| {
             match guard.stamp.is_empty() {

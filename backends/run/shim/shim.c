@@ -19,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -271,6 +272,8 @@ static int start(int count, char **arguments, char **environment) {
 EXPORT int __libc_start_main(main_function main, int count, char **arguments, void *init, void *fini,
                              void *loader_fini, void *stack_end) {
     compiler_main = main;
+    /* Process lists would show the loader's name. */
+    prctl(PR_SET_NAME, basename(arguments[0]));
     parking_file = getenv("SHADERCACHE_PARKING_FILE");
     options_file = getenv("SHADERCACHE_OPTIONS_FILE");
     reentrant = getenv("SHADERCACHE_REENTRANT") != NULL;

@@ -142,5 +142,5 @@ fn tool_key(tool: &Tool) -> Digest {
     for variable in &toolchain.variables {
         key.field(&variable.name).field(&variable.value);
     }
-    key.field(&toolchain.digest).field(&toolchain.program).finish()
+    key.field(&toolchain.digest).field(&toolchain.program).list(&tool.identity.stamps()).finish()
 }

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use shadercache_command::Nesting;
 use shadercache_command::compilers::{OPTIONS_FILE, PARKING_FILE, Residency, WARM_UP_FILE, WarmUp};
 use shadercache_observe::process::{MemoryFile, Watchdog, kill_tree, resident_bytes};
-use shadercache_observe::{Environment, as_path};
+use shadercache_observe::{Environment, as_path, interpreter};
 use shadercache_proto::{Kind, LimitExceeded, Limits, Look, Question};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -56,7 +56,7 @@ impl Worker {
     fn spawn(task: Task, residency: &Residency, setting: &Setting) -> io::Result<Self> {
         let toolchain = task.tool.toolchain();
         let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(as_path(&toolchain.program));
+        let mut command = through_loader(&toolchain.program)?;
         Environment::of(toolchain).apply(&mut command);
         command
             .args(setting.args.iter().map(|arg| as_path(arg)))
@@ -159,6 +159,16 @@ impl Worker {
         !self.is_leaving
             && resident_bytes(self.child.id()) < RECYCLE_BYTES.min(limits.compile_memory_bytes / 2)
     }
+}
+
+/// The kernel lets nobody write to a running program, so an idle worker would make `cp` over the
+/// compiler fail. A program that its loader is told to start is only mapped, as a library is.
+fn through_loader(program: &[u8]) -> io::Result<Command> {
+    let Some(loader) = interpreter(program) else { return Ok(Command::new(as_path(program))) };
+    let mut command = Command::new(as_path(&loader));
+    // `$ORIGIN` is the folder behind any links.
+    command.arg(as_path(program).canonicalize()?);
+    Ok(command)
 }
 
 impl Drop for Worker {
