@@ -12,7 +12,7 @@ use tempfile::TempDir;
 pub const CLIENT: &str = env!("CARGO_BIN_EXE_shadercache");
 pub const DAEMON: &str = env!("CARGO_BIN_EXE_shadercached");
 
-/// Version 310 has small built-in tables, which keeps bare runs short.
+/// Version 310 has smaller built-in tables than 450, which shortens bare runs.
 pub const FRAGMENT: &str = "#version 310 es\nprecision highp float;\n\
     layout(location = 0) out vec4 colour;\nvoid main() { colour = vec4(1.0); }\n";
 

@@ -30,16 +30,17 @@ pub static GLSLC: Compiler = Compiler {
     ..Compiler::CAUTIOUS
 };
 
+/// Version 330 has small built-in tables, which keeps the self-check short.
 pub(super) const CHECK_FILES: &[(&str, &[u8])] = &[
     ("include/tint.h", b"vec4 tint(vec2 at) { return vec4(sin(at), pow(2.0, 0.3), 1.0); }\n"),
     (
         "warns.frag",
-        b"#version 310 es\n#extension GL_EXT_not_there : warn\nprecision highp float;\n\
+        b"#version 330\n#extension GL_EXT_not_there : warn\n\
          #extension GL_GOOGLE_include_directive : enable\n\
          #include \"tint.h\"\nlayout(location = 0) out vec4 colour;\n\
          void main() { colour = tint(gl_FragCoord.xy); }\n",
     ),
-    ("fails.vert", b"#version 310 es\nvoid main() { gl_Position = undeclared; }\n"),
+    ("fails.vert", b"#version 330\nvoid main() { gl_Position = undeclared; }\n"),
 ];
 
 const FLAGS: &[Flag] = &[
