@@ -15,7 +15,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "bench" / "work"
-TOOLS = Path(os.environ.get("SHADERCACHE_TEST_TOOLS", ROOT / ".tools"))
+TOOLS = Path(os.environ.get("TEST_TOOLS", ROOT / ".tools"))
 
 
 @cache

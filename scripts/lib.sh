@@ -2,7 +2,7 @@
 # Installing what the project needs. Each function does nothing when its work is done.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-TOOLS=${SHADERCACHE_TEST_TOOLS:-$ROOT/.tools}
+TOOLS=${TEST_TOOLS:-$ROOT/.tools}
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

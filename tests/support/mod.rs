@@ -22,8 +22,8 @@ pub fn repository() -> &'static Path {
 
 /// Something that `scripts/setup` installed, such as `shaderc/bin/glslc`.
 pub fn tool(path: &str) -> String {
-    let tools = std::env::var_os("SHADERCACHE_TEST_TOOLS")
-        .map_or_else(|| repository().join(".tools"), PathBuf::from);
+    let tools =
+        std::env::var_os("TEST_TOOLS").map_or_else(|| repository().join(".tools"), PathBuf::from);
     let tool = tools.join(path);
     assert!(tool.exists(), "{} is missing: run scripts/setup", tool.display());
     tool.to_str().unwrap().into()

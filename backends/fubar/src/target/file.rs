@@ -56,12 +56,8 @@ fn read(object: &Object, key: &str, value: &mut dyn Value) -> Result<(), String>
 /// Refuses what no device can load.
 fn check(target: &Target) -> Result<(), String> {
     let (amd, simd_width) = match target {
-        Target::Cuda(cuda) => {
-            let least = if cuda.sm > Pair(9, 0) { Pair(8, 4) } else { Pair(8, 0) };
-            return match cuda.ptx < least {
-                true => Err(format!("`ptx` must be at least {least} for sm {}", cuda.sm)),
-                false => Ok(()),
-            };
+        Target::Cuda(cuda) if cuda.ptx < Pair(8, 0) => {
+            return Err("`ptx` must be at least 8.0".into());
         }
         Target::Metal(metal) if metal.target != MetalDevice::Generic => {
             (metal.target == MetalDevice::Amd, metal.simd_width)
@@ -106,7 +102,7 @@ mod tests {
             (CUDA.replace("is_ptx", "isptx"), "the key `is_ptx` is missing"),
             (CUDA.replace("[9, 0]", "90"), "`sm` is 90, but must be [major, minor]"),
             (CUDA.replace("[9, 0]", "[9, 16]"), "`sm` is too large for the format"),
-            (CUDA.replace("[9, 0]", "[10, 0]"), "`ptx` must be at least 8.4 for sm 10.0"),
+            (CUDA.replace("[8, 0]", "[7, 8]"), "`ptx` must be at least 8.0"),
             (METAL.replace("amd", "intel"), "this vendor's devices have no `simd_width` of 64"),
             (
                 r#"{"type": "Host", "arch": "x86", "tier": 6}"#.into(),
