@@ -1,4 +1,4 @@
-"""What a miss costs over the bare compiler: in a new process, and on a resident one."""
+"""What a miss costs over the bare compiler: in a new process, and warm."""
 
 import statistics
 import subprocess
@@ -82,7 +82,7 @@ def main() -> None:
             if sys.argv[1:] and name not in sys.argv[1:]:
                 continue
             base, cold = extra_milliseconds(cache, case, cold=True)
-            is_warm = name.startswith(("glsl", "spirv-"))
+            is_warm = name != "slangc"
             warm = f"{extra_milliseconds(cache, case, cold=False)[1]:+.1f}" if is_warm else ""
             rows.append([name, f"{base:.1f}", f"{cold:+.1f}", f"{max(3, base / 20):.1f}", warm])
     print_table(["Compiler", "Bare, ms", "Cold miss, ms", "Its target", "Warm miss, ms"], rows)

@@ -207,6 +207,89 @@ fn a_terminal_gets_a_progress_bar() {
     assert_eq!(project.run(&["batch", "m.toml"]).stderr, b"");
 }
 
+#[test]
+fn the_tools_of_the_launcher_get_their_own_spelling() {
+    let project = shaders();
+    project.write("k.cl", "kernel void fill(global int *out) { *out = N; }\n");
+    project.succeed(&["glslc", "b.vert", "-o", "b.spv"]);
+    let tables = [
+        "source = 'k.cl'\ncompiler = 'clang-15'\ntarget = 'spir64'",
+        "source = 'b.spv'\ncompiler = 'spirv-opt'\nargs = ['-O']",
+        "source = 'b.spv'\ncompiler = 'spirv-cross'\ntarget = 'msl'",
+    ];
+    project.write(
+        "m.toml",
+        format!("defaults.defines.N = 1\n[[shader]]\n{}", tables.join("\n[[shader]]\n")),
+    );
+    assert_eq!(batch(&project, &["m.toml"]), [0, 3, 0, 3]);
+    assert_made_by(&project, "out/k.cl.bc", "clang-15 --target=spir64 -emit-llvm -c -DN=1 k.cl -o");
+    assert_made_by(&project, "out/b.spv.spv", "spirv-opt -O b.spv -o");
+    assert_made_by(&project, "out/b.spv.metal", "spirv-cross --msl b.spv --output");
+    assert_eq!(batch(&project, &["m.toml"]), [3, 0, 0, 0]);
+}
+
+#[test]
+fn shadermake_lines_get_halves_and_keep_their_entry_points_name() {
+    let project = Project::new();
+    project.write(
+        "c.hlsl",
+        "RWBuffer<float> o;\n[numthreads(1, 1, 1)] void blur() { o[0] = float16_t(o[1]); }\n",
+    );
+    project.write("c.cfg", "c.hlsl -T cs -E blur -O0\n");
+    for compiler in [tool("dxc/bin/dxc"), tool("slang/slangtorch/bin/slangc")] {
+        assert_eq!(batch(&project, &["c.cfg", "--compiler", &compiler]), [0, 1, 0, 1]);
+        let listing =
+            project.command(tool("shaderc/bin/spirv-dis")).arg("out/c_blur.spirv").output();
+        let listing = text(&listing.unwrap().stdout);
+        assert!(
+            listing.lines().any(|line| line.contains("OpEntryPoint") && line.contains("\"blur\""))
+        );
+    }
+    assert_eq!(project.counter("uncacheable"), 0);
+}
+
+#[test]
+fn a_job_that_runs_uncached_is_counted_and_explained_and_names_its_headers() {
+    let project = Project::new();
+    project.write("k.cl", "#include \"n.h\"\nkernel void fill(global int *out) { *out = N; }\n");
+    project.write("n.h", "#define N 1\n");
+    let table = "source = 'k.cl'\ncompiler = 'clang-15'\ntarget = 'spir64'\ndefines.T = '__DATE__'";
+    project.write("m.toml", format!("[[shader]]\n{table}"));
+    assert_eq!(batch(&project, &["m.toml"]), [0, 1, 0, 1]);
+    project.assert_counts([0, 0, 1]);
+    assert!(project.succeed(&["explain", "k.cl"]).contains("a clock macro"));
+    let rule = text(&project.read("out/m.toml.d"));
+    assert!(rule.contains("/n.h") && !rule.contains(".so"), "{rule}");
+}
+
+#[test]
+fn a_miss_of_a_pipeline_is_explained_by_its_output() {
+    let project = shaders();
+    project.write("m.toml", "[[shader]]\nsource = 'b.vert'\n");
+    batch(&project, &["m.toml"]);
+    project.succeed(&["--src", "b.vert", "--out", "own.spv", "--", "-DOWN"]);
+    assert!(project.succeed(&["explain", "out/b.vert.spv"]).contains("no earlier compile"));
+    assert!(project.succeed(&["explain", "own.spv"]).contains("-DOWN was added"));
+}
+
+#[test]
+fn a_batch_builds_while_the_daemon_is_stopped() {
+    use crate::support::processes::signal;
+    let project = shaders();
+    project.write(
+        "m.toml",
+        [MANIFEST, "[[shader]]\nsource = 'b.vert'\noutput = 'twin'\n"]
+            .concat()
+            .replace("compiler = 'glslc'\n", ""),
+    );
+    let daemon = project.daemon_pid();
+    signal(daemon, rustix::process::Signal::STOP);
+    let ran = project.run(&["batch", "m.toml"]);
+    signal(daemon, rustix::process::Signal::CONT);
+    assert!(ran.status.success(), "{}", text(&ran.stderr));
+    assert_eq!(project.read("out/twin"), project.read("out/b.vert.spv"));
+}
+
 struct Watching(Child);
 
 impl Drop for Watching {

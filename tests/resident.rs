@@ -35,8 +35,7 @@ fn a_crash_or_a_hang_costs_one_request() {
 
 #[test]
 fn a_compiler_that_fails_its_self_check_runs_cold_and_is_still_cached() {
-    for (flag, reason) in
-        [("-DKEEPS_STATE", "results differ"), ("-static", "does not take the preloaded library")]
+    for (flag, reason) in [("-DKEEPS_STATE", "results differ"), ("-static", "is a static program")]
     {
         let mut project = Project::new();
         let glslc = faulty_glslc(&project, &[flag]);

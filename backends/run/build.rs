@@ -1,15 +1,23 @@
-//! Builds the shim, which is embedded so that an installed daemon needs no file beside it.
+//! Builds the preloaded libraries, which are embedded so that an installed daemon needs no file
+//! beside it.
 
 use std::{env, error::Error, path::PathBuf};
 
+const LIBRARIES: [(&str, &[&str]); 2] = [
+    ("shim.so", &["shim/shim.c", "shim/globals.c", "shim/sandbox.c", "shim/slabs.c"]),
+    ("park.so", &["shim/park.c"]),
+];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=shim");
-    let mut command =
-        cc::Build::new().opt_level(2).debug(false).pic(true).get_compiler().to_command();
-    command.args(["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-shared", "-s"]);
-    command.args(["shim/shim.c", "shim/globals.c", "shim/sandbox.c", "shim/slabs.c", "-ldl", "-o"]);
-    if !command.arg(PathBuf::from(env::var("OUT_DIR")?).join("shim.so")).status()?.success() {
-        return Err("the C compiler failed on the shim".into());
+    for (name, sources) in LIBRARIES {
+        let mut command =
+            cc::Build::new().opt_level(2).debug(false).pic(true).get_compiler().to_command();
+        command.args(["-std=gnu11", "-Wall", "-Wextra", "-fvisibility=hidden", "-shared", "-s"]);
+        command.args(sources).args(["-ldl", "-o"]);
+        if !command.arg(PathBuf::from(env::var("OUT_DIR")?).join(name)).status()?.success() {
+            return Err(format!("the C compiler failed on {name}").into());
+        }
     }
     Ok(())
 }

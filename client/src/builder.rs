@@ -1,25 +1,23 @@
 //! Has a daemon build requests of occ's command line.
 
-use crate::dialogue::{self, CompileError, Verdict};
+use crate::block_on;
+use crate::dialogue::{self, CompileError, Verdict, with_notice};
 use crate::direct::Line;
-use crate::{Connection, PrivateDaemon};
-use anyhow::{Result, anyhow, bail};
+use crate::link::Link;
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use shadercache_command::occ::{Product, Request};
 use shadercache_observe::{Looker, as_bytes};
 use shadercache_proto::{Begin, Build, Outcome, Run, begin};
-use shadercache_settings::Settings;
-use tokio::sync::OnceCell;
-use tonic::Code;
+use shadercache_settings::{DEFAULT_SEARCH_PATH, Settings};
 
 /// Any number of builds may run on one at once.
 pub struct Builder<'a> {
     settings: &'a Settings,
     looker: Looker,
-    /// `None` if the cache is disabled or out of order.
-    connection: Option<Connection>,
-    /// Only a daemon can run a pipeline, so one without a lasting store then stands in.
-    stand_in: OnceCell<PrivateDaemon>,
+    link: Link<'a>,
+    /// Where the results go, for `explain`.
+    outputs: Vec<Bytes>,
 }
 
 pub struct Built {
@@ -48,79 +46,50 @@ pub fn tool_search(settings: &Settings) -> Build {
         Some((name.clone(), Bytes::copy_from_slice(as_bytes(&std::path::absolute(path).ok()?))))
     });
     Build {
-        search_path: absolute("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into()),
+        search_path: absolute("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into()),
         library_path: absolute("LD_LIBRARY_PATH").unwrap_or_default(),
         tools: named.collect(),
     }
 }
 
 impl<'a> Builder<'a> {
-    pub async fn open(settings: &'a Settings) -> Self {
-        let connection =
-            if settings.disable { None } else { Connection::open(settings).await.ok() };
+    pub fn new<'p>(settings: &'a Settings, outputs: impl IntoIterator<Item = &'p [u8]>) -> Self {
         let looker = Looker::new(&settings.places().private);
-        Self { settings, looker, connection, stand_in: OnceCell::new() }
+        let outputs = outputs.into_iter().map(Bytes::copy_from_slice).collect();
+        Self { settings, looker, link: Link::new(settings), outputs }
     }
 
     pub async fn build(&self, request: &Request) -> Result<Built> {
-        let begin = begin(request, self.settings, &self.looker)?;
-        if let Some(connection) = &self.connection {
-            match dialogue::compile(connection, begin.clone(), &self.looker).await {
-                Err(error) if is_daemons_fault(&error) => {}
+        conclude(self.link.compile(|| self.begin(request), &self.looker).await?)
+    }
+
+    /// For a single request. A hit is over before a runtime and gRPC would have started.
+    pub fn build_one(self, request: &Request) -> Result<Built> {
+        let begin = self.begin(request)?;
+        if !self.settings.disable
+            && let Ok(line) = Line::open(self.settings)
+        {
+            match line.compile(begin.clone(), &self.looker) {
+                Err(error) if error.is_daemons_fault() => {}
                 verdict => return conclude(verdict?),
             }
         }
-        let stand_in =
-            self.stand_in.get_or_try_init(|| PrivateDaemon::start(self.settings)).await?;
-        build_privately(stand_in, begin, &self.looker).await
+        block_on(
+            async move { conclude(self.link.compile_without_cache(begin, &self.looker).await?) },
+        )
+    }
+
+    fn begin(&self, request: &Request) -> Result<Begin, CompileError> {
+        let (job, args) = (begin::Job::Build(tool_search(self.settings)), request.args());
+        let begin =
+            dialogue::begin(job, &args, &request.invocation(), self.settings, &self.looker)?;
+        Ok(Begin { outputs: self.outputs.clone(), ..begin })
     }
 }
 
-/// For a single request. A hit is over before a runtime and gRPC would have started.
-pub fn build_one(request: &Request, settings: &Settings) -> Result<Built> {
-    let looker = Looker::new(&settings.places().private);
-    let begin = begin(request, settings, &looker)?;
-    if !settings.disable
-        && let Ok(line) = Line::open(settings)
-    {
-        match line.compile(begin.clone(), &looker) {
-            Err(error) if is_daemons_fault(&error) => {}
-            verdict => return conclude(verdict?),
-        }
-    }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(async {
-        build_privately(&PrivateDaemon::start(settings).await?, begin, &looker).await
-    })
-}
-
-fn begin(request: &Request, settings: &Settings, looker: &Looker) -> Result<Begin, CompileError> {
-    let job = begin::Job::Build(tool_search(settings));
-    dialogue::begin(job, &request.args(), &request.invocation(), settings, looker)
-}
-
-/// Whether another daemon might do better.
-fn is_daemons_fault(error: &CompileError) -> bool {
-    matches!(error, CompileError::Daemon(status) if !matches!(status.code(), Code::NotFound | Code::InvalidArgument))
-}
-
-async fn build_privately(
-    daemon: &PrivateDaemon,
-    mut begin: Begin,
-    looker: &Looker,
-) -> Result<Built> {
-    begin.preferences.iter_mut().for_each(|preferences| preferences.farm = None);
-    conclude(dialogue::compile(&daemon.connection, begin, looker).await?)
-}
-
-fn conclude<Lease>(verdict: Verdict<Lease>) -> Result<Built> {
+fn conclude<Line>(verdict: Verdict<Line>) -> Result<Built> {
     let Verdict::Done(Outcome { run, hit, notice, .. }) = verdict else {
         bail!("the daemon would not build it")
     };
-    let mut run = run.ok_or_else(|| anyhow!("the daemon sent no result"))?;
-    if !notice.is_empty() {
-        run.stderr =
-            [&run.stderr[..], format!("shadercache: {notice}\n").as_bytes()].concat().into();
-    }
-    Ok(Built { run, hit })
+    Ok(Built { run: with_notice(run.context("the daemon sent no result")?, &notice), hit })
 }

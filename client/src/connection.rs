@@ -5,9 +5,8 @@ use crate::no_signal::NoSignal;
 use crate::start;
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use shadercache_observe::process::peer_of;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
@@ -15,7 +14,6 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
@@ -105,34 +103,4 @@ pub(crate) fn connect(places: &Places) -> io::Result<UnixStream> {
         return Err(io::Error::other("the daemon belongs to another user"));
     }
     Ok(socket.into())
-}
-
-/// A daemon on a temporary folder, for work that only a daemon can do when the cache is out of order.
-/// It ends when this is dropped.
-pub struct PrivateDaemon {
-    pub connection: Connection,
-    process: Option<OwnedFd>,
-    _folder: tempfile::TempDir,
-}
-
-impl PrivateDaemon {
-    pub async fn start(settings: &Settings) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        // If this process is killed, nobody will delete the folder and so end the daemon.
-        let idle_time = Duration::from_secs(30);
-        let settings = Settings { dir: folder.path().into(), idle_time, ..settings.clone() };
-        let connection = Connection::open(&settings).await?;
-        Ok(Self { process: connection.daemon_process(), connection, _folder: folder })
-    }
-}
-
-impl Drop for PrivateDaemon {
-    /// It has nothing to save, and must be gone before its folder is deleted.
-    fn drop(&mut self) {
-        if let Some(process) = &self.process
-            && pidfd_send_signal(process, Signal::KILL).is_ok()
-        {
-            let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], None);
-        }
-    }
 }

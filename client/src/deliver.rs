@@ -1,14 +1,15 @@
 //! Puts a compile's outputs and diagnostics where the compiler would have.
 
-use crate::signals::uninterrupted;
 use rustix::fs::Access;
 use shadercache_command::{Output, OutputKind};
 use shadercache_observe::as_path;
+use shadercache_observe::interruption::Deferral;
 use shadercache_proto::{Run, Written};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use tempfile::NamedTempFile;
 
 /// The error names the file.
 pub fn write_files(outputs: &[Output], files: &[Written]) -> io::Result<()> {
@@ -55,8 +56,7 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
             && is_ours
             && rustix::fs::access(path, Access::WRITE_OK).is_ok()
     });
-    // Ctrl-C would leave the temporary file behind.
-    if is_replaceable && uninterrupted(|| replace(path, content, old))? {
+    if is_replaceable && replace(path, content, old)? {
         return Ok(());
     }
     write_through(path, content)
@@ -64,16 +64,33 @@ pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
 
 /// False if the folder takes no new file, or the file is a mount point.
 fn replace(path: &Path, content: &[u8], old: Option<fs::Metadata>) -> io::Result<bool> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".shadercache").permissions(Permissions::from_mode(0o666));
-    let Ok(mut temporary) = builder.tempfile_in(path.parent().unwrap_or(path)) else {
-        return Ok(false);
-    };
-    temporary.as_file_mut().write_all(content)?;
-    if let Some(old) = old {
-        temporary.as_file().set_permissions(old.permissions())?;
+    let Ok(draft) = Draft::beside(path) else { return Ok(false) };
+    draft.file().write_all(content)?;
+    Ok(draft.replace(path, old).is_ok())
+}
+
+/// A file that is removed unless it gets its name, also on Ctrl-C.
+pub struct Draft {
+    file: NamedTempFile,
+    _until_named: Deferral,
+}
+
+impl Draft {
+    pub fn beside(path: &Path) -> io::Result<Self> {
+        let (_until_named, mut builder) = (Deferral::begin(), tempfile::Builder::new());
+        builder.prefix(".shadercache").permissions(Permissions::from_mode(0o666));
+        Ok(Self { file: builder.tempfile_in(path.parent().unwrap_or(path))?, _until_named })
     }
-    Ok(temporary.persist(path).is_ok())
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// It takes over the rights of the `old` file.
+    pub fn replace(self, path: &Path, old: Option<fs::Metadata>) -> io::Result<()> {
+        old.map_or(Ok(()), |old| self.file().set_permissions(old.permissions()))?;
+        self.file.persist(path).map(drop).map_err(|failed| failed.error)
+    }
 }
 
 fn write_through(path: &Path, content: &[u8]) -> io::Result<()> {

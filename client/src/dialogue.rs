@@ -9,8 +9,8 @@ use shadercache_proto::client_turn::Turn as Ours;
 use shadercache_proto::compiler_client::CompilerClient;
 use shadercache_proto::daemon_turn::Turn as Theirs;
 use shadercache_proto::{
-    Answers, Begin, ClientTurn, DaemonTurn, InputBudget, Kind, LimitExceeded, Limits, Look,
-    Outcome, Question, RELEASE, Reassembly, Report, State, SuppliedFile, Supply, Turn, begin,
+    Answers, Begin, ClientTurn, DaemonTurn, InputBudget, Kind, Lease, LimitExceeded, Limits, Look,
+    Outcome, Question, RELEASE, Reassembly, Report, Run, State, SuppliedFile, Supply, Turn, begin,
 };
 use shadercache_settings::Settings;
 use tokio::sync::mpsc;
@@ -45,10 +45,18 @@ impl From<Status> for CompileError {
     }
 }
 
-pub enum Verdict<Lease = Box<Dialogue>> {
+impl CompileError {
+    /// Whether another daemon might do better.
+    pub fn is_daemons_fault(&self) -> bool {
+        let is_ours = |code| matches!(code, Code::NotFound | Code::InvalidArgument);
+        matches!(self, Self::Daemon(status) if !is_ours(status.code()))
+    }
+}
+
+pub enum Verdict<Line = Box<Dialogue>> {
     Done(Outcome),
-    /// The client is to run the compiler, and then report.
-    Lease(Lease),
+    /// The client is to run the compiler, and then report on this line.
+    Lease(Lease, Line),
 }
 
 /// The caller's files. A [`Looker`] goes to the file system each time.
@@ -101,7 +109,7 @@ pub fn begin(
         working_folder: Bytes::copy_from_slice(as_bytes(&working_folder)),
         sources: sources.collect::<Result<_, _>>()?,
         job: Some(job),
-        list_inputs: false,
+        ..Begin::default()
     })
 }
 
@@ -115,7 +123,7 @@ pub async fn compile(
     let mut dialogue = Dialogue::open(connection, begin).await?;
     loop {
         match dialogue.receive().await? {
-            Theirs::Lease(_) => return Ok(Verdict::Lease(Box::new(dialogue))),
+            Theirs::Lease(lease) => return Ok(Verdict::Lease(lease, Box::new(dialogue))),
             Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
             question => send(&dialogue.outgoing, answerer.answer(question)?),
         }
@@ -190,10 +198,10 @@ impl Dialogue {
         Ok(Self { outgoing, incoming })
     }
 
-    /// Returns when the daemon has stored the result, with its notice for the user if it has one.
-    pub async fn report(mut self, report: Report) -> Result<Option<String>, Status> {
+    /// Returns the daemon's notice once it has stored the result. A compile stands, stored or not.
+    pub async fn report(mut self, report: Report) -> String {
         send(&self.outgoing, Ours::Report(report));
-        self.receive().await.map(notice_of)
+        notice_of(self.receive().await)
     }
 
     async fn receive(&mut self) -> Result<Theirs, Status> {
@@ -215,11 +223,19 @@ fn send(outgoing: &mpsc::UnboundedSender<ClientTurn>, turn: Ours) {
     }
 }
 
-pub(crate) fn notice_of(last: Theirs) -> Option<String> {
+pub(crate) fn notice_of(last: Result<Theirs, Status>) -> String {
     match last {
-        Theirs::Outcome(outcome) => Some(outcome.notice).filter(|notice| !notice.is_empty()),
-        _ => None,
+        Ok(Theirs::Outcome(outcome)) => outcome.notice,
+        _ => String::new(),
     }
+}
+
+/// The daemon's line for the user follows the compiler's own.
+pub fn with_notice(mut run: Run, notice: &str) -> Run {
+    if !notice.is_empty() {
+        run.stderr = [&run.stderr[..], b"shadercache: ", notice.as_bytes(), b"\n"].concat().into();
+    }
+    run
 }
 
 pub(crate) fn broken_off() -> Status {

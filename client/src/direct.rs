@@ -39,16 +39,16 @@ impl Line {
         let mut ours = Ours::Begin(begin);
         loop {
             ours = match self.exchange(ours)? {
-                Theirs::Lease(_) => return Ok(Verdict::Lease(self)),
+                Theirs::Lease(lease) => return Ok(Verdict::Lease(lease, self)),
                 Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
                 question => answerer.answer(question)?,
             };
         }
     }
 
-    /// Returns when the daemon has stored the result, with its notice for the user if it has one.
-    pub fn report(mut self, report: Report) -> Result<Option<String>, Status> {
-        self.exchange(Ours::Report(report)).map(notice_of)
+    /// As [`crate::dialogue::Dialogue::report`].
+    pub fn report(mut self, report: Report) -> String {
+        notice_of(self.exchange(Ours::Report(report)))
     }
 
     fn exchange(&mut self, ours: Ours) -> Result<Theirs, Status> {

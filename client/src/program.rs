@@ -1,6 +1,9 @@
 //! Finds a program as a shell would, but never this one again.
 
 use rustix::fs::{Access, FileType};
+use shadercache_command::Compiler;
+use shadercache_settings::DEFAULT_SEARCH_PATH;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -20,10 +23,8 @@ pub fn find(name: &OsStr) -> Option<Program> {
     if let Some(tied) = tied_to(given) {
         return found(&tied, true);
     }
-    let search_path =
-        std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let mut is_behind_link = is_path;
-    for folder in std::env::split_paths(&search_path) {
+    for folder in std::env::split_paths(&search_path()) {
         let candidate = folder.join(given.file_name()?);
         let is_file = rustix::fs::stat(&candidate)
             .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
@@ -38,6 +39,18 @@ pub fn find(name: &OsStr) -> Option<Program> {
         }
     }
     None
+}
+
+pub fn search_path() -> OsString {
+    std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into())
+}
+
+/// The file names, with versioned ones such as `clang-22`.
+pub fn compilers_on_path() -> BTreeSet<String> {
+    let search_path = search_path();
+    let entries = std::env::split_paths(&search_path).flat_map(std::fs::read_dir).flatten();
+    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    names.filter(|name| Compiler::named(name).is_some()).collect()
 }
 
 /// The link that, if it exists, ties one of our links to one compiler.

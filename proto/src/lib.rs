@@ -4,6 +4,7 @@ pub mod direct;
 mod fragments;
 mod limits;
 mod state;
+mod text;
 
 #[allow(clippy::all)]
 mod generated {
@@ -13,6 +14,7 @@ mod generated {
 pub use fragments::{Reassembly, Turn};
 pub use generated::*;
 pub use limits::{InputBudget, LimitExceeded};
+pub use text::{count_reason, printable};
 
 /// For server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

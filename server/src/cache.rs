@@ -71,7 +71,7 @@ impl Cache {
         self.put_from(new, "", SystemTime::now())
     }
 
-    /// As [`Self::put`], for an entry that was made elsewhere.
+    /// As [`Self::put`], for an entry that belongs to one farm and token.
     pub fn put_from(&self, new: NewEntry, origin: &str, created: SystemTime) -> Option<Entry> {
         let key = new.key;
         let entry = self
@@ -115,7 +115,7 @@ where
 }
 
 #[derive(Clone)]
-struct BySize;
+pub struct BySize;
 
 /// What an item costs beyond its bytes.
 const OVERHEAD: u64 = 256;

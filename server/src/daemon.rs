@@ -65,9 +65,9 @@ impl Daemon {
         })
     }
 
-    /// A local caller's settings hold for the store from now on.
+    /// A local caller's settings hold for the store from now on. A replica keeps its operator's.
     pub fn adopt(&self, caller: &Caller, preferences: &Preferences) {
-        if caller.is_local && preferences.max_size > 0 {
+        if caller.is_local && preferences.max_size > 0 && self.farm.replica().is_none() {
             self.cache.store.set_max_size(preferences.max_size);
         }
     }

@@ -35,6 +35,23 @@ impl Flights {
             }
         }
     }
+
+    /// For a key with one result: what `recall` finds, once no other compile of it is running.
+    pub async fn recall_or_lead<T>(
+        &self,
+        key: Digest,
+        recall: impl Fn() -> Option<T>,
+    ) -> Result<T, Flight> {
+        loop {
+            // The seat comes first, so that no compile can land between the lookup and it.
+            let seat = self.join(key);
+            match (recall(), seat) {
+                (Some(found), _) => return Ok(found),
+                (None, Seat::Leader(flight)) => return Err(flight),
+                (None, Seat::Follower(landing)) => landing.wait().await,
+            }
+        }
+    }
 }
 
 impl Flight {

@@ -93,8 +93,5 @@ impl Drop for Busy {
 }
 
 fn is_newer(release: &str, than: &str) -> bool {
-    let numbers = |text: &str| -> Vec<u64> {
-        text.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect()
-    };
-    numbers(release) > numbers(than)
+    semver::Version::parse(release).ok() > semver::Version::parse(than).ok()
 }

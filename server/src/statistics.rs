@@ -1,15 +1,10 @@
-//! The counters behind `stats`. They outlive the daemon in a file: the message, then its BLAKE3.
+//! The counters behind `stats`. They outlive the daemon in a sealed file.
 
 use parking_lot::Mutex;
 use prost::Message;
-use shadercache_key::Digest;
-use shadercache_proto::Statistics;
-use std::collections::BTreeMap;
+use shadercache_key::{seal, unseal};
+use shadercache_proto::{Statistics, count_reason};
 use std::path::PathBuf;
-
-/// Reasons hold users' flags, so their number and length are bounded.
-const MAX_REASONS: usize = 200;
-const MAX_REASON_CHARS: usize = 120;
 
 pub struct Recorder {
     file: PathBuf,
@@ -20,10 +15,8 @@ pub struct Recorder {
 impl Recorder {
     pub fn open(file: PathBuf) -> Self {
         let bytes = std::fs::read(&file).unwrap_or_default();
-        let whole =
-            bytes.split_last_chunk().filter(|(body, check)| Digest::of(body) == Digest(**check));
         let counters =
-            whole.and_then(|(body, _)| Statistics::decode(body).ok()).unwrap_or_default();
+            unseal(&bytes).and_then(|body| Statistics::decode(body).ok()).unwrap_or_default();
         Self { file, saved: Mutex::new(counters.clone()), counters: Mutex::new(counters) }
     }
 
@@ -49,6 +42,11 @@ impl Recorder {
         counters.resident_compiles += u64::from(resident);
     }
 
+    /// A leased compile has turned out to run on a parked compiler.
+    pub fn ran_warm(&self) {
+        self.counters.lock().resident_compiles += 1;
+    }
+
     pub fn stage(&self, reused: bool) {
         let mut counters = self.counters.lock();
         counters.stages_reused += u64::from(reused);
@@ -60,11 +58,11 @@ impl Recorder {
         let mut counters = self.counters.lock();
         counters.uncacheable += 1;
         counters.compiles += 1;
-        count(&mut counters.uncacheable_reasons, reason);
+        count_reason(&mut counters.uncacheable_reasons, reason);
     }
 
     pub fn not_stored(&self, reason: &str) {
-        count(&mut self.counters.lock().not_stored_reasons, reason);
+        count_reason(&mut self.counters.lock().not_stored_reasons, reason);
     }
 
     pub fn read(&self, zero: bool) -> Statistics {
@@ -76,18 +74,11 @@ impl Recorder {
     pub fn save(&self) {
         let (counters, mut saved) = (self.read(false), self.saved.lock());
         if counters != *saved {
-            let (body, new) = (counters.encode_to_vec(), self.file.with_extension("new"));
-            let written = std::fs::write(&new, [&body[..], Digest::of(&body).as_ref()].concat());
+            let new = self.file.with_extension("new");
+            let written = std::fs::write(&new, seal(&counters.encode_to_vec()));
             if written.and_then(|()| std::fs::rename(&new, &self.file)).is_ok() {
                 *saved = counters;
             }
         }
     }
-}
-
-fn count(reasons: &mut BTreeMap<String, u64>, reason: &str) {
-    let reason: String =
-        reason.chars().filter(|c| !c.is_control()).take(MAX_REASON_CHARS).collect();
-    let has_room = reasons.len() < MAX_REASONS || reasons.contains_key(&reason);
-    *reasons.entry(if has_room { reason } else { "other".into() }).or_default() += 1;
 }

@@ -2,7 +2,6 @@
 
 use crate::caller::Caller;
 use crate::daemon::Daemon;
-use crate::flight::Seat;
 use crate::toolbox::{Found, Kit};
 use bstr::{BStr, BString};
 use bytes::Bytes;
@@ -50,17 +49,15 @@ impl Workshop for Workbench<'_> {
     fn stage(&self, call: &Call) -> Result<Run, Fault> {
         let key = self.key(call)?;
         // The targets of an archive often come to one stage at the same time.
-        let _flight = loop {
-            let seat = self.daemon.flights.join(key);
-            if let Some(run) = (self.reuse != Reuse::Nothing).then(|| self.recall(&key)).flatten() {
-                self.daemon.statistics.stage(true);
-                return Ok(run);
-            }
-            match seat {
-                Seat::Leader(flight) => break flight,
-                Seat::Follower(landing) => Handle::current().block_on(landing.wait()),
-            }
-        };
+        let recall = || (self.reuse != Reuse::Nothing).then(|| self.recall(&key)).flatten();
+        let _flight =
+            match Handle::current().block_on(self.daemon.flights.recall_or_lead(key, recall)) {
+                Ok(run) => {
+                    self.daemon.statistics.stage(true);
+                    return Ok(run);
+                }
+                Err(flight) => flight,
+            };
         self.daemon.statistics.stage(false);
         let started = Instant::now();
         let run = self.run(call, false)?;

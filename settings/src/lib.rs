@@ -18,6 +18,9 @@ use values::{count, duration, share, size, switch, text};
 
 const PREFIX: &str = "SHADERCACHE_";
 
+/// Where programs are looked for if `PATH` is not set.
+pub const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
 #[derive(Clone)]
 pub struct Settings {
     pub dir: PathBuf,
@@ -78,9 +81,11 @@ pub enum SettingsError {
 impl Settings {
     pub fn load() -> Result<Self, SettingsError> {
         let is_ours = |name: &OsStr| name.as_encoded_bytes().starts_with(PREFIX.as_bytes());
-        let variables: Vec<_> = std::env::vars_os()
+        let mut variables: Vec<_> = std::env::vars_os()
             .filter(|(name, value)| is_ours(name) && !value.is_empty())
             .collect();
+        // As in the file, `token_file` then wins over `token`.
+        variables.sort();
         let mut settings = Self::in_folder(places::default_dir());
         match variables.iter().find(|(name, _)| name == "SHADERCACHE_CONFIG") {
             Some((_, file)) => settings.apply_file(Path::new(file))?,
@@ -94,6 +99,11 @@ impl Settings {
             settings.farm_files.read_into(farm);
         }
         Ok(settings)
+    }
+
+    /// This holds even if another setting is wrong.
+    pub fn is_disabled_by_variable() -> bool {
+        std::env::var_os("SHADERCACHE_DISABLE").is_some_and(|value| switch(&value) == Ok(true))
     }
 
     /// The defaults, for a cache in `dir`.
@@ -150,8 +160,11 @@ impl Settings {
         let applied = content.and_then(|content| self.apply_toml(&content));
         applied.map_err(|problem| SettingsError::File { path: path.into(), problem })?;
         // Relative to the working folder, it would give each folder of a build its own cache.
-        self.dir = path.parent().unwrap_or(path).join(&self.dir);
-        self.farm_files.make_relative_to(path.parent().unwrap_or(path));
+        let folder = path.parent().unwrap_or(path);
+        for path in self.tools.values_mut().chain([&mut self.dir]) {
+            *path = folder.join(&path);
+        }
+        self.farm_files.make_relative_to(folder);
         Ok(())
     }
 

@@ -42,17 +42,22 @@ impl Places {
         self.private.join("unresponsive")
     }
 
-    /// Makes the private folder if need be, and makes sure that it is this user's alone.
+    /// Makes the private folder if need be, and makes sure that it and the store are this user's.
     pub fn prepare(&self) -> io::Result<()> {
         let metadata = std::fs::metadata(&self.private).or_else(|_| {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.private)?;
             std::fs::metadata(&self.private)
         })?;
-        if metadata.uid() != rustix::process::geteuid().as_raw() {
-            return Err(io::Error::other(format!(
-                "{} belongs to another user",
-                self.private.display()
-            )));
+        // Whoever made the store could have put any result into it.
+        for folder in [&self.private, &self.store()] {
+            let is_foreign =
+                |found: std::fs::Metadata| found.uid() != rustix::process::geteuid().as_raw();
+            if std::fs::metadata(folder).is_ok_and(is_foreign) {
+                return Err(io::Error::other(format!(
+                    "{} belongs to another user",
+                    folder.display()
+                )));
+            }
         }
         if metadata.mode() & 0o077 != 0 {
             std::fs::set_permissions(&self.private, PermissionsExt::from_mode(0o700))?;

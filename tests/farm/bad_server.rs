@@ -172,3 +172,35 @@ fn a_result_that_does_not_match_its_digest_is_a_miss() {
     project.assert_like_bare(&COMPILE, 1);
     project.assert_work([0, 1, 1]);
 }
+
+#[test]
+fn a_trace_cannot_tell_whether_a_private_path_exists() {
+    let mut project = workstation("", "any");
+    let exists = secret(&project).0.into_iter().map(|path| (path, Kind::File));
+    let absent = (project.outside("none").to_str().unwrap().to_owned(), Kind::Absent);
+    let guess = |(path, kind): (String, Kind)| {
+        let step = Step {
+            look: Look::Kind.into(),
+            name: path.into(),
+            kind: kind.into(),
+            ..Step::default()
+        };
+        parcel(vec![step], vec![Written { content: "planted".into(), ..Written::default() }])
+    };
+    let parcels = exists.chain([absent]).map(guess).collect();
+    let _server = Liar { parcels, ..Liar::default() }.serve(&mut project);
+    project.assert_like_bare(&COMPILE, 1);
+    project.assert_work([0, 1, 1]);
+}
+
+#[test]
+fn a_result_that_fails_a_recheck_is_not_fetched_again() {
+    let mut project = workstation("", "any").with_env("SHADERCACHE_RECHECK", "100%");
+    let planted = vec![Written { content: "planted".into(), ..Written::default() }];
+    let _server =
+        Liar { parcels: vec![parcel(vec![], planted)], ..Liar::default() }.serve(&mut project);
+    project.succeed(&COMPILE);
+    assert_eq!(project.counter("recheck_failures"), 1);
+    project.env.remove("SHADERCACHE_RECHECK");
+    project.assert_like_bare(&COMPILE, 1);
+}

@@ -66,3 +66,29 @@ fn a_token_file_is_read_as_people_save_it() {
     project.write("settings/config.toml", "token_file = 'token'\n");
     assert_eq!(trouble(&project.with_env("SHADERCACHE_CONFIG", "settings/config.toml")), "");
 }
+
+#[test]
+fn a_mistyped_token_does_not_fail_the_flush_of_a_later_job() {
+    let farm = Replica::start(&[]);
+    let project = farm.workstation("mistyped");
+    project.variant(1);
+    let project = project.with_env("SHADERCACHE_TOKEN", "write-secret");
+    project.contribute();
+    assert_eq!(project.stats()["farm"]["uploads"], 1);
+}
+
+#[test]
+fn a_local_command_does_not_resize_a_replica() {
+    let farm = Replica::start(&[]);
+    farm.workstation("write-secret").contribute();
+    assert!(
+        farm.home
+            .client(&["stats"])
+            .env("SHADERCACHE_MAX_SIZE", "1M")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert_eq!(farm.metric("store_max_bytes"), (10_u64 << 30) as f64);
+}

@@ -145,3 +145,25 @@ fn a_purge_by_key_outlives_the_farm() {
     user.succeed(&COMPILE);
     user.assert_work([1, 1, 1]);
 }
+
+#[test]
+fn compilers_that_look_around_the_system_share_their_results() {
+    use crate::launcher::subjects::{Subject::*, value};
+    let farm = Replica::start(&[]);
+    let [first, second] = ["write-secret", "read-secret"].map(|token| farm.workstation(token));
+    for project in [&first, &second] {
+        project.write("a.h", value(1));
+        for (subject, other) in
+            [(Clang, ""), (Clang, "/usr/bin/clang-22"), (Dxil, ""), (Slangc, "")]
+        {
+            project.write(subject.file("a"), subject.source("#include \"a.h\""));
+            let mut line = subject.line(&subject.file("a"), "out", &[]);
+            if !other.is_empty() {
+                line[0] = other.into();
+            }
+            project.compare(&line);
+        }
+        project.succeed(&["flush"]);
+    }
+    second.assert_work([4, 0, 0]);
+}

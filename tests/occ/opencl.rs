@@ -45,6 +45,14 @@ fn each_capability_decides_what_a_kernel_may_use() {
         ),
         (wide, "atom_add(p, 1);", "", "--64-bit-atomics", "OpAtomicIAdd"),
         ("", "atom_max(p, 1);", "--64-bit-atomics", "--ext-64-bit-atomics", "OpAtomicSMax"),
+        ("", "atom_min(p, 1);", "-- -w", "--ext-64-bit-atomics -- -w", "OpAtomicSMin"),
+        (
+            "",
+            "atom_or(p, 1);",
+            "-- -Wno-incompatible-pointer-types",
+            "--ext-64-bit-atomics",
+            "OpAtomicOr",
+        ),
         (
             "#ifndef cl_khr_subgroups\n#error\n#endif\n",
             "*p = sub_group_reduce_add(*p);",
@@ -103,7 +111,7 @@ fn build_and_translator_options_shape_valid_spirv() {
     }
     project.refuses(
         &format!("--src a.cl {OPENCL} -- --spirv-preserve-auxdata"),
-        "llvm-spirv is too old",
+        "llvm-spirv does not know this",
     );
     project.refuses(&format!("--src a.cl {OPENCL} -- --spirv-ext=+SPV_NO_such"), "SPV_NO_such");
     project.write("t.clcpp", "template <class T> T twice(T x) { return x + x; }\nkernel void k(global int *p) { *p = twice(*p); }");
@@ -131,4 +139,12 @@ fn what_clspv_makes_is_validated() {
         "--src text.cl --target spirv --vulkan-std 1.2",
         "--cl-std=CL1.2 --spv-version=1.5",
     );
+}
+
+#[test]
+fn the_later_of_two_warning_flags_wins() {
+    let project = Project::new();
+    project.write("a.cl", format!("#warning mind\n{SCALE}"));
+    project.occ("--src a.cl -- -Werror -Wno-error");
+    project.refuses("--src a.cl -- -Wno-error -Werror", "error: mind");
 }

@@ -86,10 +86,10 @@ fn a_failure_has_a_status_and_a_cause_and_leaves_the_old_output() {
     project.refuses("--src bad.spvasm --out a.frag.spv", "the SPIR-V is not valid");
     project.write("a.frag", FRAGMENT);
     for (line, cause) in [
-        ("--src a.frag --vulkan-std 1.4", "the installed glslc is too old for this"),
+        ("--src a.frag --vulkan-std 1.4", "the installed glslc does not know this"),
         (
             "--src a.frag --spirv-opt trim-capabilities",
-            "the installed spirv-opt is too old for this",
+            "the installed spirv-opt does not know this",
         ),
         ("--src missing.frag", "cannot read missing.frag"),
         ("--src a.frag --frob", "'--frob'"),
@@ -139,6 +139,22 @@ fn capability_flags_become_macros_or_say_that_they_have_no_effect() {
         "shadercache: warning: --sub-groups has no effect on GLSL for spirv (vulkan)\n"
     );
     assert!(output.status.success());
+}
+
+#[test]
+fn blocks_are_as_large_as_their_layout_says() {
+    let project = Project::new();
+    for (block, size) in [
+        ("layout(std140, binding = 0) uniform U { mat2 m; }", 32),
+        ("layout(std140, row_major, binding = 0) uniform U { mat2x3 m; }", 48),
+        ("layout(push_constant) uniform U { vec3 m; }", 12),
+    ] {
+        project.write(
+            "a.vert",
+            format!("#version 450\n{block};\nvoid main() {{ gl_Position.x = length(m[0]); }}"),
+        );
+        assert_has(&project.occ("--src a.vert -vv"), &[&format!("0: {size} bytes")]);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! journal = (MARK length Miss)*     a reader skips what it cannot decode
 //! ```
 
-use crate::roots::resolved;
+use crate::roots::{file_name, resolved};
 use crate::{Job, OutputKind};
 use bstr::ByteSlice;
 use prost::Message;
@@ -163,8 +163,8 @@ pub fn explain(miss: &Miss, earlier: &[Miss]) -> Vec<String> {
 
 /// A source is often compiled in many permutations, which their outputs tell apart.
 fn predecessor<'a>(miss: &Miss, earlier: &'a [Miss]) -> Option<&'a Miss> {
-    fn names(paths: &[String]) -> impl Iterator<Item = &str> {
-        paths.iter().map(|path| file_name(path))
+    fn names(paths: &[String]) -> impl Iterator<Item = &[u8]> {
+        paths.iter().map(|path| file_name(path.as_bytes()))
     }
     let likeness = |other: &&Miss| {
         let same_outputs = names(&other.outputs).eq(names(&miss.outputs));
@@ -176,15 +176,13 @@ fn predecessor<'a>(miss: &Miss, earlier: &'a [Miss]) -> Option<&'a Miss> {
     related.max_by_key(likeness)
 }
 
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 fn compare(sort: Sort, before: &Miss, now: &Miss) -> Vec<String> {
     let of_sort = |miss: &Miss| -> Vec<(String, Ingredient)> {
         let chosen = miss.ingredients.iter().filter(|ingredient| ingredient.sort() == sort);
         let is_file = matches!(sort, Sort::Source | Sort::Part);
-        let id = |name: &str| if is_file { file_name(name).into() } else { name.into() };
+        let id = |name: &str| {
+            if is_file { file_name(name.as_bytes()).as_bstr().to_string() } else { name.into() }
+        };
         chosen.map(|ingredient| (id(&ingredient.name), ingredient.clone())).collect()
     };
     let (old, new) = (of_sort(before), of_sort(now));

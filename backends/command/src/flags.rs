@@ -4,7 +4,7 @@ use crate::{Binding, Invocation, OutputKind, Uncacheable, Word};
 use bstr::{BStr, BString, ByteSlice};
 
 /// How a flag takes its values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Shape {
     /// `-c`
     Switch,
@@ -15,20 +15,8 @@ pub enum Shape {
     /// `-Idir` or `-I dir`
     JoinedOrSeparate,
     /// For grammars of their own: counts the further words that belong to the flag.
-    Counted(Counter),
+    Counted(fn(&[BString]) -> usize),
 }
-
-#[derive(Clone, Copy, Debug)]
-pub struct Counter(pub fn(&[BString]) -> usize);
-
-// Shapes are compared only to tell their variants apart.
-impl PartialEq for Counter {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for Counter {}
 
 /// What a flag and its values mean to the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -194,10 +182,10 @@ fn read_one<'a>(
     }
     let (spelling, tail) =
         (word[..word.len() - tail].as_bstr(), word[word.len() - tail..].as_bstr());
-    let joined = shape == Shape::Joined || !tail.is_empty();
+    let joined = matches!(shape, Shape::Joined) || !tail.is_empty();
     let taken = match shape {
         Shape::Separate(count) => count,
-        Shape::Counted(Counter(count)) => count(rest),
+        Shape::Counted(count) => count(rest),
         Shape::JoinedOrSeparate if !joined => 1,
         _ => 0,
     };

@@ -1,6 +1,6 @@
 //! One compile as one caller spelled it, and its first digest.
 
-use crate::roots::{Roots, holds, is_path_byte};
+use crate::roots::{Roots, file_name, holds, is_path_byte};
 use crate::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_key::{Digest, KeyBuilder};
@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 const MAX_ANCHOR_BYTES: usize = 512;
 const PATH_MACROS: [&str; 4] =
     ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "__builtin_source_location"];
-const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
+pub const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
 pub struct Job {
     pub compiler: &'static Compiler,
@@ -149,14 +149,12 @@ impl Job {
 
     /// The file name of the first source, for people.
     pub fn label(&self) -> &BStr {
-        let source = self.invocation.sources().next().unwrap_or_default();
-        source.rsplit_str("/").next().unwrap_or_default().as_bstr()
+        file_name(self.invocation.sources().next().unwrap_or_default()).as_bstr()
     }
 }
 
 fn extension(path: &[u8]) -> &[u8] {
-    let name = path.rsplit_str("/").next().unwrap_or_default();
-    name.rsplit_once_str(".").map_or(b"", |(_, extension)| extension)
+    file_name(path).rsplit_once_str(".").map_or(b"", |(_, extension)| extension)
 }
 
 #[cfg(test)]

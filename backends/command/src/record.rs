@@ -23,6 +23,8 @@ pub enum NotStored {
     UnknownOutput,
     #[error("the compiler did not write its output")]
     NoOutput,
+    #[error("the compiler printed an error, and exited with 0")]
+    HiddenFailure,
     #[error("the compiler's file accesses cannot be followed")]
     Untraceable,
     #[error("the compiler ran a script that it does not run for --version")]
@@ -113,10 +115,11 @@ impl Job {
         }
         let wrote_first = run.files.iter().any(|file| file.output == 0 && !file.content.is_empty());
         let complains = [&run.stdout, &run.stderr].iter().any(|text| text.contains_str(" error: "));
-        if self.compiler.hides_failure && (!wrote_first || complains) {
-            return Err(NotStored::NoOutput);
+        match self.compiler.hides_failure {
+            true if !wrote_first => Err(NotStored::NoOutput),
+            true if complains => Err(NotStored::HiddenFailure),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn steps(&self, observations: &[Observation]) -> Vec<Step> {

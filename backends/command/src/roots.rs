@@ -85,6 +85,10 @@ pub fn holds(folder: &[u8], path: &[u8]) -> bool {
     }
 }
 
+pub fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit_once_str("/").map_or(path, |(_, name)| name)
+}
+
 /// The absolute path without `.` and `..`, as it would be if there were no links.
 pub fn resolved(working_folder: &[u8], path: &[u8]) -> BString {
     let start = if path.starts_with(b"/") { b"" } else { working_folder };

@@ -21,6 +21,8 @@ pub struct Capture<'a> {
     touched: HashSet<BString>,
     /// Those that are no outputs and have not been removed again.
     strays: HashSet<BString>,
+    /// Those that it surely made itself. They are removed if it is ended before it can do so.
+    temporaries: Vec<BString>,
     logs: HashSet<BString>,
     /// Files of others that it removed, and outputs that it could not open. A hit would not
     /// repeat either, unless the compiler writes that path after all.
@@ -37,8 +39,8 @@ struct Captured {
 
 impl<'a> Capture<'a> {
     pub fn new(outputs: &'a [Output], working_folder: &'a [u8]) -> Self {
-        let (touched, strays, logs, unrepeatable) = Default::default();
-        Self { outputs, working_folder, files: Vec::new(), touched, strays, logs, unrepeatable }
+        let (files, touched, strays, temporaries, logs, unrepeatable) = Default::default();
+        Self { outputs, working_folder, files, touched, strays, temporaries, logs, unrepeatable }
     }
 
     /// Which output the path is, and its name if the output is a folder.
@@ -78,6 +80,9 @@ impl<'a> Capture<'a> {
     pub fn open(&mut self, path: &[u8], flags: OFlags, mode: Mode) -> io::Result<Option<Reply>> {
         let is_new = flags.intersects(OFlags::TRUNC | OFlags::EXCL);
         let Some((output, name)) = self.output_at(path) else {
+            if flags.contains(OFlags::EXCL) && rustix::fs::lstat(path).is_err() {
+                self.temporaries.push(path.into());
+            }
             self.create(path);
             return Ok(Some(Reply::Continue));
         };
@@ -173,7 +178,8 @@ impl<'a> Capture<'a> {
     }
 
     /// Brings the real outputs up to date, and returns what they hold.
-    pub fn finish(mut self) -> io::Result<(Vec<Written>, Option<NotStored>)> {
+    pub fn finish(&mut self) -> io::Result<(Vec<Written>, Option<NotStored>)> {
+        self.temporaries.clear();
         self.flush()?;
         let is_left = |path: &BString| std::fs::symlink_metadata(as_path(path)).is_ok();
         let problem = self.strays.iter().any(is_left).then_some(NotStored::UnknownOutput);
@@ -184,6 +190,14 @@ impl<'a> Capture<'a> {
         let written = |file: Captured| {
             Ok(Written { output: file.output, name: file.name, content: file.memory.content()? })
         };
-        Ok((self.files.into_iter().map(written).collect::<io::Result<_>>()?, problem))
+        Ok((self.files.drain(..).map(written).collect::<io::Result<_>>()?, problem))
+    }
+}
+
+impl Drop for Capture<'_> {
+    fn drop(&mut self) {
+        for path in self.temporaries.iter().filter(|path| self.strays.contains(*path)) {
+            let _ = std::fs::remove_file(as_path(path));
+        }
     }
 }

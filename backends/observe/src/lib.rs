@@ -6,19 +6,25 @@
 
 mod answer;
 mod capture;
+mod compile;
 mod digests;
+mod environment;
 mod executable;
 pub mod intercept;
+pub mod interruption;
 mod look;
+mod probe;
 pub mod process;
 mod stamp;
 mod toolchain;
 mod tracer;
 
+pub use compile::{inputs_of, trace};
+pub use environment::Environment;
 pub use executable::interpreter;
 pub use look::Looker;
-pub use toolchain::{Environment, Identity, Probe, ToolchainError, identify};
-pub use tracer::{Traced, trace};
+pub use probe::{Probe, ToolchainError};
+pub use toolchain::{Identity, identify};
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -1,12 +1,14 @@
 //! Watching and ending a process together with its descendants.
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use rustix::process::{
     Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
 };
 use shadercache_proto::{LimitExceeded, Limits};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -28,9 +30,13 @@ impl Watchdog {
         Self { limits, started: now, checked: now }
     }
 
+    pub fn is_due(&self) -> bool {
+        self.checked.elapsed() >= WATCH_INTERVAL
+    }
+
     /// Cheap to call often.
     pub fn check(&mut self, pid: u32) -> Result<(), LimitExceeded> {
-        if self.checked.elapsed() < WATCH_INTERVAL {
+        if !self.is_due() {
             return Ok(());
         }
         self.checked = Instant::now();
@@ -43,6 +49,14 @@ impl Watchdog {
         }
         Ok(())
     }
+}
+
+/// Which of them can be read or are closed, after waiting at most a [`WATCH_INTERVAL`] for one.
+pub fn readable<const N: usize>(descriptors: [BorrowedFd; N]) -> io::Result<[bool; N]> {
+    let interval = Timespec { tv_sec: 0, tv_nsec: WATCH_INTERVAL.subsec_nanos().into() };
+    let mut watched = descriptors.map(|one| PollFd::from_borrowed_fd(one, PollFlags::IN));
+    retry_on_intr(|| poll(&mut watched, Some(&interval)))?;
+    Ok(watched.map(|one| !one.revents().is_empty()))
 }
 
 pub fn resident_bytes(pid: u32) -> u64 {
@@ -105,6 +119,11 @@ pub fn end_with_parent(command: &mut Command) {
 
 /// What [`shell_status`] gives after `kill -9`.
 pub const KILLED: i32 = 128 + 9;
+
+/// The signal behind a [`shell_status`]. Higher ones are a program's own, as slangc's 255 is.
+pub fn signal_of(status: i32) -> Option<i32> {
+    Some(status - 128).filter(|signal| (1..32).contains(signal))
+}
 
 /// The exit status as a shell reports it.
 pub fn shell_status(status: ExitStatus) -> i32 {

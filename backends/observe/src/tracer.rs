@@ -6,16 +6,16 @@
 use crate::answer::as_noted;
 use crate::capture::Capture;
 use crate::executable::{ELF_MAGIC, interpreter, is_script};
-use crate::intercept::{self, Action, Call, Handler, Reply, Stopped};
+use crate::intercept::{self, Action, Call, Fork, Handler, Reply, Stopped};
 use crate::look::{Looker, file_state, state_of_error};
 use crate::process::{MemoryFile, shell_status};
 use crate::stamp::Stamp;
 use crate::toolchain::Identity;
-use crate::{as_bytes, as_path};
+use crate::{as_bytes, as_path, interruption};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
-use shadercache_command::{Job, Mentions, Nesting, NotStored, holds, is_library};
+use shadercache_command::{Job, Mentions, Nesting, NotStored, file_name, holds, is_library};
 use shadercache_key::Digest;
 use shadercache_proto::{
     InputBudget, Kind, LimitExceeded, Limits, Look, Observation, Question, Run, State,
@@ -27,6 +27,9 @@ use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 pub(crate) const LOADER_CACHE: &str = "/etc/ld.so.cache";
+
+/// A wrapper may lead back to us, and a daemon's work could not be followed.
+const DISABLE: &str = "SHADERCACHE_DISABLE";
 
 /// Says something of the machine or the process, not of the compile.
 const INCIDENTAL: [&str; 9] = [
@@ -46,7 +49,7 @@ pub(crate) fn is_time_zone(path: &[u8]) -> bool {
     holds(b"/etc/localtime", path) || holds(b"/usr/share/zoneinfo", path)
 }
 
-pub struct Traced {
+pub(crate) struct Traced {
     /// The outputs are in their places already. Standard output and error are not printed yet.
     pub run: Run,
     pub observations: Vec<Observation>,
@@ -56,24 +59,8 @@ pub struct Traced {
     pub programs: usize,
 }
 
-/// Runs the job's compiler, as `command` says.
-pub fn trace(
-    command: Command,
-    job: &Job,
-    identity: &Identity,
-    looker: &Looker,
-    limits: Limits,
-) -> Result<Traced, Stopped> {
-    let mut traced =
-        Tracer::new(Some((job, identity)), &job.working_folder, looker, limits)?.run(command)?;
-    if !identity.still_holds(looker) {
-        traced.problem.get_or_insert(NotStored::Changed);
-    }
-    Ok(traced)
-}
-
 pub(crate) struct Tracer<'a> {
-    /// `None` while a toolchain is probed: then all is recorded, and no file is a source.
+    /// `None` for a probe, or a command line that is not understood: then all is recorded, and no file is a source.
     compile: Option<(&'a Job, &'a Identity)>,
     /// The looks that the toolchain's digest covers.
     covered: HashSet<(Look, &'a [u8])>,
@@ -129,9 +116,19 @@ impl<'a> Tracer<'a> {
 
     pub(crate) fn run(mut self, mut command: Command) -> Result<Traced, Stopped> {
         command.stdout(self.printed[0].appender()?).stderr(self.printed[1].appender()?);
-        // A wrapper may lead back to us, and a daemon's work could not be followed.
-        command.env("SHADERCACHE_DISABLE", "1");
+        command.env(DISABLE, "1");
         let status = shell_status(intercept::run(command, || Ok(()), self.limits, &mut self)?);
+        self.finish(status)
+    }
+
+    pub(crate) fn run_fork(mut self, mut fork: Fork) -> Result<Traced, Stopped> {
+        fork.variables.insert(0, format!("{DISABLE}=1").into());
+        let printed = [self.printed[0].appender()?, self.printed[1].appender()?];
+        let status = fork.run(printed, self.limits, &mut self)?;
+        self.finish(status)
+    }
+
+    fn finish(mut self, status: i32) -> Result<Traced, Stopped> {
         self.tick()?;
         // A file that was read and then written is an input still, and shows as changed.
         self.seen.retain(|seen| seen.stamp.is_some() || !self.capture.has_touched(&seen.path));
@@ -174,7 +171,7 @@ impl<'a> Tracer<'a> {
     /// A log is only added to, or is one that the compiler is known for. No result depends on it.
     fn is_logging(&self, path: &[u8], flags: OFlags) -> bool {
         let logs = self.compile.map_or(&[][..], |(job, _)| job.compiler.logs);
-        let is_known = logs.iter().any(|log| path.rsplit_str("/").next() == Some(log.as_bytes()));
+        let is_known = logs.iter().any(|log| file_name(path) == log.as_bytes());
         flags.contains(OFlags::WRONLY)
             && (flags.contains(OFlags::APPEND) || is_known)
             && !self.capture.has_touched(path)
@@ -374,6 +371,9 @@ impl Handler for Tracer<'_> {
     }
 
     fn tick(&mut self) -> Result<(), Stopped> {
+        if interruption::is_pending() {
+            return Err(Stopped::Interrupted);
+        }
         let size = self.capture.size() + self.printed.iter().map(MemoryFile::size).sum::<u64>();
         if size > self.limits.result_bytes {
             return Err(LimitExceeded::Result(self.limits.result_bytes).into());

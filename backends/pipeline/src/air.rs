@@ -58,7 +58,7 @@ pub(crate) fn build(
 
 fn on_source(metal: Call, request: &Request) -> Call {
     crate::clang::with_user_options(metal.args(macros::definitions(request)), request)
-        .args(&request.kernel_options.switches)
+        .args(request.kernel_options.switches.iter().filter(|switch| **switch != "-w"))
         .arg(&request.source)
 }
 

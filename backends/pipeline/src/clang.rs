@@ -50,10 +50,12 @@ pub(crate) fn compile(
         .arg(format!("-O{}", options.level.unwrap_or('2')))
         .args(["-isystem", &scratch("include")])
         .args(debug_flags(request))
-        .args(options.switches.iter().map(|switch| match *switch {
-            "-cl-denorms-are-zero" => "-fdenormal-fp-math=preserve-sign",
-            other => other,
-        }));
+        .args(options.switches.iter().filter(|switch| **switch != "-w").map(
+            |switch| match *switch {
+                "-cl-denorms-are-zero" => "-fdenormal-fp-math=preserve-sign",
+                other => other,
+            },
+        ));
     let headers = &HEADERS[..if cuda { HEADERS.len() } else { 1 }];
     let call = headers.iter().fold(call, |call, &(name, text)| call.with(name, text));
     let call = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
@@ -63,14 +65,22 @@ pub(crate) fn compile(
     } else {
         with_header(call, cuda)
     };
-    let file_name = request.source.rsplit(|&c| c == b'/').next().unwrap_or_default();
+    let file_name = shadercache_command::file_name(&request.source);
     // clang would read a response file for a word that starts with @.
     let name = options.source_name.as_ref().map_or(file_name, |name| name);
-    let call = with_user_options(call, request)
-        .args([&b"-main-file-name"[..], name].into_iter().filter(|_| !name.starts_with(b"@")))
-        .args([emit.as_bytes(), &request.source]);
-    let module = steps.front_end(&call.output("-o", "module"))?;
-    if narrows_an_atomic(steps.log()) {
+    let call = with_inputs(call, request)
+        .args([&b"-main-file-name"[..], name].into_iter().filter(|_| !name.starts_with(b"@")));
+    let compiling = with_warnings(call.clone(), request).args([emit.as_bytes(), &request.source]);
+    let module = steps.front_end(&compiling.output("-o", "module"))?;
+    let may_hide = options.switches.contains("-w")
+        || options.warnings.iter().any(|flag| flag.starts_with("-Wno-"));
+    let narrows = match may_hide && !cuda && module.contains_str("atom") {
+        true => {
+            narrows_an_atomic(&steps.diagnose(&call.arg("-fsyntax-only").arg(&request.source))?)
+        }
+        false => narrows_an_atomic(steps.log()),
+    };
+    if narrows {
         let needs =
             "atomics on long need atom_ functions, and --64-bit-atomics or --ext-64-bit-atomics";
         return Err(Failure::Message(needs.into()));
@@ -98,10 +108,19 @@ fn with_precompiled_header(steps: &mut Steps, call: Call, cuda: bool) -> Result<
 /// Adds the options that any clang takes, Apple's too. Paths are joined to their flags, so that
 /// none can pass for a flag or a response file.
 pub(crate) fn with_user_options(call: Call, request: &Request) -> Call {
+    with_inputs(with_warnings(call, request), request)
+}
+
+fn with_warnings(call: Call, request: &Request) -> Call {
     let options = &request.kernel_options;
-    call.args(["-Wall", "-Wextra"].iter().filter(|_| request.has(Switch::Warnings)))
+    call.args(options.switches.get("-w"))
+        .args(["-Wall", "-Wextra"].iter().filter(|_| request.has(Switch::Warnings)))
         .args(&options.warnings)
-        .args(&options.macros)
+}
+
+fn with_inputs(call: Call, request: &Request) -> Call {
+    let options = &request.kernel_options;
+    call.args(&options.macros)
         .args(options.folders.iter().map(|folder| [b"-I", folder.as_slice()].concat()))
         .args(options.includes.iter().map(|file| [b"-include", file.as_slice()].concat()))
 }

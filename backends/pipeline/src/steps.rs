@@ -17,7 +17,7 @@ impl From<Fault> for Failure {
     }
 }
 
-/// How each tool starts to say that it does not know an argument that we know to exist.
+/// How each tool starts to say that it does not know an argument.
 const UNKNOWN_ARGUMENT: [&str; 8] = [
     "' in '--target-",
     "glslc: error: unknown argument",
@@ -47,6 +47,11 @@ impl<'a> Steps<'a> {
     pub fn front_end(&mut self, call: &Call) -> Result<Bytes, Failure> {
         let run = self.workshop.front_end(call)?;
         self.accept(call, &run).map(|[output]| output)
+    }
+
+    /// What a front end would print. It is not passed on.
+    pub fn diagnose(&self, call: &Call) -> Result<Bytes, Failure> {
+        Ok(self.workshop.front_end(call)?.stderr)
     }
 
     /// Returns the call's first `N` outputs.
@@ -91,10 +96,11 @@ impl<'a> Steps<'a> {
         let name = tool.name();
         let unknown = |line: &&[u8]| UNKNOWN_ARGUMENT.iter().any(|words| line.contains_str(words));
         if let Some(line) = cause.lines().next().filter(unknown) {
-            let remedy = format!("put a newer one on PATH, or name it in {}", crate::TOOLS_SETTING);
             return self.say(&format!(
-                "the installed {name} is too old for this ({}): {remedy}",
-                line.as_bstr()
+                "the installed {name} does not know this ({}): if it is spelled rightly, put a \
+                 newer one on PATH, or name one in {}",
+                line.as_bstr(),
+                crate::TOOLS_SETTING
             ));
         }
         self.log.extend(cause);

@@ -57,7 +57,7 @@ fn clspv(request: &Request, environment: TargetEnv) -> Result<Call, Failure> {
         ("-U", options.macros.iter().any(|flag| flag.starts_with_str("-U"))),
         ("-include", !options.includes.is_empty()),
         ("-cl-ext", !options.extensions.is_empty()),
-        ("-W", !options.warnings.is_empty()),
+        ("-W", options.warnings.iter().any(|flag| flag != "-Werror")),
     ];
     if let Some((flag, _)) = foreign.iter().find(|(_, given)| *given) {
         return Err(Failure::Message(format!("clspv does not take {flag}")));
@@ -79,6 +79,7 @@ fn clspv(request: &Request, environment: TargetEnv) -> Result<Call, Failure> {
         .args(&options.macros)
         .args(options.folders.iter().map(|folder| [b"-I", folder.as_slice()].concat()))
         .args(&options.switches)
+        .args(&options.warnings)
         .arg(&request.source)
         .output("-o", "module.spv"))
 }

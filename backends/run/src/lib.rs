@@ -1,16 +1,20 @@
 //! Runs compilers for the daemon, in other processes and on files that [`Sources`] supply.
 //!
 //! A [`Runner`] gives a task to a resident compiler if the tool has passed its self-check.
-//! Otherwise the tool runs confined: in a new process, in a virtual file system.
+//! Otherwise the tool runs confined: in a new process, in a virtual file system. It also keeps the
+//! [`Parked`] compilers, whose forks clients run on their own files.
 
 mod confined;
 mod lifeline;
+mod parked;
+mod preload;
 mod resident;
 mod sandbox;
 mod self_check;
 mod sources;
 mod virtual_files;
 
+pub use parked::Parked;
 pub use sandbox::check_sandbox;
 pub use sources::{MemorySources, Sources};
 
@@ -18,6 +22,7 @@ use bstr::BString;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use shadercache_command::Compiler;
+use shadercache_key::{Digest, KeyBuilder};
 use shadercache_observe::intercept::Stopped;
 use shadercache_observe::process::KILLED;
 use shadercache_observe::{Environment, Identity, Looker, Probe, ToolchainError, identify};
@@ -37,6 +42,19 @@ pub struct Tool {
 impl Tool {
     pub fn toolchain(&self) -> &Toolchain {
         &self.identity.toolchain
+    }
+
+    /// Equal for two tools if a process of one can serve the other.
+    fn process_key(&self) -> Digest {
+        let toolchain = self.toolchain();
+        let mut key = KeyBuilder::new("worker");
+        for variable in &toolchain.variables {
+            key.field(&variable.name).field(&variable.value);
+        }
+        key.field(&toolchain.digest)
+            .field(&toolchain.program)
+            .list(&self.identity.stamps())
+            .finish()
     }
 }
 
@@ -92,6 +110,7 @@ impl From<Stopped> for RunError {
     fn from(stopped: Stopped) -> Self {
         match stopped {
             Stopped::Limit(limit) => limit.into(),
+            Stopped::Interrupted => Self::Withdrawn,
             Stopped::System(error) => error.into(),
         }
     }
@@ -103,12 +122,15 @@ type SelfCheck = Arc<OnceLock<(Verdict, Instant)>>;
 /// A self-check also fails if its worker is killed or the disk is full, so it is tried again.
 const FAILED_CHECK_HOLDS: Duration = Duration::from_secs(300);
 const RETRIES_AFTER_KILL: usize = 3;
+/// How long a resident or parked compiler waits for work.
+const IDLE_TIME: Duration = Duration::from_secs(120);
 
 /// All calls block. The caller decides how many run at once.
 pub struct Runner {
     notes: PathBuf,
     looker: Looker,
     pool: resident::Pool,
+    lot: parked::Lot,
     /// The self-checks, by the toolchain's digest.
     verdicts: Mutex<HashMap<Bytes, SelfCheck>>,
 }
@@ -116,8 +138,14 @@ pub struct Runner {
 impl Runner {
     /// `notes` is the private folder for what is learnt of toolchains.
     pub fn new(notes: &Path, cores: usize) -> Self {
-        let pool = resident::Pool::new(cores);
-        Self { notes: notes.into(), looker: Looker::new(notes), pool, verdicts: Mutex::default() }
+        let (looker, pool) = (Looker::new(notes), resident::Pool::new(cores));
+        Self {
+            notes: notes.into(),
+            looker,
+            pool,
+            lot: Default::default(),
+            verdicts: Mutex::default(),
+        }
     }
 
     /// Costs a few `stat` calls once the program is known.
@@ -131,7 +159,7 @@ impl Runner {
         compiler: &'static Compiler,
         toolchain: &Toolchain,
     ) -> Result<Tool, RunError> {
-        resident::check_eligible(compiler, toolchain).map_err(RunError::NotResident)?;
+        preload::check_eligible(toolchain).map_err(RunError::NotResident)?;
         let environment = &Environment::of(toolchain);
         let probe = Probe {
             compiler,
@@ -149,7 +177,7 @@ impl Runner {
 
     /// Runs the self-check if it is still due. The error says why the tool runs cold.
     pub fn check_residency(&self, tool: &Tool) -> Verdict {
-        resident::check_eligible(tool.compiler, tool.toolchain())?;
+        preload::check_eligible(tool.toolchain())?;
         let check = {
             let mut verdicts = self.verdicts.lock();
             let check = verdicts.entry(tool.toolchain().digest.clone()).or_default();
@@ -162,6 +190,12 @@ impl Runner {
         check.get_or_init(run).0.clone()
     }
 
+    /// For a compiler that has [`Compiler::parking`].
+    pub fn park(&self, tool: &Tool) -> Result<Arc<Parked>, RunError> {
+        self.check_residency(tool).map_err(RunError::NotResident)?;
+        Ok(self.lot.park(tool)?)
+    }
+
     /// Resident if possible, and otherwise confined. `sources` may be asked the same thing twice.
     pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
         match self.run_resident(task, sources) {
@@ -172,7 +206,10 @@ impl Runner {
 
     pub fn run_resident(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
         let tool = task.tool;
-        resident::check_eligible(tool.compiler, tool.toolchain()).map_err(RunError::NotResident)?;
+        if tool.compiler.resident.is_none() {
+            return Err(RunError::NotResident("it has no resident mode".into()));
+        }
+        preload::check_eligible(tool.toolchain()).map_err(RunError::NotResident)?;
         let ran = if self.is_checked(tool) {
             self.check_residency(tool).map(|()| self.pool.run(task, sources))
         } else {
@@ -212,18 +249,16 @@ impl Runner {
         }
     }
 
-    /// Ends the resident compilers that have long had no work. Call it now and then.
+    /// Ends the resident and parked compilers that have long had no work. Call it now and then.
     pub fn retire_idle_workers(&self) {
         self.pool.retire_idle();
+        self.lot.retire_idle();
     }
 
     /// For the daemon's end, after which none of its processes is to be seen.
     pub fn retire_all_workers(&self) {
         self.pool.retire_all();
-    }
-
-    pub fn idle_workers(&self) -> usize {
-        self.pool.idle_count()
+        self.lot.retire_all();
     }
 
     fn confine(

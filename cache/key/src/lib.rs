@@ -57,6 +57,17 @@ impl FromStr for Digest {
     }
 }
 
+/// For a small file or object: its content, followed by the digest of that.
+pub fn seal(content: &[u8]) -> Vec<u8> {
+    [content, Digest::of(content).as_ref()].concat()
+}
+
+/// `None` if what [`seal`] made has been damaged or cut.
+pub fn unseal(sealed: &[u8]) -> Option<&[u8]> {
+    let (content, check) = sealed.split_last_chunk()?;
+    (Digest::of(content) == Digest(*check)).then_some(content)
+}
+
 /// Hashes a list of fields. Each is prefixed with its length, so no two lists share a key.
 #[derive(Clone)]
 pub struct KeyBuilder(blake3::Hasher);
@@ -108,6 +119,17 @@ mod tests {
             assert_eq!(seen.entry(key).or_insert_with(|| fields.clone()), &fields);
         }
         assert!(seen.len() > 300);
+    }
+
+    #[test]
+    fn no_flipped_byte_or_cut_of_a_sealed_text_is_read() {
+        let sealed = seal(b"text");
+        assert_eq!(unseal(&sealed), Some(&b"text"[..]));
+        for at in 0..sealed.len() {
+            let mut flipped = sealed.clone();
+            flipped[at] ^= 1;
+            assert_eq!([unseal(&flipped), unseal(&sealed[..at])], [None, None]);
+        }
     }
 
     #[test]

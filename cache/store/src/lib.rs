@@ -59,7 +59,7 @@ pub struct Entry {
     pub label: String,
     pub compile_micros: u64,
     pub created: SystemTime,
-    /// Where the entry was fetched from; empty if it was made here.
+    /// Where the entry was fetched from, or is meant for; empty if it is tied to no farm.
     pub origin: String,
 }
 

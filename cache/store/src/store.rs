@@ -190,26 +190,19 @@ impl Store {
     /// Removes one entry, or all under a key. Returns how many there were.
     pub fn remove(&self, key: &Digest, id: Option<&Digest>) -> u64 {
         let doomed = |record: &Header| id.is_none_or(|id| short(id) == record.id);
-        self.whole().map_or(0, |volume| volume.remove(key, doomed))
-    }
-
-    pub fn remove_where(&self, doomed: impl Fn(&Entry) -> bool) -> u64 {
-        let entries = self.scan_kinds(Kind::is_record).filter(doomed);
-        let removed = entries.map(|entry| self.remove(&entry.key, Some(&entry.id))).sum();
-        self.home.maintain(Chores::Urgent);
-        removed
+        // Whoever names an entry has found it, and need not wait for a rebuild of the index.
+        let volume = if id.is_some() { self.home.current() } else { self.whole() };
+        volume.map_or(0, |volume| volume.remove(key, doomed))
     }
 
     /// Every entry of a shelf once, in bounded memory.
     pub fn scan(&self, shelf: Shelf) -> impl Iterator<Item = Entry> + '_ {
-        self.scan_kinds(move |kind| kind == Kind::Record(shelf))
-    }
-
-    fn scan_kinds(&self, wanted: impl Fn(Kind) -> bool + Copy) -> impl Iterator<Item = Entry> {
         self.whole().into_iter().flat_map(move |volume| {
             let lister = volume.clone();
             let names = Row::pages().flat_map(move |page| lister.names(page));
-            names.flat_map(move |name| volume.entries(name, |record| wanted(record.kind)))
+            names.flat_map(move |name| {
+                volume.entries(name, |record| record.kind == Kind::Record(shelf))
+            })
         })
     }
 

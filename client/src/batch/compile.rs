@@ -2,23 +2,27 @@
 
 use super::files::{JobFiles, Memory};
 use super::job::Job;
-use super::link::Link;
+use super::output::{Before, make_folder_of, update};
 use crate::builder::tool_search;
-use crate::cli::launcher::{identify_own, trace_compile};
-use crate::dialogue::{self, CompileError, Dialogue, Verdict};
+use crate::dialogue::{self, CompileError, Dialogue, Verdict, with_notice};
+use crate::link::Link;
+use crate::own_compiler::{self, OwnCompiler};
 use crate::{deliver, program};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::BString;
+use bytes::Bytes;
+use shadercache_command::Invocation;
 use shadercache_command::occ::{Args, Product};
-use shadercache_command::{Compiler, Invocation};
-use shadercache_observe::{Identity, as_path};
-use shadercache_proto::{Build, Launch, Outcome, Run, begin};
+use shadercache_observe::intercept::Stopped;
+use shadercache_observe::process::shell_status;
+use shadercache_observe::{as_bytes, as_path, inputs_of, trace};
+use shadercache_proto::{Begin, Build, Lease, Outcome, Run, begin};
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 
@@ -43,7 +47,7 @@ pub struct Compilers<'a> {
 struct Program {
     path: PathBuf,
     /// The error says why its calls are not cached.
-    known: Result<(&'static Compiler, Identity), String>,
+    known: Result<Arc<OwnCompiler>, String>,
 }
 
 impl<'a> Compilers<'a> {
@@ -56,44 +60,46 @@ impl<'a> Compilers<'a> {
         let Some(name) = &job.compiler else { return self.build(job, files).await };
         let program = self.program(name).with_context(|| format!("{name}: no such compiler"))?;
         let args = job.arguments();
-        let understood =
-            program.known.as_ref().map_err(String::clone).and_then(|(compiler, identity)| {
-                let invocation = (compiler.parse)(&args).map_err(|why| why.to_string())?;
-                Ok((
-                    Launch {
-                        compiler: compiler.name().into(),
-                        toolchain: Some(identity.toolchain.clone()),
-                    },
-                    invocation,
-                ))
-            });
-        match understood {
-            Ok((launch, invocation)) => {
-                match self.ask(begin::Job::Launch(launch), &args, &invocation, files).await {
+        let understood = program
+            .known
+            .clone()
+            .and_then(|own| Ok(((own.compiler.parse)(&args).map_err(|why| why.to_string())?, own)));
+        let reason = match understood {
+            Ok((invocation, own)) => {
+                let launch = begin::Job::Launch(own.launch());
+                match self.ask(job, launch, &args, &invocation, files).await {
                     Ok(Verdict::Done(outcome)) => return deliver(outcome, &invocation, files),
-                    Ok(Verdict::Lease(lease)) => {
-                        return self.run_leased(job, program, invocation, *lease, files).await;
+                    Ok(Verdict::Lease(lease, line)) => {
+                        let here = std::env::current_dir()?;
+                        let understood = own.job(args, invocation, as_bytes(&here))?;
+                        return self.run_leased(job, own, understood, (lease, *line), files).await;
                     }
-                    Err(CompileError::Daemon(_) | CompileError::NoWorkingFolder(_)) => {}
+                    Err(CompileError::Daemon(status)) => status.message().into(),
+                    Err(error @ CompileError::NoWorkingFolder(_)) => error.to_string(),
                     Err(error) => return Err(error.into()),
                 }
             }
-            Err(reason) if !self.settings.disable => self.link.count_uncacheable(reason).await,
-            Err(_) => {}
-        }
-        self.run_bare(job, program).await
+            Err(reason) => reason,
+        };
+        let call = own_compiler::uncached(&program.path, args.iter().map(|arg| &arg[..]), reason);
+        self.link.count_uncacheable(call).await;
+        self.run_uncached(job, program, files).await
     }
 
     async fn ask(
         &self,
-        job: begin::Job,
+        job: &Job,
+        kind: begin::Job,
         args: &[BString],
         invocation: &Invocation,
         files: &JobFiles<'_>,
     ) -> Result<Verdict, CompileError> {
-        self.link
-            .compile(|| dialogue::begin(job.clone(), args, invocation, self.settings, files), files)
-            .await
+        let begin = || {
+            let begin = dialogue::begin(kind.clone(), args, invocation, self.settings, files)?;
+            let outputs = vec![Bytes::copy_from_slice(as_bytes(&job.output))];
+            Ok(Begin { list_inputs: true, outputs, ..begin })
+        };
+        self.link.compile(begin, files).await
     }
 
     /// Through occ's command line.
@@ -107,10 +113,10 @@ impl<'a> Compilers<'a> {
         let request = args.resolve()?.request;
         let mut invocation = request.invocation();
         let verdict = self
-            .ask(begin::Job::Build(self.search.clone()), &request.args(), &invocation, files)
+            .ask(job, begin::Job::Build(self.search.clone()), &request.args(), &invocation, files)
             .await?;
         let Verdict::Done(mut outcome) = verdict else { bail!("the daemon would not build it") };
-        invocation.outputs[Product::Binary as usize].path = super::job::bytes(&job.output).into();
+        invocation.outputs[Product::Binary as usize].path = as_bytes(&job.output).into();
         if let Some(run) = &mut outcome.run {
             run.files.retain(|file| file.output == Product::Binary as u32);
         }
@@ -121,14 +127,11 @@ impl<'a> Compilers<'a> {
         let mut programs = self.programs.borrow_mut();
         let find = || {
             let path = program::find(name.as_ref())?.path;
-            let compiler = path
-                .file_name()?
-                .to_str()
-                .and_then(Compiler::named)
-                .filter(|_| !self.settings.disable);
-            let known = compiler.ok_or("not a known compiler".into()).and_then(|compiler| {
-                let identity = identify_own(compiler, &path, self.settings, &self.memory.looker);
-                Ok((compiler, identity.map_err(|error| error.to_string())?))
+            let compiler = own_compiler::kind_of(&path).filter(|_| !self.settings.disable);
+            let known = compiler.ok_or(own_compiler::UNKNOWN.into()).and_then(|compiler| {
+                let own =
+                    OwnCompiler::identify(compiler, &path, self.settings, &self.memory.looker);
+                own.map(Arc::new).map_err(|error| error.to_string())
             });
             Some(Arc::new(Program { path, known }))
         };
@@ -138,63 +141,59 @@ impl<'a> Compilers<'a> {
     async fn run_leased(
         &self,
         job: &Job,
+        own: Arc<OwnCompiler>,
+        understood: shadercache_command::Job,
+        (lease, line): (Lease, Dialogue),
+        files: &JobFiles<'_>,
+    ) -> Result<Finished> {
+        let (looker, limits) = (self.memory.looker.clone(), self.settings.limits());
+        let run = move || trace(&understood, &own.identity, &lease, &looker, limits);
+        let ((run, report), written) = self.run_here(job, run).await?;
+        files.note_observed(&report.observations);
+        Ok(Finished { run: with_notice(run, &line.report(report).await), hit: false, written })
+    }
+
+    /// It is traced all the same, for the depfile and for `--watch`.
+    async fn run_uncached(
+        &self,
+        job: &Job,
         program: Arc<Program>,
-        invocation: Invocation,
-        lease: Dialogue,
         files: &JobFiles<'_>,
     ) -> Result<Finished> {
         let (args, looker, limits) =
             (job.arguments(), self.memory.looker.clone(), self.settings.limits());
-        let trace = move || {
-            let (compiler, identity) =
-                program.known.as_ref().map_err(|why| anyhow::anyhow!("{why}"))?;
-            let folder = std::env::current_dir()?.into_os_string().into_encoded_bytes().into();
-            let job = shadercache_command::Job::new(
-                compiler,
-                args,
-                invocation,
-                folder,
-                identity.toolchain.clone(),
-            )?;
-            Ok(trace_compile(&program.path, &job, identity, &looker, limits)?)
-        };
-        let ((run, report), written) = self.run_here(&job.output, trace).await?;
-        files.note_observed(&report.observations);
-        // The compile stands, whether or not it is stored.
-        let _ = lease.report(report).await;
-        Ok(Finished { run, hit: false, written })
-    }
-
-    async fn run_bare(&self, job: &Job, program: Arc<Program>) -> Result<Finished> {
-        let mut command = Command::new(&program.path);
-        command.args(job.arguments().iter().map(|arg| as_path(arg))).stdin(Stdio::null());
         let run = move || {
-            command.output().with_context(|| format!("cannot run {}", program.path.display()))
+            let command = || {
+                let mut command = Command::new(&program.path);
+                command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open("/dev/null")?);
+                std::io::Result::Ok(command)
+            };
+            match inputs_of(command()?, &looker, limits) {
+                Err(Stopped::System(_)) => {
+                    let output = command()?.output()?;
+                    let (stdout, stderr) = (output.stdout.into(), output.stderr.into());
+                    let status = shell_status(output.status);
+                    Ok((Run { status, stdout, stderr, files: Vec::new() }, Vec::new()))
+                }
+                traced => traced,
+            }
         };
-        let (output, written) = self.run_here(&job.output, run).await?;
-        let (stdout, stderr) = (output.stdout.into(), output.stderr.into());
-        let run =
-            Run { status: output.status.code().unwrap_or(128), stdout, stderr, files: Vec::new() };
+        let ((run, observations), written) = self.run_here(job, run).await?;
+        files.note_observed(&observations);
         Ok(Finished { run, hit: false, written })
     }
 
-    /// The compiler writes `output` itself. If the content stays the same, so does the file's time.
+    /// The compiler writes the output itself. Also returns whether that has new content.
     async fn run_here<T: Send + 'static>(
         &self,
-        output: &Path,
-        run: impl FnOnce() -> Result<T> + Send + 'static,
+        job: &Job,
+        run: impl FnOnce() -> Result<T, Stopped> + Send + 'static,
     ) -> Result<(T, bool)> {
         let _core = self.cores.acquire().await?;
-        make_folder_of(output)?;
-        let old = fs::metadata(output).ok().filter(fs::Metadata::is_file);
-        let old = old.and_then(|old| old.modified().ok().zip(fs::read(output).ok()));
+        make_folder_of(&job.output)?;
+        let before = Before::of(&job.output);
         let result = tokio::task::spawn_blocking(run).await??;
-        let unchanged = old.filter(|(_, content)| holds(output, content));
-        if let Some((time, _)) = unchanged {
-            // Only a file's owner may set its time, and the content is right either way.
-            let _ = File::open(output).and_then(|file| file.set_modified(time));
-        }
-        Ok((result, unchanged.is_none()))
+        Ok((result, before.compare(&job.output)))
     }
 }
 
@@ -207,26 +206,5 @@ fn deliver(outcome: Outcome, invocation: &Invocation, files: &JobFiles) -> Resul
             .context("the result does not fit the job")?;
         written |= update(&path, &file.content)?;
     }
-    Ok(Finished { run, hit: outcome.hit, written })
-}
-
-/// Returns whether the file had to be written.
-pub fn update(path: &Path, content: &[u8]) -> Result<bool> {
-    if holds(path, content) {
-        return Ok(false);
-    }
-    make_folder_of(path)?;
-    deliver::write_file(path, content)
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(true)
-}
-
-fn holds(path: &Path, content: &[u8]) -> bool {
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == content.len() as u64)
-        && fs::read(path).is_ok_and(|old| old == content)
-}
-
-pub fn make_folder_of(path: &Path) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))
+    Ok(Finished { run: with_notice(run, &outcome.notice), hit: outcome.hit, written })
 }

@@ -1,11 +1,12 @@
 //! The depfile of a batch: one rule, in the syntax that make and Ninja share.
 
-use super::compile::make_folder_of;
-use super::job::bytes;
+use super::output::make_folder_of;
+use crate::deliver::Draft;
 use anyhow::{Result, ensure};
-use std::fs::{self, File, Permissions};
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use shadercache_key::Digest;
+use shadercache_observe::as_bytes;
+use std::fs::{self, File};
+use std::io::{BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 /// Streams, since there may be a million targets.
@@ -18,13 +19,11 @@ pub fn write<'a>(
         return write_rule(File::create(path)?, targets, inputs);
     }
     make_folder_of(path)?;
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".shadercache").permissions(Permissions::from_mode(0o666));
-    let temporary = builder.tempfile_in(path.parent().unwrap_or(path))?;
-    write_rule(temporary.as_file(), targets, inputs)?;
-    let digest = |path: &Path| shadercache_key::Digest::of_reader(&File::open(path)?);
-    if digest(path).ok() != Some(digest(temporary.path())?) {
-        temporary.persist(path)?;
+    let draft = Draft::beside(path)?;
+    write_rule(draft.file(), targets, inputs)?;
+    draft.file().rewind()?;
+    if File::open(path).and_then(Digest::of_reader).ok() != Some(Digest::of_reader(draft.file())?) {
+        draft.replace(path, None)?;
     }
     Ok(())
 }
@@ -38,7 +37,7 @@ fn write_rule<'a>(
     let mut separator = "";
     for target in targets {
         out.write_all(std::mem::replace(&mut separator, " \\\n").as_bytes())?;
-        out.write_all(&escaped(bytes(&target))?)?;
+        out.write_all(&escaped(as_bytes(&target))?)?;
     }
     out.write_all(b":")?;
     for input in inputs {

@@ -28,6 +28,8 @@ struct Known {
     ids: HashMap<Question, FileId>,
     /// The first answer to each question. A later edit then shows as a change.
     answers: Vec<(Question, State)>,
+    /// Those that a compile found otherwise, even if the edit was then taken back.
+    wavered: HashSet<FileId>,
     contents: HashMap<FileId, Bytes>,
     content_bytes: usize,
 }
@@ -48,6 +50,15 @@ impl Memory {
             answers.len() as FileId - 1
         });
         (id, answers[id as usize].1.clone())
+    }
+
+    /// Notes what a compile has found. Returns whether that is what is remembered.
+    fn witness(&self, question: &Question, found: &State) -> (FileId, bool) {
+        let (id, state) = self.answer(question, || found.clone());
+        if differ(&state, found) {
+            self.known.borrow_mut().wavered.insert(id);
+        }
+        (id, state == *found)
     }
 
     fn look(&self, question: &Question) -> (FileId, State) {
@@ -76,8 +87,8 @@ impl Memory {
         }
         drop(known);
         let file = self.looker.supply(question.clone(), budget)?;
-        let (id, state) = self.answer(&question, || file.state.clone().unwrap_or_default());
-        if !file.content.is_empty() && file.state == Some(state) {
+        let (id, is_remembered) = self.witness(&question, &file.state.clone().unwrap_or_default());
+        if !file.content.is_empty() && is_remembered {
             self.known.borrow_mut().keep(id, &file.content);
         }
         Ok((id, file))
@@ -89,11 +100,9 @@ impl Memory {
         known.forget_contents();
         let changed = (0..).zip(&mut known.answers).filter_map(|(id, (question, state))| {
             let now = self.looker.look(question.look(), &question.path, self.max_bytes);
-            let before = std::mem::replace(state, now);
-            // Editors save by renaming, which gives equal content a new identity.
-            ((before.kind, before.digest) != (state.kind, state.digest.clone())).then_some(id)
+            differ(&std::mem::replace(state, now), state).then_some(id)
         });
-        changed.collect()
+        changed.chain(known.wavered.drain()).collect()
     }
 
     /// The path, if a file was read there.
@@ -102,6 +111,11 @@ impl Memory {
         (question.look() == Look::Content && state.kind() == Kind::File)
             .then(|| question.path.clone())
     }
+}
+
+/// Editors save by renaming, which gives equal content a new identity.
+fn differ(one: &State, other: &State) -> bool {
+    (one.kind, &one.digest) != (other.kind, &other.digest)
 }
 
 impl Known {
@@ -141,7 +155,7 @@ impl<'a> JobFiles<'a> {
     pub fn note_observed(&self, observations: &[Observation]) {
         let seen =
             observations.iter().filter_map(|seen| seen.question.as_ref().zip(seen.state.as_ref()));
-        let ids = seen.map(|(question, state)| self.memory.answer(question, || state.clone()).0);
+        let ids = seen.map(|(question, state)| self.memory.witness(question, state).0);
         self.used.borrow_mut().extend(ids);
     }
 
@@ -168,5 +182,25 @@ impl Files for JobFiles<'_> {
         let (id, file) = self.memory.supply(question, budget)?;
         self.asked.borrow_mut().push(id);
         Ok(file)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_save_that_a_compile_saw_counts_as_a_change_even_if_it_is_put_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let (settings, path) =
+            (Settings::in_folder(folder.path().into()), folder.path().join("a.h"));
+        let (memory, name) = (Memory::new(&settings), shadercache_observe::as_bytes(&path));
+        std::fs::write(&path, "old").unwrap();
+        let (id, _) = memory.content_state(name);
+        std::fs::write(&path, "new").unwrap();
+        let budget = &mut InputBudget::new(settings.limits());
+        memory.supply(Question::new(Look::Content, name), budget).unwrap();
+        std::fs::write(&path, "old").unwrap();
+        assert_eq!([memory.changed(), memory.changed()], [HashSet::from([id]), HashSet::new()]);
     }
 }

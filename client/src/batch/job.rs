@@ -1,5 +1,7 @@
 //! One compile of a batch, and how each compiler spells it.
 
+use shadercache_command::occ::{Family, Language};
+use shadercache_observe::as_bytes;
 use std::path::{Component, Path, PathBuf};
 
 /// A compile, in the manifest's terms. Paths are as seen from the working folder.
@@ -28,7 +30,11 @@ pub enum Dialect {
     Glslang,
     Dxc,
     Slang,
-    /// clang, and whatever else takes `-D`, `-I` and `-o`.
+    Clang,
+    SpirvCross,
+    /// spirv-as, spirv-opt and llvm-spirv.
+    SpirvTool,
+    /// Whatever else takes `-D`, `-I` and `-o`.
     Plain,
 }
 
@@ -41,6 +47,11 @@ impl Dialect {
             ("glslang", Self::Glslang),
             ("dxc", Self::Dxc),
             ("slangc", Self::Slang),
+            ("occ", Self::Occ),
+            ("clang", Self::Clang),
+            ("spirv-cross", Self::SpirvCross),
+            ("spirv-", Self::SpirvTool),
+            ("llvm-spirv", Self::SpirvTool),
         ];
         known
             .into_iter()
@@ -56,26 +67,26 @@ impl Dialect {
             Self::Glslang => [Some("-e"), Some("-S"), Some("--target-env")],
             Self::Dxc => [Some("-E"), Some("-T"), None],
             Self::Slang => [Some("-entry"), Some("-stage"), Some("-target")],
-            Self::Plain => [None, None, Some("--target=")],
+            Self::SpirvCross => [Some("--entry"), Some("--stage"), None],
+            Self::SpirvTool => [None, None, None],
+            Self::Clang | Self::Plain => [None, None, Some("--target=")],
         }
     }
 
     /// The usual extension of a result.
     pub fn extension<'a>(self, source: &Path, target: Option<&'a str>) -> &'a str {
-        let by_language = || match source.extension().and_then(|end| end.to_str()) {
-            Some("cl" | "ocl" | "clcpp" | "ll" | "bc") => "bc",
-            Some("cu") => "ptx",
-            Some("metal") => "metallib",
-            _ => "spv",
-        };
+        let by_language = || Language::of(as_bytes(source).into())?.families().first().copied();
         match (self, target.and_then(|target| target.split(':').next())) {
-            (_, Some("spirv")) | (Self::Glslc | Self::Glslang, _) | (Self::Slang, None) => "spv",
-            (Self::Occ, None) => by_language(),
-            (Self::Occ, Some("spir")) => "bc",
+            (_, Some("spirv")) | (Self::Glslc | Self::Glslang | Self::SpirvTool, _) => "spv",
+            (Self::Slang, None) => "spv",
+            (Self::Occ, None) => by_language().map_or("spv", Family::extension),
+            (Self::Occ, Some("spir")) | (Self::Clang, Some("spir" | "spir64")) => "bc",
             (Self::Occ, Some("air")) => "metallib",
-            (Self::Occ, Some("host")) | (Self::Plain, _) => "o",
+            (Self::Occ, Some("host")) | (Self::Clang | Self::Plain, _) => "o",
             (Self::Dxc, _) => "dxil",
-            (Self::Occ | Self::Slang, Some(target)) => target,
+            (Self::SpirvCross, None) => "glsl",
+            (Self::SpirvCross, Some("msl")) => "metal",
+            (Self::Occ | Self::Slang | Self::SpirvCross, Some(target)) => target,
         }
     }
 }
@@ -95,6 +106,10 @@ impl Job {
             (Dialect::Dxc, Some(target)) if !matches!(target, "spirv" | "dxil") => {
                 Err(format!("dxc's targets are spirv and dxil, not {target}"))
             }
+            (Dialect::SpirvCross, Some(target)) if !matches!(target, "glsl" | "hlsl" | "msl") => {
+                Err(format!("spirv-cross's targets are glsl, hlsl and msl, not {target}"))
+            }
+            (Dialect::SpirvTool, Some(_)) => Err("this tool has no `target`; use `args`".into()),
             _ => Ok(()),
         }
     }
@@ -103,7 +118,7 @@ impl Job {
     pub fn arguments(&self) -> Vec<bstr::BString> {
         let dialect = self.dialect();
         let [entry, stage, target] = dialect.flags();
-        let mut line = Line::default();
+        let mut line = Words::default();
         line.option(stage, self.stage.as_deref());
         if dialect == Dialect::Occ {
             let mut parts = self.target.iter().flat_map(|target| target.splitn(2, ':'));
@@ -119,15 +134,29 @@ impl Job {
             match (dialect, self.target.as_deref()) {
                 (Dialect::Dxc, Some("spirv")) => line.word("-spirv"),
                 (Dialect::Glslang, None) => line.word("-V"),
+                (Dialect::Clang, Some("spir" | "spir64")) => line.word("-emit-llvm"),
+                (Dialect::SpirvCross, Some(target @ ("hlsl" | "msl"))) => {
+                    line.word(format!("--{target}"))
+                }
                 _ => &mut line,
             };
+            if dialect == Dialect::Clang && !self.args.iter().any(|word| word == "-S") {
+                line.word("-c");
+            }
             line.words(&self.args);
         }
         line.option(entry, self.entry.as_deref());
-        line.words(self.defines.iter().map(|define| format!("-D{define}")));
-        line.words(self.include.iter().map(|folder| [b"-I", bytes(folder)].concat()));
+        // These have no preprocessor, and the defaults may be meant for other jobs.
+        if !matches!(dialect, Dialect::SpirvCross | Dialect::SpirvTool) {
+            line.words(self.defines.iter().map(|define| format!("-D{define}")));
+            line.words(self.include.iter().map(|folder| [b"-I", as_bytes(folder)].concat()));
+        }
         if dialect != Dialect::Occ {
-            let output_flag = if dialect == Dialect::Dxc { "-Fo" } else { "-o" };
+            let output_flag = match dialect {
+                Dialect::Dxc => "-Fo",
+                Dialect::SpirvCross => "--output",
+                _ => "-o",
+            };
             line.path(&self.source).word(output_flag).path(&self.output);
         }
         line.0
@@ -135,9 +164,9 @@ impl Job {
 }
 
 #[derive(Default)]
-struct Line(Vec<bstr::BString>);
+struct Words(Vec<bstr::BString>);
 
-impl Line {
+impl Words {
     fn word(&mut self, word: impl AsRef<[u8]>) -> &mut Self {
         self.0.push(word.as_ref().into());
         self
@@ -149,8 +178,8 @@ impl Line {
 
     /// A name that starts like a flag or a response file stays a name.
     fn path(&mut self, path: &Path) -> &mut Self {
-        let guard: &[u8] = if matches!(bytes(path), [b'-' | b'@', ..]) { b"./" } else { b"" };
-        self.word([guard, bytes(path)].concat())
+        let guard: &[u8] = if matches!(as_bytes(path), [b'-' | b'@', ..]) { b"./" } else { b"" };
+        self.word([guard, as_bytes(path)].concat())
     }
 
     fn option(&mut self, flag: Option<&str>, value: Option<&str>) {
@@ -160,10 +189,6 @@ impl Line {
             None => {}
         }
     }
-}
-
-pub fn bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_encoded_bytes()
 }
 
 /// A source's path without its root and `..`, so that a name made from it stays in the output folder.

@@ -1,7 +1,7 @@
 //! The TOML manifest.
 
 use super::job::{Dialect, Job, contained};
-use super::plan::{Common, Group, Mistake, Parsed, line_at};
+use super::plan::{Common, Group, Mistake, Parsed, Setting, line_at};
 use serde::{Deserialize, Deserializer, de::Error};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -94,13 +94,6 @@ impl<'de> Deserialize<'de> for Values {
     }
 }
 
-/// What all tables of a manifest share.
-struct Setting {
-    folder: PathBuf,
-    out_dir: PathBuf,
-    common: Common,
-}
-
 struct Shader {
     line: usize,
     setting: Arc<Setting>,
@@ -131,10 +124,32 @@ pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mista
         let start = table.span().start;
         line += line_at(&text.as_bytes()[counted..], start - counted) - 1;
         counted = start;
-        let shader = Shader::new(line, table.into_inner().over(&manifest.defaults), &setting);
-        shader.map(|shader| Box::new(shader) as _).map_err(|problem| Mistake { line, problem })
+        let own_rules = table.get_ref().exclude.clone();
+        let shader = Shader::new(line, table.into_inner().over(&manifest.defaults), &setting)
+            .map_err(|problem| Mistake { line, problem })?;
+        check_rules(&own_rules, std::slice::from_ref(&shader)).map(|()| shader)
     });
-    Ok(Parsed { groups: groups.collect::<Result<_, _>>()?, out_dir })
+    let shaders: Vec<Shader> = groups.collect::<Result<_, _>>()?;
+    check_rules(&manifest.defaults.exclude, &shaders)?;
+    Ok(Parsed {
+        groups: shaders.into_iter().map(|shader| Box::new(shader) as _).collect(),
+        out_dir,
+    })
+}
+
+/// A value that none of the shaders has is a slip, which would exclude nothing.
+fn check_rules(rules: &[BTreeMap<String, Text>], shaders: &[Shader]) -> Result<(), Mistake> {
+    for (name, Text(value)) in rules.iter().flatten() {
+        let has_it = |shader: &Shader| {
+            shader.fixes(name, value)
+                || shader.axes.iter().any(|(axis, values)| axis == name && values.contains(value))
+        };
+        if !shaders.iter().any(has_it) {
+            let problem = format!("`exclude` names {name} = {value}, which no job has");
+            return Err(Mistake { line: shaders[0].line, problem });
+        }
+    }
+    Ok(())
 }
 
 impl Table {
@@ -182,11 +197,6 @@ impl Shader {
             table.defines.remove(&name);
             axes.push((name.0, values.0));
         }
-        for (name, Text(value)) in table.exclude.iter().flatten() {
-            if !axes.iter().any(|(axis, values)| axis == name && values.contains(value)) {
-                return Err(format!("`exclude` names {name} = {value}, which no job has"));
-            }
-        }
         let beside = |path: String| {
             if path.contains('/') { folder.join(path).display().to_string() } else { path }
         };
@@ -199,6 +209,10 @@ impl Shader {
             .collect();
         table.args = merge_args(table.args, &common.args);
         Ok(Self { line, setting: setting.clone(), table, axes, first_macro })
+    }
+
+    fn fixes(&self, name: &str, value: &str) -> bool {
+        self.table.defines.iter().any(|(defined, text)| defined.0 == name && text.0 == value)
     }
 
     fn output(&self, job: &Job, picked: &[(&str, &str)]) -> Result<String, String> {
@@ -252,7 +266,9 @@ impl Group for Shader {
             .zip(picks)
             .map(|((name, values), &at)| (&**name, &*values[at]))
             .collect();
-        let holds = |(name, value): (&String, &Text)| lookup(&picked, name) == Some(&value.0);
+        let holds = |(name, Text(value)): (&String, &Text)| {
+            lookup(&picked, name) == Some(value) || self.fixes(name, value)
+        };
         if table.exclude.iter().any(|rule| rule.iter().all(holds)) {
             return Ok(None);
         }
@@ -306,6 +322,19 @@ mod tests {
             "-DPI=3.0 -DFAST=1 -DT=x/y -Id/inc d/../a.frag -o d/spv/a.frag.FAST_1.T_x_y.spv",
         ];
         assert_eq!(expand("d/m.toml", text, &Common::default()).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_default_exclusion_may_concern_only_some_shaders() {
+        let text = "[defaults]\ncompiler = 'glslc'\nmatrix = { A = [0, 1], B = [0, 1] }\n\
+                    exclude = [{ A = 1, B = 1 }]\n[[shader]]\nsource = 'a'\ndefines.A = 0\n\
+                    [[shader]]\nsource = 'b'\ndefines.A = 1";
+        let expected = [
+            "-DA=0 -DB=0 a -o out/a.B_0.spv",
+            "-DA=0 -DB=1 a -o out/a.B_1.spv",
+            "-DA=1 -DB=0 b -o out/b.B_0.spv",
+        ];
+        assert_eq!(expand("m.toml", text, &Common::default()).unwrap(), expected);
     }
 
     #[test]

@@ -7,18 +7,19 @@ mod compile;
 mod depfile;
 mod files;
 mod job;
-mod link;
 mod manifest;
+mod output;
 mod plan;
 mod report;
 mod round;
 mod shadermake;
 
+use crate::link::Link;
 use anyhow::{Context, Result, anyhow};
 use files::Memory;
-use link::Link;
 use plan::{Common, Mistake, Plan};
 use round::Batch;
+use shadercache_observe::as_bytes;
 use shadercache_settings::Settings;
 use std::io::Write;
 use std::path::PathBuf;
@@ -75,7 +76,7 @@ impl Options {
     fn plan(&self, files: &Memory) -> Result<Plan> {
         let path = &self.manifest;
         if self.watch {
-            files.content_state(job::bytes(path));
+            files.content_state(as_bytes(path));
         }
         let text =
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;

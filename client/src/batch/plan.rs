@@ -1,9 +1,12 @@
 //! All jobs of a manifest. They are made one at a time, so memory does not grow with a matrix.
 
-use super::job::{Job, bytes};
+use super::job::Job;
 use super::{manifest, shadermake};
+use bstr::BString;
+use shadercache_command::resolved;
+use shadercache_observe::as_bytes;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// Something wrong in a manifest.
 #[derive(Debug, PartialEq, Eq)]
@@ -43,6 +46,13 @@ pub trait Group: Send + Sync {
     fn job(&self, picks: &[usize]) -> Result<Option<Job>, String>;
 }
 
+/// What all groups of a manifest share.
+pub struct Setting {
+    pub folder: PathBuf,
+    pub out_dir: PathBuf,
+    pub common: Common,
+}
+
 pub struct Parsed {
     pub groups: Vec<Box<dyn Group>>,
     pub out_dir: PathBuf,
@@ -57,17 +67,13 @@ pub struct Plan {
 impl Plan {
     /// Reads TOML, or ShaderMake's lines from a `.cfg` file, and checks every job.
     pub fn new(path: &Path, file: &[u8], common: &Common, max_jobs: u64) -> Result<Self, Mistake> {
-        let text = str::from_utf8(file).map_err(|error| Mistake {
-            line: line_at(file, error.valid_up_to()),
-            problem: "this is not UTF-8 text".into(),
-        })?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
         let folder = path.parent().unwrap_or(Path::new(""));
         let Parsed { groups, out_dir } = match path.extension() {
             Some(end) if end.eq_ignore_ascii_case("cfg") => {
                 shadermake::parse(text, folder, common)?
             }
-            _ => manifest::parse(text, folder, common)?,
+            _ => manifest::parse(as_text(text, 1)?, folder, common)?,
         };
         check_size(&groups, max_jobs)?;
         let mut plan = Self { groups, out_dir, count: 0 };
@@ -94,9 +100,10 @@ impl Plan {
     /// Counts the jobs. Paths are compared by hash first, which takes eight bytes a job.
     fn check_jobs(&self, manifest: &Path) -> Result<u64, Mistake> {
         let base = std::env::current_dir().unwrap_or_default();
+        let normal = |path: &Path| resolved(as_bytes(&base), as_bytes(path));
         let hash = |path: &Path| {
             let mut hasher = DefaultHasher::new();
-            bytes(&normal(&base, path)).hash(&mut hasher);
+            normal(path).hash(&mut hasher);
             hasher.finish()
         };
         let (mut outputs, mut inputs) =
@@ -109,10 +116,10 @@ impl Plan {
         outputs.sort_unstable();
         let repeated = outputs.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| &pair[0]);
         for &suspect in repeated.chain(outputs.iter().filter(|output| inputs.contains(output))) {
-            let mut seen: Vec<(PathBuf, usize)> = Vec::new();
+            let mut seen: Vec<(BString, usize)> = Vec::new();
             for Job { output, line, .. } in self.jobs().filter(|job| hash(&job.output) == suspect) {
-                let path = normal(&base, &output);
-                let is_it = |input: &Path| normal(&base, input) == path;
+                let path = normal(&output);
+                let is_it = |input: &Path| normal(input) == path;
                 let problem = match seen.iter().find(|(earlier, _)| *earlier == path) {
                     Some(&(_, first)) if first == line => {
                         "is the output of two of these jobs".into()
@@ -156,17 +163,12 @@ fn picks(axes: &[usize], mut index: usize) -> Vec<usize> {
     picks
 }
 
-/// Absolute, and without `.` and `..`.
-fn normal(base: &Path, path: &Path) -> PathBuf {
-    let mut normal = base.to_owned();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            Component::CurDir => {}
-            other => normal.push(other),
-        }
-    }
-    normal
+/// `bytes` start in this line of the file.
+pub fn as_text(bytes: &[u8], line: usize) -> Result<&str, Mistake> {
+    str::from_utf8(bytes).map_err(|error| Mistake {
+        line: line - 1 + line_at(bytes, error.valid_up_to()),
+        problem: "this is not UTF-8 text".into(),
+    })
 }
 
 pub fn line_at(text: &[u8], offset: usize) -> usize {

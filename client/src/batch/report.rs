@@ -1,12 +1,14 @@
 //! Progress, diagnostics and the summary.
 
 use super::compile::Finished;
-use super::job::{Job, bytes};
+use super::job::Job;
 use anyhow::Result;
 use bstr::ByteSlice;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use shadercache_key::Digest;
+use shadercache_observe::as_bytes;
+use shadercache_observe::process::signal_of;
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -118,9 +120,10 @@ impl Report {
 
 fn log_of(job: &Job, Finished { run, .. }: &Finished) -> String {
     // glslang prints the name of each source, even with nothing to say of it.
-    let stdout = if run.stdout.trim_ascii() == bytes(&job.source) { &[][..] } else { &run.stdout };
+    let stdout =
+        if run.stdout.trim_ascii() == as_bytes(&job.source) { &[][..] } else { &run.stdout };
     let mut log = [stdout, &run.stderr].concat().to_str_lossy().into_owned();
-    if run.status >= 128 {
+    if signal_of(run.status).is_some() {
         log += "the compiler crashed\n";
     }
     log

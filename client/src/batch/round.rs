@@ -1,15 +1,17 @@
 //! One pass over the jobs of a plan.
 
-use super::compile::{Compilers, make_folder_of};
+use super::compile::Compilers;
 use super::files::{FileId, JobFiles, Memory};
-use super::job::{Job, bytes};
-use super::link::Link;
+use super::job::Job;
+use super::output::make_folder_of;
 use super::plan::Plan;
 use super::report::Report;
 use super::{Options, depfile};
+use crate::link::Link;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use shadercache_key::{Digest, KeyBuilder};
+use shadercache_observe::as_bytes;
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -86,7 +88,7 @@ impl<'a> Batch<'a> {
             let mut progress = progress.borrow_mut();
             let failed = progress.report.add(&job, finished);
             progress
-                .settle(name, Settled { inputs: files.into_inputs(bytes(&job.source)), failed });
+                .settle(name, Settled { inputs: files.into_inputs(as_bytes(&job.source)), failed });
         };
         stream::iter(due).for_each_concurrent(cores * JOBS_PER_CORE, &run).await;
         progress.into_inner()
@@ -99,7 +101,7 @@ impl<'a> Batch<'a> {
             self.settled.retain(|_, job| !job.inputs.iter().any(|input| changed.contains(input)));
         }
         self.settled.len() < before
-            || changed.contains(&self.files.content_state(bytes(&self.options.manifest)).0)
+            || changed.contains(&self.files.content_state(as_bytes(&self.options.manifest)).0)
     }
 
     fn write_depfile(&self, plan: &Plan, inputs: &HashSet<FileId>) -> Result<()> {
@@ -109,7 +111,7 @@ impl<'a> Batch<'a> {
         };
         let path = depfile.clone().unwrap_or_else(own_place);
         let read: BTreeSet<_> = inputs.iter().filter_map(|&id| self.files.path_read(id)).collect();
-        let read = std::iter::once(bytes(manifest)).chain(read.iter().map(|path| &path[..]));
+        let read = std::iter::once(as_bytes(manifest)).chain(read.iter().map(|path| &path[..]));
         let written = match stamp {
             Some(stamp) => depfile::write(&path, [stamp.clone()].into_iter(), read),
             None => depfile::write(&path, plan.jobs().map(|job| job.output), read),

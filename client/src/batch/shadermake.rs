@@ -2,9 +2,10 @@
 
 use super::job::{Dialect, Job, contained};
 use super::manifest::merge_args;
-use super::plan::{Common, Group, Mistake, Parsed};
+use super::plan::{Common, Group, Mistake, Parsed, Setting, as_text};
+use bstr::ByteSlice;
 use shadercache_command::libstdcxx_hash;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 /// ShaderMake's profiles, with glslc's and Slang's names of their stages.
@@ -25,12 +26,6 @@ const SHIFTS: &str =
 const GLSLC_SHIFTS: &str = "-fsampler-binding-base 100 -ftexture-binding-base 200 \
     -fcbuffer-binding-base 300 -fuav-binding-base 400 -fhlsl-iomap";
 
-struct Setting {
-    folder: PathBuf,
-    out_dir: PathBuf,
-    common: Common,
-}
-
 struct ConfigLine {
     line: usize,
     setting: Arc<Setting>,
@@ -38,7 +33,7 @@ struct ConfigLine {
     pieces: Vec<Vec<String>>,
 }
 
-pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mistake> {
+pub fn parse(file: &[u8], folder: &Path, common: &Common) -> Result<Parsed, Mistake> {
     let out_dir = common.out_dir.clone().unwrap_or_else(|| folder.join("out"));
     let setting = Arc::new(Setting {
         folder: folder.into(),
@@ -48,10 +43,10 @@ pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mista
     let mut groups: Vec<Box<dyn Group>> = Vec::new();
     // The open conditions, each with its line.
     let mut open: Vec<(usize, bool)> = Vec::new();
-    for (line, text) in (1..).zip(text.lines().map(str::trim)) {
+    for (line, bytes) in (1..).zip(file.lines()) {
+        let text = as_text(without_comment(bytes), line)?.trim();
         let mistake = |problem: &str| Mistake { line, problem: problem.into() };
-        let words = text.split_whitespace().take_while(|word| !word.starts_with("//"));
-        match words.collect::<Vec<_>>()[..] {
+        match text.split_whitespace().collect::<Vec<_>>()[..] {
             [] => {}
             ["#if", value @ ("0" | "1")] => open.push((line, value == "1")),
             ["#ifdef", name] => {
@@ -76,6 +71,15 @@ pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mista
     }
 }
 
+/// A comment may be in any encoding.
+fn without_comment(line: &[u8]) -> &[u8] {
+    let starts_word = |&at: &usize| {
+        let is_quoted = line[..at].iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
+        !is_quoted && line[..at].last().is_none_or(u8::is_ascii_whitespace)
+    };
+    &line[..line.find_iter("//").find(starts_word).unwrap_or(line.len())]
+}
+
 fn pieces(mut rest: &str) -> Option<Vec<Vec<String>>> {
     let mut pieces = Vec::new();
     while let Some((text, braced)) = rest.split_once('{') {
@@ -94,8 +98,7 @@ fn words(line: &str) -> Vec<String> {
         quoted ^= c == '"';
         c.is_whitespace() && !quoted
     });
-    let words = words.filter(|word| !word.is_empty()).take_while(|word| !word.starts_with("//"));
-    words.map(|word| word.replace('"', "")).collect()
+    words.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect()
 }
 
 /// One permutation's options.
@@ -109,8 +112,8 @@ struct Options {
     suffix: String,
     level: String,
     model: String,
-    for_dxil: String,
-    for_spirv: String,
+    for_dxil: Vec<String>,
+    for_spirv: Vec<String>,
 }
 
 impl Options {
@@ -132,8 +135,8 @@ impl Options {
                 "-s" | "--outputSuffix" => &mut options.suffix,
                 "-O" | "--optimization" => &mut options.level,
                 "-m" | "--shaderModel" => &mut options.model,
-                "--compilerOptionsDXIL" => &mut options.for_dxil,
-                "--compilerOptionsSPIRV" => &mut options.for_spirv,
+                "--compilerOptionsDXIL" => options.for_dxil.push_mut(String::new()),
+                "--compilerOptionsSPIRV" => options.for_spirv.push_mut(String::new()),
                 _ => return Err(format!("`{word}` is not an option of a config line")),
             };
             let value = if joined.is_empty() { words.next() } else { Some(joined.into()) };
@@ -180,12 +183,20 @@ impl Options {
             (_, None) if profile != "lib" => return Err(format!("`{profile}` is not a profile")),
             (Dialect::Dxc, _) => {
                 let environment = if spirv { "-fspv-target-env=vulkan1.3" } else { "" };
-                (Some(format!("{profile}_{model}")), format!("-O{level} {environment} {shifts}"))
+                let number: Vec<u32> = model.split('_').flat_map(str::parse).collect();
+                let halves = if number[..] >= [6, 2][..] { "-enable-16bit-types" } else { "" };
+                (
+                    Some(format!("{profile}_{model}")),
+                    format!("-O{level} {halves} {environment} {shifts}"),
+                )
             }
-            (Dialect::Slang, _) => (
-                known.map(|names| names.2.into()),
-                format!("-profile sm_{model} -O{level} {shifts}"),
-            ),
+            (Dialect::Slang, _) => {
+                let naming = if spirv { "-fvk-use-entrypoint-name" } else { "" };
+                (
+                    known.map(|names| names.2.into()),
+                    format!("-profile sm_{model} -O{level} {naming} {shifts}"),
+                )
+            }
             (Dialect::Occ, Some(names)) => {
                 (Some(names.1.into()), format!("-- {GLSLC_SHIFTS} {optimize}"))
             }
@@ -219,7 +230,10 @@ impl Group for ConfigLine {
         let spirv = extension == "spv";
         let (stage, flags) = options.spelled(dialect, spirv)?;
         let own = if spirv { &options.for_spirv } else { &options.for_dxil };
-        let args = flags.split_whitespace().chain(own.split_whitespace()).map(String::from);
+        let args = flags
+            .split_whitespace()
+            .chain(own.iter().flat_map(|some| some.split_whitespace()))
+            .map(String::from);
         let name = format!("{}.{}", options.output(), if spirv { "spirv" } else { extension });
         Ok(Some(Job {
             line: self.line,
@@ -252,14 +266,22 @@ mod tests {
 
     #[test]
     fn braces_expand_and_outputs_have_shadermakes_names() {
-        let text = "\u{feff}// passes\r\n\r\n..\\post\\blur.hlsl\t-T cs -E run -D B={0,1} -DA\r\n\
-                    \"my lib.hlsl\" --profile=lib -o rt -s _x -m 6_8 -O0 --compilerOptionsDXIL \"-Zi -WX\"";
+        let text = "\u{feff}// passes\r\n\r\n..\\post\\blur.hlsl\t-T cs -E run -D B={0,1} -DA // {x,y}\r\n\
+                    \"my lib.hlsl\" --profile=lib -o rt -s _x -m 6_1 -O0 --compilerOptionsDXIL \"-Zi -WX\" --compilerOptionsDXIL -Vd";
         let expected = [
-            "-T cs_6_5 -O3 -E run -DRT -DB=0 -DA ../post/blur.hlsl -Fo out/post/blur_run_F691F71C.dxil",
-            "-T cs_6_5 -O3 -E run -DRT -DB=1 -DA ../post/blur.hlsl -Fo out/post/blur_run_02974CD9.dxil",
-            "-T lib_6_8 -O0 -Zi -WX -DRT my lib.hlsl -Fo out/rt/my lib_x.dxil",
+            "-T cs_6_5 -O3 -enable-16bit-types -E run -DRT -DB=0 -DA ../post/blur.hlsl -Fo out/post/blur_run_F691F71C.dxil",
+            "-T cs_6_5 -O3 -enable-16bit-types -E run -DRT -DB=1 -DA ../post/blur.hlsl -Fo out/post/blur_run_02974CD9.dxil",
+            "-T lib_6_1 -O0 -Zi -WX -Vd -DRT my lib.hlsl -Fo out/rt/my lib_x.dxil",
         ];
         assert_eq!(for_dxil(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn only_what_is_no_comment_has_to_be_utf8() {
+        let parsed =
+            |file: &[u8]| parse(file, Path::new(""), &Common::default()).map(|p| p.groups.len());
+        assert_eq!(parsed(b"// \xa9 2027\na -T vs // \xe9"), Ok(1));
+        assert_eq!(parsed(b"\n\xe9 -T vs").unwrap_err().line, 2);
     }
 
     #[test]

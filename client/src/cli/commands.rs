@@ -79,7 +79,7 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
             Command::Clear => {
                 drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
             }
-            Command::Flush => farm::flush(&settings.places()).await?,
+            Command::Flush => farm::flush(&settings).await?,
             Command::Purge(options) => farm::purge(&settings, options).await?,
             Command::Completions { shell } => manuals::print_completions(shell)?,
             Command::Manual { dir } => manuals::write_pages(&dir)?,

@@ -1,15 +1,14 @@
 //! `shadercache doctor`.
 
 use super::farm::Farm;
-use super::launcher::identify_own;
+use crate::own_compiler::OwnCompiler;
 use crate::{Connection, program};
 use anyhow::Result;
 use shadercache_command::Compiler;
 use shadercache_command::compilers::ALL;
 use shadercache_observe::Looker;
-use shadercache_proto::{InspectRequest, Launch, StatsRequest};
+use shadercache_proto::{InspectRequest, StatsRequest};
 use shadercache_settings::Settings;
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -72,13 +71,8 @@ fn installed(compiler: &Compiler) -> Vec<PathBuf> {
     if let Some(found) = compiler.names.iter().find_map(|name| program::find(name.as_ref())) {
         return vec![found.path];
     }
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let entries =
-        std::env::split_paths(&search_path).flat_map(std::fs::read_dir).flatten().flatten();
-    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-    let is_this =
-        |name: &String| Compiler::named(name).is_some_and(|named| named.names == compiler.names);
-    let names: BTreeSet<String> = names.filter(is_this).collect();
+    let mut names = program::compilers_on_path();
+    names.retain(|name| Compiler::named(name).is_some_and(|named| named.names == compiler.names));
     names.iter().filter_map(|name| Some(program::find(name.as_ref())?.path)).collect()
 }
 
@@ -111,14 +105,13 @@ async fn mode(
     farm: Option<&Farm>,
 ) -> Result<String> {
     let connection = connection.ok_or_else(|| anyhow::anyhow!("there is no daemon"))?;
-    let identity =
-        identify_own(compiler, path, settings, &Looker::new(&settings.places().private))?;
+    let looker = Looker::new(&settings.places().private);
+    let own = OwnCompiler::identify(compiler, path, settings, &looker)?;
     if settings.preferences.cold {
         return Ok("runs cold, as SHADERCACHE_COLD is set".into());
     }
-    let remark = farm.map_or("", |farm| farm.remark_on(&identity.toolchain.digest));
-    let launch = Launch { compiler: compiler.name().into(), toolchain: Some(identity.toolchain) };
-    let residency = connection.admin().check_residency(launch).await?.into_inner();
+    let remark = farm.map_or("", |farm| farm.remark_on(&own.identity.toolchain.digest));
+    let residency = connection.admin().check_residency(own.launch()).await?.into_inner();
     Ok(if residency.warm {
         format!("runs warm{remark}")
     } else {

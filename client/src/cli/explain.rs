@@ -1,11 +1,10 @@
 //! `shadercache explain`. It reads the daemon's journal, so it needs no daemon.
 
 use anyhow::{Result, bail};
-use shadercache_command::explain::{JOURNALS, absolute, concerns, decode, explain};
+use shadercache_command::explain::{JOURNALS, concerns, decode, explain};
 use shadercache_observe::as_bytes;
 use shadercache_proto::Miss;
 use shadercache_settings::Settings;
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -47,17 +46,4 @@ pub fn show(settings: &Settings, options: Options) -> Result<()> {
         writeln!(out, "Its result was not stored: {}", miss.not_stored)?;
     }
     Ok(())
-}
-
-/// What the journal is to say of a command that runs unchanged.
-pub fn uncached(program: &Path, args: &[OsString], reason: &str) -> Miss {
-    let here = std::env::current_dir().unwrap_or_default();
-    let paths = args.iter().map(as_bytes).filter(|word| !word.starts_with(b"-"));
-    Miss {
-        compiler: program.file_name().unwrap_or_default().to_string_lossy().into(),
-        working_folder: here.to_string_lossy().into(),
-        sources: paths.map(|path| absolute(as_bytes(&here), path)).collect(),
-        causes: vec![reason.into()],
-        ..Miss::default()
-    }
 }

@@ -6,8 +6,10 @@ use bytes::Bytes;
 use shadercache_key::Digest;
 use shadercache_proto::purge_rule::Target;
 use shadercache_proto::uplink_client::UplinkClient;
-use shadercache_proto::{Empty, FarmStatus, InspectRequest, PurgeRequest, PurgeRule, Role};
-use shadercache_settings::{Places, Settings};
+use shadercache_proto::{
+    FarmAccess, FarmStatus, FlushRequest, InspectRequest, PurgeRequest, PurgeRule, Role,
+};
+use shadercache_settings::Settings;
 use std::io::{self, Write};
 use tonic::Status;
 
@@ -33,13 +35,18 @@ pub async fn purge(settings: &Settings, options: PurgeOptions) -> Result<()> {
 }
 
 /// With no daemon, nothing waits.
-pub async fn flush(places: &Places) -> Result<()> {
-    let Some(connection) = Connection::to_running(places).await? else { return Ok(()) };
-    flush_over(&connection).await
+pub async fn flush(settings: &Settings) -> Result<()> {
+    let Some(connection) = Connection::to_running(&settings.places()).await? else { return Ok(()) };
+    flush_over(&connection, settings.preferences.farm.clone()).await
 }
 
-pub async fn flush_over(connection: &Connection) -> Result<()> {
-    UplinkClient::new(connection.channel.clone()).flush(Empty {}).await.map(drop).map_err(plain)
+/// Without a `farm`, for all.
+pub async fn flush_over(connection: &Connection, farm: Option<FarmAccess>) -> Result<()> {
+    UplinkClient::new(connection.channel.clone())
+        .flush(FlushRequest { farm })
+        .await
+        .map(drop)
+        .map_err(plain)
 }
 
 /// The caller's farm, as its daemon sees it.

@@ -1,24 +1,24 @@
 //! `shadercache COMPILER ARGS`. Whatever goes wrong on the way, the compiler itself still runs.
 
-use super::{block_on, complain, explain, settings};
-use crate::dialogue::{self, CompileError, Verdict};
+use super::{block_on, complain, settings};
+use crate::dialogue::{self, CompileError, Verdict, with_notice};
 use crate::direct::Line;
-use crate::{Connection, deliver, program};
+use crate::link::Link;
+use crate::own_compiler::{self, OwnCompiler};
+use crate::{deliver, program};
 use anyhow::{Context, Result, anyhow};
 use bstr::BString;
-use shadercache_command::{Compiler, Job, Uncacheable};
+use shadercache_command::{Compiler, Uncacheable};
 use shadercache_observe::intercept::Stopped;
-use shadercache_observe::{
-    Environment, Identity, Looker, Probe, ToolchainError, as_bytes, as_path, identify, trace,
-};
-use shadercache_proto::{Launch, Limits, Report, Run, UncacheableCall, begin};
+use shadercache_observe::process::signal_of;
+use shadercache_observe::{Looker, ToolchainError, as_bytes, as_path, trace};
+use shadercache_proto::begin;
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::Instant;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}: no such compiler or command")]
@@ -55,19 +55,39 @@ impl From<CompileError> for Detour {
     }
 }
 
+impl From<Stopped> for Detour {
+    fn from(stopped: Stopped) -> Self {
+        match stopped {
+            Stopped::System(_) => Self::Bare,
+            stopped => Self::Refused(stopped.to_string()),
+        }
+    }
+}
+
+impl From<ToolchainError> for Detour {
+    fn from(error: ToolchainError) -> Self {
+        match error {
+            ToolchainError::Untraceable(limit @ Stopped::Limit(_)) => limit.into(),
+            error => Self::Uncacheable(error.to_string()),
+        }
+    }
+}
+
 pub fn run(name: &OsStr, args: &[OsString]) -> Result<ExitCode> {
     let program = program::find(name).ok_or_else(|| NotFound(name.to_string_lossy().into()))?;
-    let settings = settings()?;
-    if !settings.disable
+    let settings = (!Settings::is_disabled_by_variable()).then(settings).transpose()?;
+    if let Some(settings) = settings.filter(|settings| !settings.disable)
         && let Ok(line) = Line::open(&settings)
     {
-        match (Call { settings: &settings, program: &program.path }).serve(line, args) {
+        match serve(&program.path, args, &settings, line) {
             Ok(status) => return Ok(ExitCode::from(status as u8)),
             Err(Detour::Refused(message)) => return Err(anyhow!(message)),
             Err(Detour::Uncacheable(reason)) => {
-                let call = Some(explain::uncached(&program.path, args, &reason));
-                // The compile goes ahead, counted or not.
-                let _ = block_on(count(&settings, UncacheableCall { reason, call }));
+                let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), reason);
+                let _ = block_on(async {
+                    Link::new(&settings).count_uncacheable(call).await;
+                    Ok(())
+                });
             }
             Err(Detour::Bare) => {}
         }
@@ -77,137 +97,47 @@ pub fn run(name: &OsStr, args: &[OsString]) -> Result<ExitCode> {
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
 }
 
-async fn count(settings: &Settings, call: UncacheableCall) -> Result<()> {
-    Connection::open(settings).await?.admin().count_uncacheable(call).await?;
-    Ok(())
-}
-
-pub fn identify_own(
-    compiler: &'static Compiler,
+/// Returns the exit status.
+fn serve(
     program: &Path,
+    args: &[OsString],
     settings: &Settings,
-    looker: &Looker,
-) -> Result<Identity, ToolchainError> {
-    let (environment, limits) = (&Environment::Own, settings.limits());
-    let probe =
-        Probe { compiler, program: as_bytes(program), extra_parts: &[], environment, limits };
-    identify(&probe, &settings.places().private, looker)
-}
-
-struct Call<'a> {
-    settings: &'a Settings,
-    program: &'a Path,
-}
-
-impl Call<'_> {
-    /// Returns the exit status.
-    fn serve(&self, line: Line, args: &[OsString]) -> Result<i32, Detour> {
-        let compiler = self.program.file_name().and_then(OsStr::to_str).and_then(Compiler::named);
-        let compiler =
-            compiler.ok_or_else(|| Detour::Uncacheable("not a known compiler".into()))?;
-        let args = expand_response_files(compiler, args)?;
-        let invocation = (compiler.parse)(&args)?;
-        let looker = Looker::new(&self.settings.places().private);
-        let identity =
-            identify_own(compiler, self.program, self.settings, &looker).map_err(|error| {
-                match error {
-                    ToolchainError::Untraceable(Stopped::Limit(limit)) => {
-                        Detour::Refused(limit.to_string())
-                    }
-                    error => Detour::Uncacheable(error.to_string()),
-                }
-            })?;
-        let launch = Launch {
-            compiler: compiler.name().into(),
-            toolchain: Some(identity.toolchain.clone()),
-        };
-        let begin = dialogue::begin(
-            begin::Job::Launch(launch),
-            &args,
-            &invocation,
-            self.settings,
-            &looker,
-        )?;
-        let job = Job::new(
-            compiler,
-            args,
-            invocation,
-            begin.working_folder[..].into(),
-            identity.toolchain.clone(),
-        )?;
-        let run = match line.compile(begin, &looker)? {
-            Verdict::Lease(lease) => self.run_cold(&job, &identity, &looker, lease)?,
-            Verdict::Done(outcome) => {
-                let run = outcome.run.ok_or(Detour::Bare)?;
-                deliver::write_files(&job.invocation.outputs, &run.files)
-                    .map_err(|_| Detour::Bare)?;
-                run
-            }
-        };
-        // Only the compiler knows its colours and line widths.
-        if compiler.adapts_to_terminal && !run.stderr.is_empty() && std::io::stderr().is_terminal()
-        {
-            return Err(Detour::Bare);
+    line: Line,
+) -> Result<i32, Detour> {
+    let unknown = || Detour::Uncacheable(own_compiler::UNKNOWN.into());
+    let compiler = own_compiler::kind_of(program).ok_or_else(unknown)?;
+    let args = expand_response_files(compiler, args)?;
+    let invocation = (compiler.parse)(&args)?;
+    let looker = Looker::new(&settings.places().private);
+    let own = OwnCompiler::identify(compiler, program, settings, &looker)?;
+    let launch = begin::Job::Launch(own.launch());
+    let begin = dialogue::begin(launch, &args, &invocation, settings, &looker)?;
+    let job = own.job(args, invocation, &begin.working_folder)?;
+    let (run, notice) = match line.compile(begin, &looker)? {
+        Verdict::Lease(lease, line) => {
+            let (run, report) = trace(&job, &own.identity, &lease, &looker, settings.limits())?;
+            (run, line.report(report))
         }
-        deliver::print(&run).map_err(|error| {
-            Detour::Refused(format!("cannot write to standard output: {error}"))
-        })?;
-        if run.status > 128 && run.status < 128 + 32 {
-            complain(format_args!(
-                "{} crashed (signal {}) on {}",
-                compiler.name(),
-                run.status - 128,
-                job.label()
-            ));
+        Verdict::Done(outcome) => {
+            let run = outcome.run.ok_or(Detour::Bare)?;
+            deliver::write_files(&job.invocation.outputs, &run.files).map_err(|_| Detour::Bare)?;
+            (run, outcome.notice)
         }
-        Ok(run.status)
-    }
-
-    fn run_cold(
-        &self,
-        job: &Job,
-        identity: &Identity,
-        looker: &Looker,
-        lease: Line,
-    ) -> Result<Run, Detour> {
-        let traced = trace_compile(self.program, job, identity, looker, self.settings.limits());
-        let (run, report) = traced.map_err(|stopped| match stopped {
-            Stopped::Limit(limit) => Detour::Refused(limit.to_string()),
-            Stopped::System(_) => Detour::Bare,
-        })?;
-        // The compile stands, whether or not it is stored.
-        if let Ok(Some(notice)) = lease.report(report) {
+    };
+    // Only the compiler knows its colours and line widths.
+    if compiler.adapts_to_terminal && !run.stderr.is_empty() && std::io::stderr().is_terminal() {
+        if !notice.is_empty() {
             complain(format_args!("{notice}"));
         }
-        Ok(run)
+        return Err(Detour::Bare);
     }
-}
-
-/// Runs a leased compile in this process's own environment.
-pub fn trace_compile(
-    program: &Path,
-    job: &Job,
-    identity: &Identity,
-    looker: &Looker,
-    limits: Limits,
-) -> Result<(Run, Report), Stopped> {
-    let mut command = Command::new(program);
-    command.args(job.args.iter().map(|arg| as_path(arg)));
-    let started = Instant::now();
-    let traced = trace(command, job, identity, looker, limits)?;
-    let succeeded = traced.run.status == 0;
-    let report = Report {
-        run: (succeeded && traced.problem.is_none()).then(|| traced.run.clone()),
-        observations: traced.observations,
-        mentions_paths: traced.mentions_paths,
-        compile_micros: started.elapsed().as_micros() as u64,
-        not_stored: traced
-            .problem
-            .filter(|_| succeeded)
-            .map(|why| why.to_string())
-            .unwrap_or_default(),
-    };
-    Ok((traced.run, report))
+    let run = with_notice(run, &notice);
+    deliver::print(&run)
+        .map_err(|error| Detour::Refused(format!("cannot write to standard output: {error}")))?;
+    if let Some(signal) = signal_of(run.status) {
+        complain(format_args!("{} crashed (signal {signal}) on {}", compiler.name(), job.label()));
+    }
+    Ok(run.status)
 }
 
 /// The compiler is given the expanded words too, so that an edit of the file cannot come between.
@@ -225,12 +155,8 @@ fn expand_response_files(
         let content = Some(as_path(file))
             .filter(|file| file.is_file())
             .and_then(|file| std::fs::read(file).ok());
-        let words =
-            read(&content.ok_or(Uncacheable::TooHard("a response file that cannot be read"))?)?;
-        if words.iter().any(|word| word.starts_with(b"@")) {
-            return Err(Uncacheable::TooHard("a nested response file"));
-        }
-        expanded.extend(words);
+        let unreadable = Uncacheable::TooHard("a response file that cannot be read");
+        expanded.extend(read(&content.ok_or(unreadable)?)?);
     }
     Ok(expanded)
 }

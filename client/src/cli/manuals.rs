@@ -1,6 +1,6 @@
 //! Manual pages and shell completions, from the definitions that parse the command line.
 
-use super::CommandLine;
+use super::commands::CommandLine;
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;

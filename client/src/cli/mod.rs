@@ -6,15 +6,14 @@ mod doctor;
 mod entries;
 mod explain;
 mod farm;
-pub(crate) mod launcher;
+mod launcher;
 mod manuals;
 mod occ;
 mod shims;
 mod stats;
 mod stop;
 
-pub use commands::CommandLine;
-
+use crate::block_on;
 use anyhow::Result;
 use clap::Subcommand;
 use shadercache_settings::Settings;
@@ -24,7 +23,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 pub fn main() -> ExitCode {
-    crate::signals::survive_file_size_limit();
+    shadercache_observe::interruption::survive_file_size_limit();
     dispatch(std::env::args_os().collect()).unwrap_or_else(|error| {
         match error.downcast_ref::<tonic::Status>() {
             Some(status) if std::error::Error::source(status).is_some() => {
@@ -65,11 +64,6 @@ fn settings() -> Result<Settings> {
         complain(format_args!("warning: {name} is not a setting"));
     }
     Ok(settings)
-}
-
-/// No other thread is started: a hit is over before one would pay off.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
 fn complain(message: std::fmt::Arguments) {

@@ -2,7 +2,7 @@
 
 use crate::program;
 use anyhow::{Context, Result, bail};
-use shadercache_command::{Compiler, compilers};
+use shadercache_command::compilers;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
@@ -27,7 +27,12 @@ pub fn make(options: Options) -> Result<()> {
     if links.is_empty() {
         links.extend(known_names().iter().map(|name| (options.dir.join(name), None)));
     }
-    let is_foreign = |link: &Path| link.exists() && !(link.is_symlink() && program::is_us(link));
+    // One of ours dangles once shadercache has moved.
+    let is_ours = |link: &Path| {
+        fs::read_link(link)
+            .is_ok_and(|target| target.ends_with("shadercache") || program::is_us(link))
+    };
+    let is_foreign = |link: &Path| link.symlink_metadata().is_ok() && !is_ours(link);
     if let Some((link, _)) = links.iter().find(|(link, _)| is_foreign(link)) {
         bail!("{} exists and is no link to shadercache; nothing was changed", link.display());
     }
@@ -49,11 +54,7 @@ pub fn make(options: Options) -> Result<()> {
 /// With the versioned names that are on `PATH`, such as `clang-22`.
 fn known_names() -> BTreeSet<String> {
     let plain = compilers::ALL.iter().flat_map(|compiler| compiler.names).map(|&name| name.into());
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let installed = std::env::split_paths(&search_path).flat_map(fs::read_dir).flatten().flatten();
-    let installed = installed.filter_map(|entry| entry.file_name().into_string().ok());
-    let mut names: BTreeSet<String> =
-        plain.chain(installed.filter(|name| Compiler::named(name).is_some())).collect();
+    let mut names: BTreeSet<String> = plain.chain(program::compilers_on_path()).collect();
     // A link named occ is our own compiler, which must not hide libfloor's.
     if program::find("occ".as_ref()).is_some() {
         names.remove("occ");

@@ -38,7 +38,7 @@ pub async fn stop(places: &Places) -> Result<()> {
 }
 
 async fn ask_to_stop(connection: &Connection, process: Option<&OwnedFd>) -> Result<()> {
-    let flushed = farm::flush_over(connection).await;
+    let flushed = farm::flush_over(connection, None).await;
     match (connection.admin().stop(Empty {}).await, flushed, process) {
         // A farm that is down must not fail the job that stops its daemon.
         (Ok(_), Err(error), _) => complain(format_args!("warning: {error}")),

@@ -2,14 +2,15 @@
 
 mod file;
 
+use crate::deliver::Draft;
 use crate::harness::{Address, Client};
 use anyhow::{Context, Result, anyhow, bail};
 use file::Reader;
+use shadercache_observe::interruption;
 use shadercache_proto::{CtsImported, MAX_HARNESS_MESSAGE_BYTES};
 use shadercache_settings::Settings;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -95,15 +96,10 @@ async fn export(client: &Client, path: &Path) -> Result<()> {
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return write_chunks(client, &File::create(path)?).await.map(drop);
     }
-    let permissions = old.map_or(PermissionsExt::from_mode(0o666), |old| old.permissions());
-    let folder = target.parent().unwrap_or(&target);
-    fs::create_dir_all(folder)?;
-    let temporary = tempfile::Builder::new()
-        .prefix(".shadercache")
-        .permissions(permissions)
-        .tempfile_in(folder)?;
-    let (chunks, bytes) = write_chunks(client, temporary.as_file()).await?;
-    temporary.persist(&target)?;
+    fs::create_dir_all(target.parent().unwrap_or(&target))?;
+    let draft = Draft::beside(&target)?;
+    let (chunks, bytes) = write_chunks(client, draft.file()).await?;
+    draft.replace(&target, old)?;
     Ok(writeln!(io::stdout(), "{}: {chunks} chunks, {bytes} bytes", path.display())?)
 }
 
@@ -113,6 +109,7 @@ async fn write_chunks(client: &Client, file: &File) -> Result<(u64, u64)> {
     let mut stream = client.stub().export_cts(context).await?.into_inner();
     let (mut out, mut chunks, mut bytes) = (BufWriter::new(file), 0, 0);
     while let Some(chunk) = stream.message().await? {
+        anyhow::ensure!(!interruption::is_pending(), "interrupted");
         bytes += file::write_chunk(&mut out, &chunk)?;
         chunks += 1;
     }

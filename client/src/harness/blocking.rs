@@ -3,8 +3,8 @@
 //! A call borrows an open stream and drives it on its own thread. With no thread in the background,
 //! a hit costs one write and one read, and a fork leaves nothing half alive.
 
-use super::{Address, Client, Error, HarnessReply, Verdict, Work};
-use shadercache_proto::{Limits, MAX_HARNESS_MESSAGE_BYTES};
+use super::{Address, Client, Error, HarnessReply, Work};
+use shadercache_proto::Limits;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -28,13 +28,13 @@ pub struct Blocking {
 
 #[derive(Default)]
 struct Pool {
-    idle: Vec<Line>,
+    idle: Vec<Lane>,
     process: u32,
     failure: Option<(Instant, Error)>,
 }
 
 /// One connection with one open stream. The runtime is dropped last.
-struct Line {
+struct Lane {
     calls: mpsc::UnboundedSender<(u64, Option<Work>)>,
     replies: Streaming<HarnessReply>,
     /// The longest wait for the next reply.
@@ -76,7 +76,7 @@ impl Blocking {
         Ok(answer)
     }
 
-    /// The daemon may have stopped since a line was last used. Every call can safely be sent twice.
+    /// The daemon may have stopped since a lane was last used. Every call can safely be sent twice.
     fn exchange(
         &self,
         calls: impl Iterator<Item = (u64, Option<Work>)>,
@@ -84,29 +84,29 @@ impl Blocking {
     ) -> Result<(), Error> {
         let (mut calls, mut unanswered) = ((0..).zip(calls), Unanswered::new());
         let idle = self.pool().idle.pop();
-        let mut line = idle.map_or_else(|| self.connect(), Ok)?;
-        if let Err(status) = line.exchange(&mut calls, &mut unanswered, &mut on_reply) {
-            let is_wedged = line.client.connection.as_ref().is_some_and(|daemon| daemon.is_lost());
+        let mut lane = idle.map_or_else(|| self.connect(), Ok)?;
+        if let Err(status) = lane.exchange(&mut calls, &mut unanswered, &mut on_reply) {
+            let is_wedged = lane.client.connection.as_ref().is_some_and(|daemon| daemon.is_lost());
             if is_wedged || status.code() == tonic::Code::DeadlineExceeded {
                 self.pool().failure = Some((Instant::now(), silent().into()));
                 return Err(silent().into());
             }
-            line = self.connect()?;
+            lane = self.connect()?;
             let mut again = Vec::from_iter(unanswered.drain());
             again.sort_by_key(|&(number, _)| number);
-            line.exchange(&mut again.into_iter().chain(calls), &mut unanswered, &mut on_reply)?;
+            lane.exchange(&mut again.into_iter().chain(calls), &mut unanswered, &mut on_reply)?;
         }
-        self.pool().idle.push(line);
+        self.pool().idle.push(lane);
         Ok(())
     }
 
-    fn connect(&self) -> Result<Line, Error> {
+    fn connect(&self) -> Result<Lane, Error> {
         if let Some((_, error)) =
             self.pool().failure.as_ref().filter(|(at, _)| at.elapsed() < RETRY_INTERVAL)
         {
             return Err(error.clone());
         }
-        Line::open(&self.address)
+        Lane::open(&self.address)
             .inspect_err(|error| self.pool().failure = Some((Instant::now(), error.clone())))
     }
 
@@ -127,7 +127,7 @@ impl Drop for Blocking {
     }
 }
 
-impl Line {
+impl Lane {
     fn open(address: &Address) -> Result<Self, Error> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -165,10 +165,6 @@ impl Line {
                     && unanswered.len() < WINDOW
                     && let Some((number, (id, work))) = calls.next()
                 {
-                    if let Some(refusal) = work.as_ref().and_then(too_large) {
-                        on_reply(HarnessReply { id, ..refusal });
-                        continue;
-                    }
                     // If the daemon has gone, the next reply says so.
                     let _ = self.calls.send((number, work.clone()));
                     unanswered.insert(number, (id, work));
@@ -186,16 +182,6 @@ impl Line {
             }
         })
     }
-}
-
-/// Such a message would end the stream for all calls on it.
-fn too_large(work: &Work) -> Option<HarnessReply> {
-    const ROOM_FOR_CONTEXT: usize = 1 << 20;
-    (work.encoded_len() > MAX_HARNESS_MESSAGE_BYTES - ROOM_FOR_CONTEXT).then(|| HarnessReply {
-        verdict: Verdict::Invalid.into(),
-        log: "the call is larger than any limit allows".into(),
-        ..HarnessReply::default()
-    })
 }
 
 fn silent() -> Status {

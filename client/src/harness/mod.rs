@@ -109,7 +109,7 @@ impl Client {
     }
 
     pub async fn call(&self, work: Work) -> Result<HarnessReply, Error> {
-        let call = HarnessCall { id: 0, context: self.context.clone(), work: Some(work) };
+        let call = sendable(0, self.context.clone(), Some(work));
         Ok(self.stub().call(self.request(call)).await?.into_inner())
     }
 
@@ -131,7 +131,7 @@ impl Client {
         calls: impl Stream<Item = (u64, Option<Work>)> + Send + 'static,
     ) -> Result<tonic::Streaming<HarnessReply>, Status> {
         let mut context = self.context.clone();
-        let calls = calls.map(move |(id, work)| HarnessCall { id, context: context.take(), work });
+        let calls = calls.map(move |(id, work)| sendable(id, context.take(), work));
         Ok(self.stub().stream(self.request(calls)).await?.into_inner())
     }
 
@@ -146,5 +146,16 @@ impl Client {
             request.metadata_mut().insert("authorization", header.clone());
         }
         request
+    }
+}
+
+/// A message past the limit would end the stream for all calls on it, so only its size is sent.
+fn sendable(id: u64, context: Option<HarnessContext>, work: Option<Work>) -> HarnessCall {
+    const ROOM_FOR_CONTEXT: usize = 1 << 20;
+    match work.as_ref().map_or(0, Work::encoded_len) {
+        size if size > MAX_HARNESS_MESSAGE_BYTES - ROOM_FOR_CONTEXT => {
+            HarnessCall { id, context, work: None, withheld_bytes: size as u64 }
+        }
+        _ => HarnessCall { id, context, work, withheld_bytes: 0 },
     }
 }

@@ -20,7 +20,7 @@ use opendal::{ErrorKind, HttpTransporter, Operator};
 use opendal_http_transport_reqwest::ReqwestTransport;
 use parking_lot::Mutex;
 use prost::Message;
-use shadercache_key::Digest;
+use shadercache_key::{Digest, seal, unseal};
 use shadercache_proto::{PurgeRule, SharedEntry};
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -120,8 +120,7 @@ impl Bucket {
     pub async fn put(&self, entry: &SharedEntry, packed: Bytes) -> Result<(), BucketError> {
         let digests = Digest::from_slice(&entry.key).zip(Digest::from_slice(&entry.result));
         let (key, result) = digests.ok_or_else(|| BucketError("a malformed entry".into()))?;
-        let record = entry.encode_to_vec();
-        let sealed = [Digest::of(&record).as_ref(), &record].concat();
+        let sealed = seal(&entry.encode_to_vec());
         self.while_up(RESULT_TIME, async {
             self.operator.write(&result_path(result), packed).await?;
             self.operator.write(&entry_path(key, Digest::of(&entry.trace)), sealed).await.map(drop)
@@ -171,9 +170,8 @@ impl Bucket {
     async fn read_entry(&self, key: Digest, id: Digest) -> opendal::Result<Option<SharedEntry>> {
         let path = entry_path(key, id);
         let Some(sealed) = self.read(&path).await? else { return Ok(None) };
-        let entry = (sealed.split_first_chunk())
-            .filter(|(seal, record)| Digest::of(record).0 == **seal)
-            .and_then(|(_, record)| SharedEntry::decode(record).ok())
+        let entry = unseal(&sealed)
+            .and_then(|record| SharedEntry::decode(record).ok())
             .filter(|entry| entry.key == key.as_ref() && Digest::of(&entry.trace) == id);
         if entry.is_none() {
             tracing::warn!("{path} is damaged");
@@ -251,7 +249,7 @@ mod tests {
 
     fn ledger() -> (tempfile::TempDir, Ledger) {
         let folder = tempfile::tempdir().unwrap();
-        let ledger = Ledger::open(folder.path().join("purges"));
+        let ledger = Ledger::open(folder.path().join("purges")).0;
         (folder, ledger)
     }
 
@@ -295,7 +293,7 @@ mod tests {
         first.add(vec![rule.clone()]).unwrap();
         bucket.sync(&first).await.unwrap();
         bucket.sync(&second).await.unwrap();
-        let reopened = Ledger::open(folder.path().join("purges"));
+        let reopened = Ledger::open(folder.path().join("purges")).0;
         assert_eq!(reopened.of_namespace("game"), [rule]);
         assert_eq!(reopened.of_namespace("film"), []);
     }

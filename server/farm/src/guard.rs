@@ -1,13 +1,15 @@
 //! The one door of the TCP port: no request passes without a token, whatever its path.
 
 use crate::tokens::{Grant, Tokens};
-use axum::Router;
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
+use axum::{BoxError, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::StreamExt;
 use std::sync::Arc;
 
 const REFUSAL: &str = "the token is missing or not in the farm's token file";
@@ -19,13 +21,22 @@ where
 {
     router.layer(from_fn(move |mut request: Request, next: Next| {
         let grant = token(request.headers()).and_then(|token| tokens.grant(&token));
+        let tokens = tokens.clone();
         async move {
             let Some(grant) = grant else { return refuse(request.headers()) };
             request.headers_mut().remove(AUTHORIZATION);
             request.extensions_mut().insert(caller(&grant));
-            request.extensions_mut().insert(grant);
-            next.run(request).await
+            request.extensions_mut().insert(grant.clone());
+            next.run(request.map(|body| while_granted(body, tokens, grant))).await
         }
+    }))
+}
+
+/// A stream can stay open for days, so each piece of it has to pass the door again.
+fn while_granted(body: Body, tokens: Arc<Tokens>, grant: Grant) -> Body {
+    Body::from_stream(body.into_data_stream().map(move |piece| match tokens.still_holds(&grant) {
+        true => piece.map_err(BoxError::from),
+        false => Err(tonic::Status::unauthenticated(REFUSAL).into()),
     }))
 }
 

@@ -41,10 +41,12 @@ impl Book {
 }
 
 impl Ledger {
-    pub fn open(file: PathBuf) -> Self {
-        let mut book = Book::default();
-        purges::load::<PurgeRules>(&file).rules.into_iter().for_each(|rule| book.add(rule));
-        Self { file, book: RwLock::new(book), changes: watch::Sender::new(()) }
+    /// Also returns whether rules were lost to damage.
+    pub fn open(file: PathBuf) -> (Self, bool) {
+        let (mut book, saved) = (Book::default(), purges::load::<PurgeRules>(&file));
+        let is_damaged = saved.is_none();
+        saved.unwrap_or_default().rules.into_iter().for_each(|rule| book.add(rule));
+        (Self { file, book: RwLock::new(book), changes: watch::Sender::new(()) }, is_damaged)
     }
 
     /// The rules hold from now on even if they cannot be saved.

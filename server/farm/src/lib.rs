@@ -26,9 +26,13 @@ pub mod tokens;
 use std::error::Error;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-/// Microseconds since 1970.
 pub fn now_micros() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |age| age.as_micros() as u64)
+    micros(SystemTime::now())
+}
+
+/// Since 1970.
+pub fn micros(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_micros() as u64)
 }
 
 /// Transport errors wrap the telling one in several that say nothing.

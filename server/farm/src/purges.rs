@@ -2,6 +2,7 @@
 //! the purge also reaches copies on machines that were off at the time.
 
 use bytes::Bytes;
+use shadercache_key::{seal, unseal};
 use shadercache_proto::PurgeRule;
 use shadercache_proto::purge_rule::Target;
 use std::collections::HashMap;
@@ -45,18 +46,21 @@ pub(crate) fn save(path: &Path, record: &impl prost::Message) -> io::Result<()> 
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&record.encode_to_vec())?;
+    file.write_all(&seal(&record.encode_to_vec()))?;
     file.as_file().sync_data()?;
     file.persist(path).map(drop).map_err(io::Error::from)
 }
 
-/// What [`save`] wrote, or nothing.
-pub(crate) fn load<M: prost::Message + Default>(path: &Path) -> M {
-    let content = std::fs::read(path).unwrap_or_default();
-    M::decode(&content[..]).unwrap_or_else(|error| {
-        tracing::warn!("{} is damaged: {error}", path.display());
-        M::default()
-    })
+/// What [`save`] wrote, if it ever did. `None` if the file is damaged.
+pub(crate) fn load<M: prost::Message + Default>(path: &Path) -> Option<M> {
+    let loaded = match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Some(M::default()),
+        content => content.ok().and_then(|content| M::decode(unseal(&content)?).ok()),
+    };
+    if loaded.is_none() {
+        tracing::warn!("{} is damaged", path.display());
+    }
+    loaded
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::toolbox::Kit;
 use crate::workshop::{Reuse, Workbench};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
-use shadercache_command::{Invocation, NotStored, Word, occ};
+use shadercache_command::{CLOCK_MACROS, Invocation, NotStored, Word, occ};
 use shadercache_proto::Build;
 use std::sync::Arc;
 use std::time::Instant;
@@ -52,7 +52,7 @@ impl Plan {
 }
 
 fn reads_clock(option: &[u8]) -> bool {
-    ["__DATE__", "__TIME__", "__TIMESTAMP__"].iter().any(|name| option.contains_str(name))
+    CLOCK_MACROS.iter().any(|name| option.contains_str(name))
 }
 
 pub async fn compile(

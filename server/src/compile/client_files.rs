@@ -49,6 +49,7 @@ impl<'a> ClientFiles<'a> {
             } else {
                 String::new()
             },
+            forked: false,
         }
     }
 

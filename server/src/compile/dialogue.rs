@@ -68,8 +68,10 @@ impl Dialogue {
         }
     }
 
-    pub async fn lease(&self, compile_time: Duration) -> Result<Report, Status> {
-        match self.exchange(Some(Ours::Lease(Lease {})), compile_time + HOLDING_A_CORE).await? {
+    /// The client keeps the time limit, as a batch may first wait for a core. Equal requests have a
+    /// limit of their own.
+    pub async fn lease(&self, lease: Lease) -> Result<Report, Status> {
+        match self.exchange(Some(Ours::Lease(lease)), Duration::MAX).await? {
             Theirs::Report(report) => Ok(report),
             _ => Err(out_of_turn()),
         }

@@ -1,4 +1,5 @@
-//! A miss of the user's own compiler: it runs resident here, or else cold in the client.
+//! A miss of the user's own compiler: it runs resident here, or else the client runs it, as a
+//! fork of a parked process or cold.
 
 use super::Compiled;
 use super::client_files::ClientFiles;
@@ -8,8 +9,8 @@ use super::request::Request;
 use crate::daemon::Daemon;
 use shadercache_command::Job;
 use shadercache_farm::reach::Tidy;
-use shadercache_proto::{Report, Run, Written};
-use shadercache_run::{Ran, RunError, Task};
+use shadercache_proto::{Lease, Report, Run, Written};
+use shadercache_run::{Parked, Ran, RunError, Task};
 use std::sync::Arc;
 use std::time::Instant;
 use tonic::Status;
@@ -36,21 +37,37 @@ pub async fn compile(
             Err(error) => tracing::debug!(%error, "leasing the compile to the client"),
         }
     }
-    lease(daemon, request, dialogue).await
+    let parked = park(daemon, request).await?;
+    let address = parked.as_ref().map(|parked| parked.address.clone()).unwrap_or_default();
+    lease(daemon, request, dialogue, Lease { parked: address.into() }).await
 }
 
 pub async fn lease(
     daemon: &Daemon,
     request: &Request,
     dialogue: &Dialogue,
+    lease: Lease,
 ) -> Result<Compiled, Status> {
     // The daemon has only the client's word for what a leased compile gave.
     request.caller.require_local()?;
     daemon.statistics.compiled(false);
-    Ok(Compiled {
-        report: dialogue.lease(request.limits.compile_time()).await?,
-        is_delivered: true,
-    })
+    let report = dialogue.lease(lease).await?;
+    if report.forked {
+        daemon.statistics.ran_warm();
+    }
+    Ok(Compiled { report, is_delivered: true })
+}
+
+async fn park(daemon: &Arc<Daemon>, request: &Arc<Request>) -> Result<Option<Arc<Parked>>, Status> {
+    if request.preferences.cold || request.job.compiler.parking.is_none() {
+        return Ok(None);
+    }
+    let request = request.clone();
+    let parked = daemon.blocking(move |daemon| {
+        let Job { compiler, toolchain, .. } = &request.job;
+        daemon.runner.park(&daemon.runner.tool_of_client(compiler, toolchain)?)
+    });
+    Ok(parked.await?.inspect_err(|error| tracing::debug!(%error, "leasing a cold run")).ok())
 }
 
 fn run_resident(

@@ -7,6 +7,7 @@ pub mod direct;
 mod explanation;
 pub mod farm;
 mod inputs;
+mod keeping;
 mod launch;
 mod lookup;
 mod patience;
@@ -20,13 +21,10 @@ use bytes::Bytes;
 use dialogue::{Dialogue, Turns};
 use lookup::{Found, Hit};
 use patience::Patience;
-use prost::Message;
 use request::Request;
-use shadercache_key::Digest;
 use shadercache_proto::compiler_server::Compiler;
 use shadercache_proto::daemon_turn::Turn;
 use shadercache_proto::{ClientTurn, Outcome, Report};
-use shadercache_store::{NewEntry, Shelf};
 use std::sync::Arc;
 use tonic::{Code, Response, Status, Streaming};
 
@@ -102,7 +100,9 @@ async fn compile(
     };
     let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
     let inputs = request.inputs_in(&compiled.report);
-    let id = daemon.blocking(move |daemon| store(daemon, &request, &compiled.report)).await?;
+    let id = daemon
+        .blocking(move |daemon| keeping::keep_miss(daemon, &request, &compiled.report))
+        .await?;
     Ok(Outcome {
         run,
         inputs,
@@ -132,35 +132,4 @@ pub struct Compiled {
     report: Report,
     /// Whether the client ran the compiler, and so has the result already.
     is_delivered: bool,
-}
-
-/// Returns the id of the new entry.
-fn store(daemon: &Daemon, request: &Request, report: &Report) -> Option<Digest> {
-    let causes =
-        explanation::causes(request, &daemon.cache.traces(&request.key), &report.observations);
-    let recorded = match &report.run {
-        _ if !report.not_stored.is_empty() => Err(report.not_stored.clone()),
-        Some(run) if run.status == 0 => {
-            request.job.record(&request.sources, run, report).map_err(|why| why.to_string())
-        }
-        _ => Err("the compile failed".into()),
-    };
-    let stored = recorded.and_then(|(trace, result)| {
-        let entry = daemon.cache.put(NewEntry {
-            key: request.key,
-            shelf: Shelf::Compiled,
-            trace: &trace.encode_to_vec(),
-            result: &result.encode_to_vec(),
-            producer: &request.caller.name,
-            label: &request.job.label().to_string(),
-            compile_micros: report.compile_micros,
-        });
-        entry.ok_or_else(|| "the store cannot be written".into())
-    });
-    match &stored {
-        Ok(entry) => request.tier.publish(entry),
-        Err(reason) => daemon.statistics.not_stored(reason),
-    }
-    explanation::note(daemon, request, causes, stored.clone().err().unwrap_or_default());
-    stored.ok().map(|entry| entry.id)
 }

@@ -3,10 +3,10 @@
 use super::dialogue::Dialogue;
 use super::lookup::Hit;
 use super::request::Request;
-use super::{build, explanation, launch};
+use super::{build, explanation, keeping, launch};
 use crate::daemon::Daemon;
 use prost::Message;
-use shadercache_proto::{Outcome, Report, Run, Trace, Written};
+use shadercache_proto::{Lease, Outcome, Report, Run, Trace, Written};
 use std::sync::Arc;
 use tonic::Status;
 
@@ -26,7 +26,7 @@ pub async fn run(
     // In a new process, so that this checks the resident compilers too.
     let compiled = match &request.plan {
         Some(plan) => build::compile_afresh(daemon, request, plan, dialogue).await?,
-        None => launch::lease(daemon, request, dialogue).await?,
+        None => launch::lease(daemon, request, dialogue, Lease::default()).await?,
     };
     let report = &compiled.report;
     let run = report.run.clone().filter(|_| !compiled.is_delivered);
@@ -46,6 +46,10 @@ pub async fn run(
         );
         tracing::warn!(producer = hit.entry.producer, "{notice}");
         daemon.cache.store.remove(&hit.entry.key, Some(&hit.entry.id));
+        // The next lookup would fetch the farm's copy again.
+        if request.preferences.farm.is_some() {
+            drop(keeping::store(daemon, request, report));
+        }
         explanation::note(daemon, request, vec![notice.clone()], "it failed a recheck".into());
         notice
     });

@@ -8,11 +8,13 @@ mod service;
 mod tier;
 mod toolchains;
 mod uplink;
+mod uplink_service;
 
 pub use network::{FarmOptions, join};
 pub use replica::{Namespace, Replica};
 pub use tier::{Tier, Whence, keep, pull, shared_entry};
-pub use uplink::{Uplink, UplinkService};
+pub use uplink::Uplink;
+pub use uplink_service::UplinkService;
 
 use crate::caller::Caller;
 use crate::daemon::Daemon;

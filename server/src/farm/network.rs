@@ -5,7 +5,7 @@ use super::service::FarmService;
 use super::toolchains::Toolchains;
 use crate::caller::Caller;
 use crate::daemon::Daemon;
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use shadercache_farm::bucket::Bucket;
 use shadercache_farm::guard::guard;
 use shadercache_farm::ledger::Ledger;
@@ -63,11 +63,18 @@ pub async fn join(
     }
     // Tokens and certificates reload by themselves, but habit sends this signal.
     drop(signal(SignalKind::hangup())?);
-    let ledger = Ledger::open(settings.dir.join("purges"));
-    if let Some(bucket) = &bucket {
-        // A failure is logged, and the replica starts on its own disk.
-        drop(bucket.sync(&ledger).await);
-    }
+    let file = settings.dir.join("purges");
+    let (ledger, is_damaged) = Ledger::open(file.clone());
+    // A failure is logged, and the replica starts on its own disk.
+    let is_synced = match &bucket {
+        Some(bucket) => bucket.sync(&ledger).await.is_ok(),
+        None => false,
+    };
+    ensure!(
+        is_synced || !is_damaged,
+        "{} is damaged, so purged results could be served: remove it, and repeat the purges",
+        file.display()
+    );
     let toolchains = Toolchains::identify(&options.toolchain, &daemon.runner)?;
     let replica = Replica::new(daemon.clone(), settings.limits(), ledger, bucket, toolchains);
     let replica = Arc::new(replica);

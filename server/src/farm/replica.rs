@@ -2,9 +2,9 @@
 
 use super::tier::{self, Tier, Whence, created_micros, keep, shared_entry};
 use super::toolchains::Toolchains;
+use crate::cache::BySize;
 use crate::daemon::Daemon;
 use bytes::Bytes;
-use quick_cache::Weighter;
 use quick_cache::sync::Cache as Memory;
 use shadercache_farm::activity::Activity;
 use shadercache_farm::bucket::Bucket;
@@ -30,18 +30,9 @@ pub struct Replica {
     pub toolchains: Toolchains,
     pub activity: Activity,
     /// The files of remote compiles, by namespace and ticket. They never reach a disk.
-    pub sources: Memory<Digest, Bytes, ByLength>,
+    pub sources: Memory<Digest, Bytes, BySize>,
     /// Each connected workstation holds a clone.
     pub presence: Arc<()>,
-}
-
-#[derive(Clone)]
-pub struct ByLength;
-
-impl Weighter<Digest, Bytes> for ByLength {
-    fn weight(&self, _: &Digest, content: &Bytes) -> u64 {
-        256 + content.len() as u64
-    }
 }
 
 impl Replica {
@@ -60,7 +51,7 @@ impl Replica {
             outbox: Outbox::default(),
             toolchains,
             activity: Activity::default(),
-            sources: Memory::with_weighter(SOURCE_FILES, SOURCE_MEMORY, ByLength),
+            sources: Memory::with_weighter(SOURCE_FILES, SOURCE_MEMORY, BySize),
             presence: Arc::default(),
         }
     }

@@ -1,7 +1,7 @@
 //! The `Farm` service. Keys on the wire are the workstation's; here the namespace is folded in.
 
 use super::replica::{Namespace, Replica};
-use super::tier::{Tier, keep, printable, shared_entry};
+use super::tier::{Tier, keep, shared_entry};
 use crate::caller::{Caller, Role};
 use crate::compile::farm::hosting;
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use shadercache_key::Digest;
 use shadercache_proto::purge_rule::Target;
 use shadercache_proto::{
     Candidates, Empty, FetchRequest, Fragment, LookupRequest, Parcel, PurgeRule, RemoteReply,
-    RemoteRequest, SharedEntry, Usage, Welcome, farm_server,
+    RemoteRequest, SharedEntry, Usage, Welcome, farm_server, printable,
 };
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -179,7 +179,7 @@ async fn look_up(namespace: Namespace, key: Digest, request: &LookupRequest) -> 
     let mut candidates =
         Candidates { parcels: own.iter().map(parcel).collect(), more: bucket.is_some() };
     let mut first_result = own.first().and_then(|it| daemon.cache.result(it, PIECE_BYTES as u64));
-    if bucket.is_some() && (own.is_empty() || request.deep) {
+    if bucket.is_some() && (own.is_empty() || !request.known.is_empty()) {
         known.extend(own.iter().map(|entry| entry.id));
         // A slow object store must not make the workstation give up on the whole farm.
         let deadline = tokio::time::Instant::now()

@@ -3,7 +3,7 @@
 use crate::daemon::Daemon;
 use bytes::Bytes;
 use shadercache_key::Digest;
-use shadercache_proto::{Candidates, Parcel, SharedEntry};
+use shadercache_proto::{Candidates, Parcel, SharedEntry, printable};
 use shadercache_store::{Entry, NewEntry, Shelf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -110,12 +110,7 @@ pub fn shared_entry(entry: &Entry) -> SharedEntry {
 }
 
 pub fn created_micros(entry: &Entry) -> u64 {
-    entry.created.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_micros() as u64)
-}
-
-/// Another machine's text is shown on terminals later.
-pub fn printable(text: &str) -> String {
-    text.chars().filter(|c| !c.is_control()).take(255).collect()
+    shadercache_farm::micros(entry.created)
 }
 
 /// An entry with its packed result, unless either has been evicted.

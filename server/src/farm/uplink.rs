@@ -11,17 +11,13 @@ use shadercache_farm::link::Link;
 use shadercache_farm::outbox::{Name, Stuck};
 use shadercache_farm::packing::unpack_result;
 use shadercache_key::Digest;
-use shadercache_proto::{
-    Candidates, Empty, FarmAccess, FarmStatus, InspectRequest, Parcel, PurgeRequest, Question,
-    Role, SharedEntry, uplink_server,
-};
-use shadercache_store::Entry;
+use shadercache_proto::{Candidates, FarmAccess, Parcel, Question, Role, SharedEntry};
+use shadercache_store::{Entry, Shelf};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::task::AbortHandle;
-use tonic::{Request, Response, Status};
 
 /// Jobs may each bring a token of their own, so links do not stay for ever.
 const UNUSED_LINK_TIME: Duration = Duration::from_secs(3600);
@@ -62,9 +58,7 @@ impl Uplinks {
         }
         let is_spent = |_: &FarmAccess, open: &mut Open| {
             // This table and the link's own task hold it; a third would be a running request.
-            Arc::strong_count(&open.uplink) <= 2
-                && open.used.elapsed() > UNUSED_LINK_TIME
-                && open.uplink.link.outbox.waiting() == 0
+            Arc::strong_count(&open.uplink) <= 2 && open.used.elapsed() > UNUSED_LINK_TIME
         };
         open.extract_if(is_spent).for_each(|(_, spent)| spent.task.abort());
         let uplink = Arc::new(Uplink {
@@ -81,11 +75,7 @@ impl Uplinks {
 
     pub async fn flush(&self) -> Result<(), Stuck> {
         let all: Vec<_> = self.open.lock().values().map(|open| open.uplink.clone()).collect();
-        // An async closure here crashes incremental builds of rustc 1.95.
-        let flush = |uplink: Arc<Uplink>| async move {
-            tokio::join!(uplink.link.outbox.flush(), uplink.link.tell()).0
-        };
-        join_all(all.into_iter().map(flush)).await.into_iter().collect()
+        join_all(all.iter().map(|uplink| uplink.flush())).await.into_iter().collect()
     }
 
     pub fn close(&self) {
@@ -94,6 +84,16 @@ impl Uplinks {
 }
 
 impl Uplink {
+    pub async fn flush(&self) -> Result<(), Stuck> {
+        tokio::join!(self.link.outbox.flush(), self.link.tell()).0
+    }
+
+    /// A compile is right for any farm. A value that a harness put is meant only for its own.
+    fn may_upload(&self, entry: &Entry) -> bool {
+        let origin = if entry.shelf == Shelf::Caller { self.origin() } else { "" };
+        entry.origin == origin && is_made_here(entry)
+    }
+
     async fn run(self: Arc<Self>) {
         tokio::join!(self.link.run(), self.link.outbox.run(|name| self.upload(name)));
     }
@@ -105,7 +105,7 @@ impl Uplink {
             return Ok(());
         }
         let loaded = tier::load(&self.daemon, key, id).await;
-        let is_ours = |(entry, _): &(Entry, Bytes)| entry.origin.is_empty() && self.admits(entry);
+        let is_ours = |(entry, _): &(Entry, Bytes)| self.may_upload(entry) && self.admits(entry);
         let Some((entry, packed)) = loaded.filter(is_ours) else { return Ok(()) };
         let entry = SharedEntry { producer: self.host.clone(), ..shared_entry(&entry) };
         self.link.upload(key, Parcel { entry: Some(entry), packed }).await
@@ -120,11 +120,13 @@ impl Tier for Uplink {
 
     fn admits(&self, entry: &Entry) -> bool {
         let (standing, key, created) = (self.link.standing(), &entry.key.0, created_micros(entry));
-        let is_purged = match entry.origin.as_str() {
-            "" => standing.purged_own(key, &self.host, created),
-            origin if origin == self.origin() => standing.purged(key, &entry.producer, created),
-            // Another token fetched it, perhaps from a namespace that this job does not trust.
-            _ => return false,
+        // Another token fetched or put it, perhaps in a namespace that this job does not trust.
+        if !entry.origin.is_empty() && entry.origin != self.origin() {
+            return false;
+        }
+        let is_purged = match is_made_here(entry) {
+            true => standing.purged_own(key, &self.host, created),
+            false => standing.purged(key, &entry.producer, created),
         };
         if is_purged {
             self.daemon.cache.store.remove(&entry.key, Some(&entry.id));
@@ -133,7 +135,7 @@ impl Tier for Uplink {
     }
 
     async fn candidates(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {
-        let mut candidates = self.link.lookup(key, known, !known.is_empty()).await?;
+        let mut candidates = self.link.lookup(key, known).await?;
         // This replica may not have heard of a purge yet.
         let standing = self.link.standing();
         let is_purged = |it: &SharedEntry| standing.purged(&key.0, &it.producer, it.created_micros);
@@ -162,7 +164,10 @@ impl Tier for Uplink {
     fn note_hit(&self, entry: &Entry, whence: Whence) {
         if whence == Whence::Tier {
             self.link.note_hit(entry.compile_micros);
-        } else if entry.origin.is_empty() && self.published.get(&(entry.key, entry.id)).is_none() {
+        } else if entry.shelf == Shelf::Compiled
+            && self.may_upload(entry)
+            && self.published.get(&(entry.key, entry.id)).is_none()
+        {
             // It may have been compiled before this machine had a farm, or while that was down.
             self.publish(entry);
         }
@@ -177,40 +182,6 @@ impl Tier for Uplink {
     }
 }
 
-pub struct UplinkService(pub Arc<Daemon>);
-
-impl UplinkService {
-    fn uplink(&self, access: Option<FarmAccess>) -> Result<Arc<Uplink>, Status> {
-        let access =
-            access.ok_or_else(|| Status::invalid_argument("SHADERCACHE_SERVER is not set"));
-        Ok(self.0.farm.uplinks.get(&self.0, &access?))
-    }
-}
-
-#[tonic::async_trait]
-impl uplink_server::Uplink for UplinkService {
-    async fn inspect(&self, call: Request<InspectRequest>) -> Result<Response<FarmStatus>, Status> {
-        Caller::of(&call)?.require_local()?;
-        let request = call.into_inner();
-        let link = &self.uplink(request.farm)?.link;
-        match request.probe {
-            true => link.probe().await,
-            false => drop(link.ready().await),
-        }
-        Ok(Response::new(link.status(request.zero)))
-    }
-
-    async fn flush(&self, call: Request<Empty>) -> Result<Response<Empty>, Status> {
-        Caller::of(&call)?.require_local()?;
-        self.0.farm.flush().await.map_err(|stuck| Status::unavailable(stuck.to_string()))?;
-        Ok(Response::new(Empty {}))
-    }
-
-    async fn purge(&self, call: Request<PurgeRequest>) -> Result<Response<Empty>, Status> {
-        Caller::of(&call)?.require_local()?;
-        let request = call.into_inner();
-        let uplink = self.uplink(request.farm)?;
-        uplink.link.purge(request.rule.unwrap_or_default()).await.map_err(Status::unavailable)?;
-        Ok(Response::new(Empty {}))
-    }
+fn is_made_here(entry: &Entry) -> bool {
+    entry.origin.is_empty() || entry.producer == Caller::local().name
 }

@@ -7,7 +7,6 @@ use crate::cache::Cache;
 use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
 use crate::farm::{Tier, Whence, pull};
-use crate::flight::Seat;
 use crate::toolbox::Kit;
 use bytes::Bytes;
 use prost::Message;
@@ -38,16 +37,10 @@ impl Request {
 
     /// Dropping this withdraws the request.
     pub async fn answer(self, daemon: Arc<Daemon>) -> Result<HarnessReply, Refusal> {
-        let flight = loop {
-            // The seat comes first, so that no compile can land between the lookup and it.
-            let seat = daemon.flights.join(self.key);
-            if let Some(hit) = self.recall(&daemon, Whence::Local) {
-                return Ok(hit);
-            }
-            match seat {
-                Seat::Leader(flight) => break flight,
-                Seat::Follower(landing) => landing.wait().await,
-            }
+        let recall = || self.recall(&daemon, Whence::Local);
+        let flight = match daemon.flights.recall_or_lead(self.key, recall).await {
+            Ok(hit) => return Ok(hit),
+            Err(flight) => flight,
         };
         if pull(&daemon, &*self.tier, self.key, self.limits.result_bytes).await
             && let Some(hit) = self.recall(&daemon, Whence::Tier)

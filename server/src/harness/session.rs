@@ -16,9 +16,10 @@ use shadercache_proto::{
     Build, HarnessCall, HarnessContext, HarnessReply, InputBudget, KeyedValue, LimitExceeded,
     Limits, Preferences, Verdict,
 };
+use shadercache_settings::DEFAULT_SEARCH_PATH;
 use shadercache_store::{NewEntry, Shelf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
@@ -77,7 +78,11 @@ impl Session {
             self.adopt(context);
         }
         let with_id = move |reply| HarnessReply { id: call.id, ..reply };
-        match self.start(call.work).await {
+        let taken = match call.withheld_bytes {
+            0 => self.start(call.work).await,
+            _ => Err(Refusal::invalid("the call is larger than any limit allows")),
+        };
+        match taken {
             Err(refusal) => Either::Left(ready(with_id(refusal.into()))),
             Ok(Taken::Answered(reply)) => Either::Left(ready(with_id(reply))),
             Ok(Taken::Running(mut task)) => Either::Right(async move {
@@ -197,8 +202,10 @@ impl Session {
         }
         let (key, caller, is_quick) =
             (self.own_key(&key), self.caller.clone(), value.len() < QUICK_PUT_BYTES);
+        let tier = self.tier().await;
+        let origin = tier.origin().to_owned();
         let put = move |daemon: &Daemon| {
-            daemon.cache.put(NewEntry {
+            let new = NewEntry {
                 key,
                 shelf: Shelf::Caller,
                 trace: &[],
@@ -206,18 +213,19 @@ impl Session {
                 producer: &caller.name,
                 label: "",
                 compile_micros: 0,
-            })
+            };
+            daemon.cache.put_from(new, &origin, SystemTime::now())
         };
         let stored = if is_quick { put(&self.daemon) } else { self.daemon.blocking(put).await? };
         let entry = stored.ok_or_else(|| Refusal::failed("the store cannot be written"))?;
-        self.tier().await.publish(&entry);
+        tier.publish(&entry);
         Ok(ok())
     }
 }
 
 /// For a local caller that names no tools. A daemon that a client started has no `PATH`.
 fn own_search() -> Build {
-    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    let path = std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into());
     Build { search_path: path.into_encoded_bytes().into(), ..Build::default() }
 }
 

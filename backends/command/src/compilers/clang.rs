@@ -1,9 +1,9 @@
 //! clang, on OpenCL C and C++ for OpenCL. Apple's `metal` and `occ` build on its table.
 
-use super::makefile::{escaped, file_name, with_extension, without_leading_dots};
-use super::{Compiler, response_file};
-use crate::flags::{Counter, Flag, Flags, Role::*, Shape::*};
-use crate::{Binding, Invocation, OutputKind, Uncacheable, Word};
+use super::makefile::{escaped, with_extension, without_leading_dots};
+use super::{Compiler, Parking, Samples, response_file};
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name};
 use bstr::{BStr, BString, ByteSlice};
 
 pub static COMPILER: Compiler = Compiler {
@@ -12,7 +12,20 @@ pub static COMPILER: Compiler = Compiler {
     variables: VARIABLES,
     depfile: Some(depfile),
     response_file: Some(response_file::read_as_llvm),
+    parking: Some(Parking { late_libraries: &[], samples: SAMPLES }),
     ..Compiler::CAUTIOUS
+};
+
+/// `uint` comes from a header that clang finds by its own path.
+const SAMPLES: Samples = Samples {
+    files: &[
+        ("warns.cl", b"#warning mind\nkernel void k(global uint *o) { *o *= 3; }\n"),
+        ("fails.cl", b"kernel void k() { undeclared; }\n"),
+    ],
+    lines: &[
+        &["-c", "-emit-llvm", "--target=spir64", "-MD", "warns.cl"],
+        &["-c", "-emit-llvm", "--target=spir64", "fails.cl"],
+    ],
 };
 
 pub const VARIABLES: &[&str] = &[
@@ -56,7 +69,7 @@ pub const TABLE: &[Flag] = &[
     ("-include -imacros", Separate(1), Keyed),
     ("-D -U -x", JoinedOrSeparate, Keyed),
     ("-target -mllvm", Separate(1), Keyed),
-    ("-Xclang", Counted(Counter(front_end_words)), Keyed),
+    ("-Xclang", Counted(front_end_words), Keyed),
     (
         "-g -g1 -g2 -g3 -gcolumn-info -gdwarf -gdwarf-2 -gdwarf-3 -gdwarf-4 -gdwarf-5 -gembed-source
          -gline-directives-only -gline-tables-only -gno-column-info -gstrict-dwarf

@@ -1,7 +1,7 @@
 //! The DirectX Shader Compiler, to DXIL and to SPIR-V.
 
-use super::Compiler;
 use super::makefile::{cut_at_last_dot, without_leading_dots};
+use super::{Compiler, Parking, Samples};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::{BStr, BString};
@@ -11,7 +11,19 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     variables: &["DXC_DXIL_DLL_PATH", "LANG", "LC_ALL", "LC_CTYPE", "SOURCE_DATE_EPOCH"],
     depfile: Some(depfile),
+    parking: Some(Parking { late_libraries: &["libdxcompiler"], samples: SAMPLES }),
     ..Compiler::CAUTIOUS
+};
+
+const SAMPLES: Samples = Samples {
+    files: &[
+        (
+            "warns.hlsl",
+            b"#warning mind\nfloat4 main(float4 c : C) : SV_Target { return sin(c); }\n",
+        ),
+        ("fails.hlsl", b"void main() { undeclared; }\n"),
+    ],
+    lines: &[&["-T", "ps_6_0", "-Fo", "out", "warns.hlsl"], &["-T", "ps_6_0", "fails.hlsl"]],
 };
 
 /// Debug information records the whole command line.

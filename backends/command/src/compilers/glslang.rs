@@ -1,8 +1,10 @@
 //! glslang, formerly glslangValidator.
 
 use super::makefile::escaped;
-use super::{Compiler, OPTIONS_FILE, PARKING_FILE, Residency, WARM_UP_FILE, WarmUp, glslc};
-use crate::flags::{Counter, Flag, Flags, Role::*, Shape::*};
+use super::{
+    Compiler, OPTIONS_FILE, PARKING_FILE, Residency, Samples, WARM_UP_FILE, WarmUp, glslc,
+};
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::{BStr, BString, ByteSlice};
 
@@ -18,11 +20,13 @@ pub static COMPILER: Compiler = Compiler {
         warm_up: Some(warm_up),
         // It keeps its options in globals, and calls `exit`.
         reentrant: false,
-        files: glslc::CHECK_FILES,
-        checks: &[
-            &["-V", "-g", "-Iinclude", "warns.frag", "--depfile", "d"],
-            &["-V", "fails.vert"],
-        ],
+        samples: Samples {
+            files: glslc::CHECK_FILES,
+            lines: &[
+                &["-V", "-g", "-Iinclude", "warns.frag", "--depfile", "d"],
+                &["-V", "fails.vert"],
+            ],
+        },
     }),
     ..Compiler::CAUTIOUS
 };
@@ -59,7 +63,7 @@ const TABLE: &[Flag] = &[
     ),
     ("--sacb --set-atomic-counter-block --sbs --set-block-storage", Separate(2), Keyed),
     ("--sdub --set-default-uniform-block", Separate(3), Keyed),
-    ("--rsb --resource-set-binding --resource-set-bindings", Counted(Counter(set_words)), Keyed),
+    ("--rsb --resource-set-binding --resource-set-bindings", Counted(set_words), Keyed),
     (
         "--sab --shift-as-binding --shift-as-bindings
          --sbb --shift-ssbo-binding --shift-ssbo-bindings
@@ -70,7 +74,7 @@ const TABLE: &[Flag] = &[
          --stb --shift-texture-binding --shift-texture-bindings
          --suavb --shift-uav-binding --shift-uav-bindings
          --sub --shift-ubo-binding --shift-ubo-bindings",
-        Counted(Counter(shift_words)),
+        Counted(shift_words),
         Keyed,
     ),
     (

@@ -1,11 +1,11 @@
 //! shaderc's `glslc`.
 
-use super::{Compiler, PARKING_FILE, Residency};
+use super::{Compiler, PARKING_FILE, Residency, Samples};
 use crate::flags::Role::{
     Binds, DepfileTarget, File, Folder, Keyed, ShapesTables, TooHard, Writes,
 };
 use crate::flags::Shape::{Counted, Joined, JoinedOrSeparate, Separate, Switch};
-use crate::flags::{Counter, Flag, Flags};
+use crate::flags::{Flag, Flags};
 use crate::hash_order::libstdcxx_order;
 use crate::{Binding, Invocation, OutputKind, Uncacheable, Word};
 use bstr::{BStr, BString, ByteSlice};
@@ -21,11 +21,13 @@ pub static GLSLC: Compiler = Compiler {
         park: &[PARKING_FILE],
         warm_up: None,
         reentrant: true,
-        files: CHECK_FILES,
-        checks: &[
-            &["-O", "-MD", "-Iinclude", "warns.frag", "-o", "warns.spv"],
-            &["-MD", "fails.vert", "-o", "fails.spv"],
-        ],
+        samples: Samples {
+            files: CHECK_FILES,
+            lines: &[
+                &["-O", "-MD", "-Iinclude", "warns.frag", "-o", "warns.spv"],
+                &["-MD", "fails.vert", "-o", "fails.spv"],
+            ],
+        },
     }),
     ..Compiler::CAUTIOUS
 };
@@ -43,7 +45,7 @@ pub(super) const CHECK_FILES: &[(&str, &[u8])] = &[
     ("fails.vert", b"#version 330\nvoid main() { gl_Position = undeclared; }\n"),
 ];
 
-const FLAGS: &[Flag] = &[
+pub(crate) const FLAGS: &[Flag] = &[
     ("--help", Switch, TooHard),
     ("--show-limits", Switch, TooHard),
     ("--target-env=", Joined, ShapesTables),
@@ -66,27 +68,27 @@ const FLAGS: &[Flag] = &[
     ("-fauto-bind-uniforms", Switch, Keyed),
     ("-fauto-combined-image-sampler", Switch, Keyed),
     ("-fauto-map-locations", Switch, Keyed),
-    ("-fcbuffer-binding-base", Counted(Counter(binding_base)), Keyed),
+    ("-fcbuffer-binding-base", Counted(binding_base), Keyed),
     ("-fentry-point=", Joined, Keyed),
     ("-fhlsl-16bit-types", Switch, Keyed),
     ("-fhlsl-functionality1", Switch, Keyed),
     ("-fhlsl-iomap", Switch, Keyed),
     ("-fhlsl-offsets", Switch, Keyed),
     ("-fhlsl_functionality1", Switch, Keyed),
-    ("-fimage-binding-base", Counted(Counter(binding_base)), Keyed),
+    ("-fimage-binding-base", Counted(binding_base), Keyed),
     ("-finvert-y", Switch, Keyed),
     ("-flimit-file", Separate(1), File),
     ("-flimit=", Joined, Keyed),
     ("-fmax-id-bound=", Joined, Keyed),
     ("-fnan-clamp", Switch, Keyed),
     ("-fpreserve-bindings", Switch, Keyed),
-    ("-fresource-set-binding", Counted(Counter(resource_triples)), Keyed),
-    ("-fsampler-binding-base", Counted(Counter(binding_base)), Keyed),
+    ("-fresource-set-binding", Counted(resource_triples), Keyed),
+    ("-fsampler-binding-base", Counted(binding_base), Keyed),
     ("-fshader-stage=", Joined, Keyed),
-    ("-fssbo-binding-base", Counted(Counter(binding_base)), Keyed),
-    ("-ftexture-binding-base", Counted(Counter(binding_base)), Keyed),
-    ("-fuav-binding-base", Counted(Counter(binding_base)), Keyed),
-    ("-fubo-binding-base", Counted(Counter(binding_base)), Keyed),
+    ("-fssbo-binding-base", Counted(binding_base), Keyed),
+    ("-ftexture-binding-base", Counted(binding_base), Keyed),
+    ("-fuav-binding-base", Counted(binding_base), Keyed),
+    ("-fubo-binding-base", Counted(binding_base), Keyed),
     ("-g", Switch, Binds(Binding::Inputs)),
     ("-h", Switch, TooHard),
     ("-mfmt=", Joined, Keyed),

@@ -1,7 +1,7 @@
 //! The translator between LLVM IR and SPIR-V, in both directions.
 
 use super::makefile::cut_at_last_dot;
-use super::{Compiler, response_file};
+use super::{Compiler, Parking, Samples, response_file};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::{BString, ByteSlice};
@@ -11,7 +11,21 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     response_file: Some(response_file::read_as_llvm),
     adapts_to_terminal: true,
+    parking: Some(Parking { late_libraries: &[], samples: SAMPLES }),
     ..Compiler::PLAIN
+};
+
+/// An empty kernel. Unlike bitcode, SPIR-V is read by every release.
+const SAMPLES: Samples = Samples {
+    files: &[(
+        "k.spv",
+        b"\x03\x02\x23\x07\0\0\x01\0\0\0\0\0\x05\0\0\0\0\0\0\0\
+          \x11\0\x02\0\x04\0\0\0\x11\0\x02\0\x06\0\0\0\x0e\0\x03\0\x02\0\0\0\x02\0\0\0\
+          \x0f\0\x04\0\x06\0\0\0\x01\0\0\0k\0\0\0\x13\0\x02\0\x02\0\0\0\
+          \x21\0\x03\0\x03\0\0\0\x02\0\0\0\x36\0\x05\0\x02\0\0\0\x01\0\0\0\0\0\0\0\x03\0\0\0\
+          \xf8\0\x02\0\x04\0\0\0\xfd\0\x01\0\x38\0\x01\0",
+    )],
+    lines: &[&["-r", "k.spv"], &["-no-such-flag"]],
 };
 
 const TABLE: &[Flag] = &[
@@ -70,7 +84,8 @@ fn split_values(args: &[BString]) -> Vec<BString> {
             Some((name, value)) if name.starts_with(b"-") && !is_output_flag(word) => {
                 words.push(name.into());
                 let takes_word = |(names, shape, _): &Flag| {
-                    *shape == Separate(1) && names.split_whitespace().any(|n| n.as_bytes() == name)
+                    matches!(shape, Separate(1))
+                        && names.split_whitespace().any(|n| n.as_bytes() == name)
                 };
                 words.extend(TABLE.iter().any(takes_word).then(|| value.into()));
             }

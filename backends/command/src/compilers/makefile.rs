@@ -1,5 +1,6 @@
 //! What several compilers' depfiles and default output names have in common.
 
+use crate::file_name;
 use bstr::{BString, ByteSlice};
 
 /// Doubles each `$` and puts a backslash before each of `special`.
@@ -27,10 +28,6 @@ pub fn without_leading_dots(mut path: &[u8]) -> &[u8] {
 /// Replaces all from the last dot on, even if that dot is in a folder's name.
 pub fn cut_at_last_dot(path: &[u8], ending: &str) -> BString {
     [&path[..path.rfind_byte(b'.').unwrap_or(path.len())], ending.as_bytes()].concat().into()
-}
-
-pub fn file_name(path: &[u8]) -> &[u8] {
-    path.rsplit_once_str("/").map_or(path, |(_, name)| name)
 }
 
 pub fn with_extension(path: &[u8], ending: &str) -> BString {

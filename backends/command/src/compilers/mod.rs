@@ -18,6 +18,7 @@ mod tests;
 use crate::{Invocation, Uncacheable};
 use bstr::{BStr, BString};
 
+pub(crate) use glslc::FLAGS as GLSLC_FLAGS;
 pub use spirv_tools::{DISASSEMBLER, VALIDATOR};
 
 pub static ALL: &[&Compiler] = &[
@@ -63,16 +64,17 @@ pub struct Compiler {
     pub adapts_to_terminal: bool,
     /// Whether it knows `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
     pub has_clock_macros: bool,
-    /// Whether status 0 means success only if the first output was written and is not empty.
+    /// Whether status 0 means success only with a first output that is not empty, and no error.
     pub hides_failure: bool,
     /// The names of files that it looks for in the folders above its own.
     pub own_files: &'static [&'static str],
     /// Files that it writes in the working folder and that are no part of a result.
     pub logs: &'static [&'static str],
     pub resident: Option<Residency>,
+    pub parking: Option<Parking>,
 }
 
-/// How a compiler is kept alive between jobs.
+/// How a compiler that opens its files as C streams is kept alive between jobs, in the daemon.
 pub struct Residency {
     /// Arguments under which it sets up its libraries and then opens [`PARKING_FILE`], where it
     /// waits for jobs. With none it waits before `main`.
@@ -82,10 +84,21 @@ pub struct Residency {
     pub warm_up: Option<WarmUpPlan>,
     /// Whether `main` can run again in the same process. If not, each job gets a fork.
     pub reentrant: bool,
-    /// The files that `park` and `checks` name, with their content.
+    pub samples: Samples,
+}
+
+/// How any other compiler is held loaded before its `main`, for clients to fork and trace.
+pub struct Parking {
+    /// The starts of the names of those of its libraries that it would load only in `main`.
+    pub late_libraries: &'static [&'static str],
+    pub samples: Samples,
+}
+
+/// What a toolchain has to compile warm as it does in new processes, before it is used warm.
+pub struct Samples {
+    /// The files that `lines` name, with their content.
     pub files: &'static [(&'static str, &'static [u8])],
-    /// Command lines that must give the same results resident as in new processes.
-    pub checks: &'static [&'static [&'static str]],
+    pub lines: &'static [&'static [&'static str]],
 }
 
 /// A compile that opens [`OPTIONS_FILE`] right after it has read its command line, and
@@ -101,9 +114,9 @@ impl Residency {
     /// For a tool with nothing to set up: a fork for each job saves loading it.
     pub const fn forked(
         files: &'static [(&'static str, &'static [u8])],
-        checks: &'static [&'static [&'static str]],
+        lines: &'static [&'static [&'static str]],
     ) -> Option<Self> {
-        Some(Self { park: &[], warm_up: None, reentrant: false, files, checks })
+        Some(Self { park: &[], warm_up: None, reentrant: false, samples: Samples { files, lines } })
     }
 }
 
@@ -128,6 +141,7 @@ impl Compiler {
         own_files: &[],
         logs: &[],
         resident: None,
+        parking: None,
     };
 
     /// For tools that have no preprocessor and do not look at their surroundings.

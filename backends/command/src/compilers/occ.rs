@@ -2,7 +2,7 @@
 
 use super::makefile::cut_at_last_dot;
 use super::{Compiler, clang};
-use crate::flags::{Counter, Flag, Flags, Role::*, Shape::*};
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable, Word};
 use bstr::{BString, ByteSlice};
 
@@ -36,7 +36,7 @@ const TABLE: &[Flag] = &[
     ),
     (
         "--spirv-opt",
-        Counted(Counter(|rest| rest.first().is_some_and(|word| !word.starts_with(b"-")).into())),
+        Counted(|rest| rest.first().is_some_and(|word| !word.starts_with(b"-")).into()),
         Keyed,
     ),
     // The messages of -v and -vv carry the time.

@@ -1,7 +1,8 @@
 //! Slang's compiler. Imported modules, precompiled ones too, are files that it reads.
 
 use super::Compiler;
-use super::makefile::{escaped, file_name};
+use super::makefile::escaped;
+use crate::file_name;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, Invocation, OutputKind, Uncacheable};
 use bstr::{BStr, BString, ByteSlice};

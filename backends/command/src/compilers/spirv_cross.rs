@@ -2,7 +2,7 @@
 
 use super::spirv_tools::CHECK_FILES;
 use super::{Compiler, Residency};
-use crate::flags::{Counter, Flag, Flags, Role::*, Shape::*};
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::{Binding, OutputKind};
 
 pub static COMPILER: Compiler = Compiler {
@@ -75,7 +75,7 @@ const TABLE: &[Flag] = &[
     // It takes the next word for the format unless that starts with two dashes.
     (
         "--reflect",
-        Counted(Counter(|rest| rest.first().is_some_and(|word| !word.starts_with(b"--")).into())),
+        Counted(|rest| rest.first().is_some_and(|word| !word.starts_with(b"--")).into()),
         Keyed,
     ),
     ("--help --revision", Switch, TooHard),

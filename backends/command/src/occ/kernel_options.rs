@@ -109,7 +109,6 @@ impl KernelOptions {
             (b"-I", _) => self.folders.push(operand()?.into()),
             (_, "-include") => self.includes.push(value()?.into()),
             (_, "-w") => drop(self.switches.insert("-w")),
-            (_, "-Werror") => drop(self.switches.insert("-Werror")),
             (b"-W", name) if name.len() > 2 && !name.contains([',', ' ']) => {
                 self.warnings.push(name.into());
             }

@@ -32,7 +32,7 @@ pub const STAGES: [&str; 14] = [
 
 /// The extensions of a path in lower case, the last one first.
 fn extensions(path: &BStr) -> impl Iterator<Item = Vec<u8>> {
-    let name = path.rsplit_str("/").next().unwrap_or(path);
+    let name = crate::file_name(path);
     let count = name.split_str(".").count() - 1;
     name.rsplit_str(".").take(count).map(<[u8]>::to_ascii_lowercase)
 }

@@ -96,7 +96,7 @@ impl Request {
 
     /// Where the result goes without `--out`: into the working folder, named after the source.
     pub fn default_output(&self) -> BString {
-        let name = self.source.rsplit(|&c| c == b'/').next().unwrap_or(&self.source);
+        let name = crate::file_name(&self.source);
         let extension = self.target.family().extension();
         let (stem, last) = match name.iter().rposition(|&c| c == b'.') {
             Some(dot) => (&name[..dot], &name[dot + 1..]),

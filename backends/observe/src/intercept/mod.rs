@@ -4,21 +4,23 @@
 //! the dynamic loader, and unlike ptrace it costs nothing on the other system calls.
 
 mod call;
+mod fork;
 mod seccomp;
 
 pub use call::{Action, Call, StatBuffer, WATCHED};
+pub use fork::Fork;
 pub use seccomp::Memory;
 
-use crate::process::{WATCH_INTERVAL, Watchdog, end_with_parent, kill_tree};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use crate::process::{Watchdog, end_with_parent, kill_tree, readable};
 use rustix::fs::Access;
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::thread::gettid;
 use seccomp::Listener;
 use shadercache_proto::{LimitExceeded, Limits};
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc;
@@ -47,6 +49,8 @@ pub trait Handler {
 pub enum Stopped {
     #[error(transparent)]
     Limit(#[from] LimitExceeded),
+    #[error("it was interrupted")]
+    Interrupted,
     #[error(transparent)]
     System(#[from] io::Error),
 }
@@ -110,10 +114,8 @@ impl Drop for Ending<'_> {
 }
 
 fn wait_for_exit(child: &Child) -> io::Result<()> {
-    let interval = Timespec { tv_sec: 0, tv_nsec: WATCH_INTERVAL.subsec_nanos().into() };
     let process = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
-    while retry_on_intr(|| poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&interval)))? == 0
-    {
+    while readable([process.as_fd()])? == [false] {
         wake_listener();
     }
     Ok(())

@@ -7,32 +7,49 @@ use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
 };
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 pub type Notification = libc::seccomp_notif;
 
 /// Receives the stopped calls of the thread that installed it, and of its descendants.
 pub struct Listener(OwnedFd);
 
-impl Listener {
-    pub fn install() -> io::Result<Self> {
+/// Without `SPEC_ALLOW`, older kernels slow a filtered process down.
+pub const FILTER_FLAGS: libc::c_ulong =
+    libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+
+impl From<OwnedFd> for Listener {
+    fn from(listener: OwnedFd) -> Self {
         const SET_FLAGS: libc::Ioctl = 0x4008_2104;
         const WAKE_ON_THIS_CORE: libc::c_ulong = 1;
+        // SAFETY: the ioctl takes a plain number. Kernels before 6.6 refuse it, which only costs speed.
+        unsafe { libc::ioctl(listener.as_raw_fd(), SET_FLAGS, WAKE_ON_THIS_CORE) };
+        Self(listener)
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Listener {
+    pub fn install() -> io::Result<Self> {
         rustix::thread::set_no_new_privs(true)?;
         let mut filter = filter();
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        // Without SPEC_ALLOW, older kernels slow a filtered process down.
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        // SAFETY: `program` and `filter` outlive the call, which returns a new descriptor or -1. The
-        // ioctl takes a plain number; kernels before 6.6 refuse it, which only costs speed.
+        // SAFETY: `program` and `filter` outlive the call, which returns a new descriptor or -1.
         unsafe {
-            let fd =
-                libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program);
-            if fd < 0 {
-                return Err(io::Error::last_os_error());
+            match libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                FILTER_FLAGS,
+                &program,
+            ) {
+                ..0 => Err(io::Error::last_os_error()),
+                listener => Ok(OwnedFd::from_raw_fd(listener as i32).into()),
             }
-            libc::ioctl(fd as i32, SET_FLAGS, WAKE_ON_THIS_CORE);
-            Ok(Self(OwnedFd::from_raw_fd(fd as i32)))
         }
     }
 
@@ -78,6 +95,15 @@ impl Listener {
             unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) };
         if done < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
+}
+
+/// For another process to install.
+pub fn filter_bytes() -> Vec<[u8; 8]> {
+    let bytes = |step: sock_filter| {
+        let ([a, b], [c, d, e, f]) = (step.code.to_ne_bytes(), step.k.to_ne_bytes());
+        [a, b, step.jt, step.jf, c, d, e, f]
+    };
+    filter().into_iter().map(bytes).collect()
 }
 
 fn filter() -> Vec<sock_filter> {

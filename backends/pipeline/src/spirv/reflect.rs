@@ -15,7 +15,9 @@ mod class {
 
 mod decoration {
     pub const BUFFER_BLOCK: u32 = 3;
+    pub const ROW_MAJOR: u32 = 4;
     pub const ARRAY_STRIDE: u32 = 6;
+    pub const MATRIX_STRIDE: u32 = 7;
     pub const PACKED: u32 = 10;
     pub const BINDING: u32 = 33;
     pub const SET: u32 = 34;
@@ -61,7 +63,8 @@ struct Layout {
 struct Index<'a> {
     definitions: HashMap<u32, Instruction<'a>>,
     decorations: HashMap<(u32, u32), u32>,
-    member_offsets: HashMap<(u32, u32), u32>,
+    /// By structure, position and decoration.
+    member_decorations: HashMap<(u32, u32, u32), u32>,
     layouts: HashMap<u32, Layout>,
 }
 
@@ -123,16 +126,14 @@ impl<'a> Index<'a> {
         let mut index = Self {
             definitions: HashMap::new(),
             decorations: HashMap::new(),
-            member_offsets: HashMap::new(),
+            member_decorations: HashMap::new(),
             layouts: HashMap::new(),
         };
         for each in module.instructions() {
             let [a, b, c, d] = [0, 1, 2, 3].map(|position| each.operand(position));
             match each.opcode {
                 op::DECORATE => _ = index.decorations.insert((a, b), c),
-                op::MEMBER_DECORATE if c == decoration::OFFSET => {
-                    _ = index.member_offsets.insert((a, b), d)
-                }
+                op::MEMBER_DECORATE => _ = index.member_decorations.insert((a, b, c), d),
                 op::CONSTANT | op::SPEC_CONSTANT | op::FUNCTION => {
                     _ = index.definitions.insert(b, each)
                 }
@@ -184,8 +185,22 @@ impl<'a> Index<'a> {
         let align = |offset: u64, to: u64| offset.checked_next_multiple_of(to).unwrap_or(offset);
         let mut whole = Layout::default();
         for (position, &member) in (0..).zip(kind.operands.iter().skip(1)) {
-            let member = self.layout(member);
-            let stated = self.member_offsets.get(&(id, position));
+            let decorated = |with| self.member_decorations.get(&(id, position, with));
+            let (stated, kind) = (decorated(decoration::OFFSET), self.get(member));
+            let mut member = self.layout(member);
+            match (kind.opcode, stated, decorated(decoration::MATRIX_STRIDE)) {
+                // In a block, unlike in C, three components take the room of three.
+                (op::TYPE_VECTOR, Some(_), _) => {
+                    member.size =
+                        self.layout(kind.operand(1)).size.saturating_mul(kind.operand(2).into());
+                }
+                (op::TYPE_MATRIX, _, Some(&stride)) => {
+                    let by_rows = decorated(decoration::ROW_MAJOR).is_some();
+                    let vectors = if by_rows { self.get(kind.operand(1)) } else { kind }.operand(2);
+                    member.size = u64::from(stride) * u64::from(vectors);
+                }
+                _ => {}
+            }
             let alignment = if packed || stated.is_some() { 1 } else { member.alignment };
             let offset = stated.map_or(align(whole.size, alignment), |&offset| offset.into());
             whole.size = whole.size.max(offset.saturating_add(member.size));

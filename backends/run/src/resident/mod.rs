@@ -6,40 +6,21 @@ mod worker;
 
 pub use worker::SHIM;
 
-use crate::{Ran, RunError, Sources, Task, Tool};
+use crate::{IDLE_TIME, Ran, RunError, Sources, Task, Tool};
 use bstr::ByteSlice;
 use parking_lot::Mutex;
 use shadercache_command::Binding;
-use shadercache_command::compilers::{Compiler, WarmUp};
+use shadercache_command::compilers::WarmUp;
 use shadercache_key::{Digest, KeyBuilder};
-use shadercache_proto::{Look, Question, Toolchain};
-use std::time::{Duration, Instant};
+use shadercache_proto::{Look, Question};
+use std::time::Instant;
 use worker::Worker;
 
 /// What the shim gives a job for its working folder.
 const UNKNOWN_FOLDER: &str = "/shadercache-unknown-folder";
 
-const IDLE_TIME: Duration = Duration::from_secs(120);
-
 /// Each core may keep this many kinds of worker, such as for target environments or pipeline tools.
 const IDLE_WORKERS_PER_CORE: usize = 6;
-
-pub fn check_eligible(compiler: &Compiler, toolchain: &Toolchain) -> Result<(), String> {
-    let reason = if compiler.resident.is_none() {
-        "it has no resident mode"
-    } else if toolchain.scripted {
-        "it is started through a wrapper"
-    } else if toolchain
-        .loader_variables
-        .iter()
-        .any(|set| set.name != "LD_LIBRARY_PATH" && !set.value.is_empty())
-    {
-        "LD_PRELOAD or LD_AUDIT is set"
-    } else {
-        return Ok(());
-    };
-    Err(reason.into())
-}
 
 pub struct Pool {
     /// The last one used comes last.
@@ -66,7 +47,7 @@ impl Pool {
         if let Some(warm_up) = &warm_up {
             class.list(&warm_up.args).field(&warm_up.source);
         }
-        let (tool, class) = (tool_key(task.tool), class.finish());
+        let (tool, class) = (task.tool.process_key(), class.finish());
         let mut worker =
             self.take(tool, class).map_or_else(|| Worker::start(task, warm_up.as_ref()), Ok)?;
         let ran = worker.run(task, sources).inspect_err(|error| {
@@ -101,10 +82,6 @@ impl Pool {
         }
     }
 
-    pub fn idle_count(&self) -> usize {
-        self.idle.lock().len()
-    }
-
     pub fn retire_idle(&self) {
         self.idle.lock().retain(|idle| idle.since.elapsed() < IDLE_TIME);
     }
@@ -114,7 +91,7 @@ impl Pool {
     }
 
     pub fn retire(&self, tool: &Tool) {
-        self.idle.lock().retain(|idle| idle.tool != tool_key(tool));
+        self.idle.lock().retain(|idle| idle.tool != tool.process_key());
     }
 }
 
@@ -134,13 +111,4 @@ fn warm_up(task: Task, sources: &mut dyn Sources) -> Result<Option<WarmUp>, RunE
     let first = invocation.sources().next().map(|path| Question::new(Look::Content, path));
     let source = first.map(|question| sources.supply(&question)).transpose()?;
     Ok(Some(plan(task.args, &source.unwrap_or_default().content)))
-}
-
-fn tool_key(tool: &Tool) -> Digest {
-    let toolchain = tool.toolchain();
-    let mut key = KeyBuilder::new("worker");
-    for variable in &toolchain.variables {
-        key.field(&variable.name).field(&variable.value);
-    }
-    key.field(&toolchain.digest).field(&toolchain.program).list(&tool.identity.stamps()).finish()
 }

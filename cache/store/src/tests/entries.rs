@@ -56,7 +56,8 @@ fn a_result_is_stored_once_however_many_keys_lead_to_it() {
         store.put(new_entry(n, b"", &result)).unwrap();
     }
     assert!(disk_use(dir.path()) < 130_000);
-    assert_eq!(store.remove_where(|entry| entry.key != key(49)), 49);
+    assert_eq!((0..49).map(|n| store.remove(&key(n), None)).sum::<u64>(), 49);
+    store.flush();
     assert_eq!(store.result(&store.entries(&key(49))[0], u64::MAX).unwrap(), result);
 }
 

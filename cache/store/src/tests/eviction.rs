@@ -89,6 +89,7 @@ fn an_entry_that_would_flush_the_whole_store_is_refused_by_name() {
 fn removing_entries_gives_their_space_back() {
     let (dir, store) = fresh(1 << 24);
     (0..100).for_each(|n| drop(put(&store, n, 10_000)));
-    assert_eq!(store.remove_where(|_| true), 100);
+    assert_eq!((0..100).map(|n| store.remove(&key(n), None)).sum::<u64>(), 100);
+    store.flush();
     assert_eq!((store.usage().bytes, files(dir.path())), (0, vec![]));
 }

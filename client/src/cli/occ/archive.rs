@@ -41,7 +41,7 @@ pub async fn build(given: &Args, set: &BStr, settings: &Settings) -> Result<bool
     let args = with_options(given, &options);
     let members = plan(args, &select(set, language, version)?, version)?;
     let settings = single::with_cuda_sdk(given, settings);
-    let builder = Builder::open(&settings).await;
+    let builder = Builder::new(&settings, [output.as_slice()]);
     let results = join_all(members.iter().map(|member| builder.build(&member.request))).await;
     let quiet = options.silence_debug_output && given.verbose < 2;
     let Some(entries) = gather(&members, results, quiet, given.verbose)? else { return Ok(false) };

@@ -1,7 +1,7 @@
 //! A build for one target.
 
 use super::{complain, load, print, protect_source, renamed, tell, write_output};
-use crate::builder::{Built, build_one};
+use crate::builder::{Builder, Built};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
@@ -29,7 +29,8 @@ pub fn build(args: &Args, settings: &Settings) -> Result<bool> {
         .iter()
         .try_for_each(|(_, path)| protect_source(request.source.as_ref(), path.as_ref()))?;
     let settings = with_cuda_sdk(args, settings);
-    let built = build_one(&request, &settings)?;
+    let built = Builder::new(&settings, outputs.iter().map(|(_, path)| path.as_slice()))
+        .build_one(&request)?;
     tell(&built.run.stderr);
     if built.run.status != 0 {
         return Ok(false);

@@ -15,6 +15,8 @@ use tonic::{Code, Status, Streaming};
 
 /// An upload is given up if it is slower than this, in bytes a second.
 const SLOWEST_UPLOAD: f64 = 20_000.0;
+/// As is a fetch, for which a build waits.
+const SLOWEST_FETCH: f64 = 200_000.0;
 
 /// A remote compile under way. Dropping it withdraws the job.
 pub struct Conversation<'a> {
@@ -26,13 +28,12 @@ pub struct Conversation<'a> {
 
 impl Link {
     /// `None` if the farm is down, or is found to be.
-    pub async fn lookup(&self, key: Digest, known: &[Digest], deep: bool) -> Option<Candidates> {
+    pub async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {
         self.ready().await.then_some(())?;
         let (began, allowance) = (Instant::now(), self.health.allowance());
         let lookup = LookupRequest {
             key: bytes(key),
             known: known.iter().copied().map(bytes).collect(),
-            deep,
             patience_millis: allowance.as_millis() as u32,
         };
         let call = || async {
@@ -53,9 +54,11 @@ impl Link {
         };
         let allowance = self.health.allowance();
         let mut pieces = self.within(allowance, twice(call)).await.ok()?.into_inner();
-        let mut packed = Vec::new();
+        let (mut packed, began) = (Vec::new(), Instant::now());
         while packed.len() as u64 <= limit {
-            let piece = self.within(allowance, pieces.message()).await.ok()??;
+            let earned = allowance + Duration::from_secs_f64(packed.len() as f64 / SLOWEST_FETCH);
+            let left = earned.saturating_sub(began.elapsed()).min(allowance);
+            let piece = self.within(left, pieces.message()).await.ok()??;
             packed.extend_from_slice(&piece.data);
             if piece.last {
                 return Some(packed.into());

@@ -14,7 +14,9 @@ use health::{Health, State};
 use parking_lot::{Mutex, RwLock};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::farm_client::FarmClient;
-use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Role, Usage, Welcome};
+use shadercache_proto::{
+    FarmAccess, FarmStatus, MAX_TURN_BYTES, Role, Usage, Welcome, count_reason, printable,
+};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,8 +29,6 @@ use tonic::{Code, Request, Status};
 const ROUTE: &str = "shadercache-route";
 /// For calls that no build waits for.
 const BACKGROUND_TIME: Duration = Duration::from_secs(5);
-
-const MAX_REASONS: usize = 50;
 
 pub struct Link {
     /// Marks the entries that came through this link. It stands for the farm and the token.
@@ -148,9 +148,7 @@ impl Link {
     }
 
     pub fn note_not_remote(&self, why: String) {
-        let reasons = &mut self.counters.lock().not_remote_reasons;
-        let has_room = reasons.len() < MAX_REASONS || reasons.contains_key(&why);
-        *reasons.entry(if has_room { printable(&why) } else { "other".into() }).or_default() += 1;
+        count_reason(&mut self.counters.lock().not_remote_reasons, &why);
     }
 
     /// Until the farm has said what the token may do, uploads are kept in case it may write.
@@ -212,9 +210,4 @@ fn describe(status: &Status) -> String {
         (_, None) => status.message().into(),
     };
     printable(&text)
-}
-
-/// A server's text ends up on terminals.
-fn printable(text: &str) -> String {
-    text.chars().filter(|c| !c.is_control()).take(300).collect()
 }

@@ -20,7 +20,7 @@ impl Standing {
     }
 
     pub(super) fn load(file: &Path) -> Self {
-        Self { clock_lead: 0, ..Self::new(purges::load(file)) }
+        Self { clock_lead: 0, ..Self::new(purges::load(file).unwrap_or_default()) }
     }
 
     pub(super) fn save_if_new(&self, before: &Self, file: &Path) {

@@ -3,6 +3,7 @@
 use super::health::State;
 use super::{BACKGROUND_TIME, Link, Standing, describe};
 use shadercache_proto::{Empty, PurgeRule, Usage, Welcome};
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
@@ -98,9 +99,16 @@ impl Link {
         self.accept(welcome);
     }
 
-    fn accept(&self, welcome: Welcome) {
+    /// A purge is never taken back, but a new replica may not have heard of it yet.
+    fn accept(&self, mut welcome: Welcome) {
+        let before = self.standing();
+        if before.welcome.namespace == welcome.namespace {
+            let known: HashSet<_> = before.welcome.purges.iter().collect();
+            let news = welcome.purges.iter().filter(|rule| !known.contains(rule));
+            welcome.purges = before.welcome.purges.iter().chain(news).cloned().collect();
+        }
         let standing = Standing::new(welcome);
-        standing.save_if_new(&self.standing(), &self.standing_file);
+        standing.save_if_new(&before, &self.standing_file);
         *self.standing.write() = standing.into();
     }
 

@@ -37,9 +37,20 @@ impl Tidy {
         parts.map(|part| (part != b"..").then_some(part)).collect()
     }
 
-    /// The folders that the path passes through, as spelled.
-    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
-        self.0.rfind_iter("/").map(|end| Self(self.0[..end].into()))
+    pub fn join(&self, name: &[u8]) -> Self {
+        Self::from_parts(self.0.split_str("/").chain(name.split_str("/")))
+    }
+
+    /// Without its last part.
+    pub fn parent(&self) -> Self {
+        Self(self.0[..self.0.rfind_byte(b'/').unwrap_or(0)].into())
+    }
+
+    /// Its start, through the last `..`.
+    pub fn last_climb(&self) -> Option<Self> {
+        let parts: Vec<_> = self.0.split_str("/").collect();
+        let last = parts.iter().rposition(|part| *part == b"..")?;
+        Some(Self::from_parts(parts[..=last].iter().copied()))
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -1,25 +1,19 @@
-//! Another machine's questions about the client's files. Within the build they are answered;
-//! outside it nothing is opened, and at most the kind of thing that is there is told.
+//! Another machine's questions about the client's files. They are answered within the build and
+//! for [`Public`] paths. Any other never reaches the client.
 
+use super::public::Public;
 use crate::compile::dialogue::Dialogue;
-use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::{Invocation, Word, holds};
-use shadercache_farm::reach::{Reach, Tidy};
+use shadercache_command::{Invocation, Word};
+use shadercache_farm::reach::Reach;
 use shadercache_proto::{Kind, Limits, Look, Observation, Question, State, SuppliedFile};
 use tonic::Status;
-
-/// What packages install is no secret.
-const PUBLIC_FOLDERS: [&str; 3] = ["/lib", "/lib64", "/usr"];
-/// The files in `/etc` by which clang tells the distribution.
-const PUBLIC_ENDINGS: [&str; 3] = ["-release", "_version", "-version"];
 
 pub struct Gate<'a> {
     dialogue: &'a Dialogue,
     reach: Reach,
     limits: Limits,
-    /// Where the compiler is installed, with its headers and late libraries.
-    installation: Option<Tidy>,
+    pub public: Public,
     /// What following the sources' includes has turned up.
     pub scanned: Vec<SuppliedFile>,
 }
@@ -40,13 +34,7 @@ impl<'a> Gate<'a> {
                 Word::Output(_) => {}
             }
         }
-        Self { dialogue, reach, limits, installation: None, scanned: Vec::new() }
-    }
-
-    /// `program` is the compiler, as `PREFIX/bin/NAME`.
-    pub fn with_compiler(self, program: &[u8]) -> Self {
-        let prefix = program.rsplitn_str(3, "/").nth(2).filter(|prefix| !prefix.is_empty());
-        Self { installation: prefix.map(|prefix| Tidy::new(b"", prefix)), ..self }
+        Self { dialogue, reach, limits, public: Public::default(), scanned: Vec::new() }
     }
 
     /// Follows the sources' includes, with one exchange with the client for each level.
@@ -84,58 +72,49 @@ impl<'a> Gate<'a> {
     /// States with content, for a remote compile.
     pub async fn need(&mut self, questions: Vec<Question>) -> Result<Vec<SuppliedFile>, Status> {
         let is_open = |question: &Question| match question.look() {
-            Look::Content => self.may_send(&question.path),
+            Look::Content => {
+                self.reach.may_send(&question.path) || self.public.may_send(&question.path)
+            }
             _ => self.may_inspect(question),
         };
-        let open: Vec<_> = questions.iter().map(is_open).collect();
-        let asked = questions.iter().zip(&open).map(|(it, &open)| narrowed(it, open));
-        let mut files = self.dialogue.wish(asked.collect()).await?;
-        for ((file, question), open) in files.iter_mut().zip(questions).zip(open) {
-            file.state = file.state.take().map(|state| veiled(&question, state, open));
-            file.question = Some(question);
-        }
+        let asked: Vec<_> = questions.iter().map(|it| self.narrowed(it, is_open(it))).collect();
+        let granted = self.dialogue.wish(asked.iter().flatten().cloned().collect()).await?;
+        let mut granted = granted.into_iter();
+        let file = |(question, asked): (Question, Option<Question>)| {
+            let file = asked.as_ref().and_then(|_| granted.next()).unwrap_or_default();
+            let state = Some(veiled(&question, &asked, file.state));
+            SuppliedFile { question: Some(question), state, content: file.content }
+        };
+        let files: Vec<_> = questions.into_iter().zip(asked).map(file).collect();
         self.learn(&files);
         Ok(files)
     }
 
-    pub fn is_public(&self, path: &[u8]) -> bool {
-        let tidy = Tidy::new(b"", path).collapsed();
-        let name = tidy.as_bytes();
-        let in_installation = self.installation.as_ref().and_then(|prefix| tidy.below(prefix));
-        path.starts_with(b"/")
-            && (PUBLIC_FOLDERS.iter().any(|folder| holds(folder.as_bytes(), name))
-                || holds(b"/etc", name) && PUBLIC_ENDINGS.iter().any(|end| name.ends_with_str(end))
-                // The prefix itself may be a home folder.
-                || in_installation.is_some_and(|parts| {
-                    parts.first().is_some_and(|&top| matches!(top, b"lib" | b"lib64" | b"include"))
-                }))
-    }
-
     async fn ask_within_reach(&self, questions: &[Question]) -> Result<Vec<State>, Status> {
-        let open: Vec<_> = questions.iter().map(|question| self.may_inspect(question)).collect();
-        let asked = questions.iter().zip(&open).map(|(it, &open)| narrowed(it, open));
-        let states = self.dialogue.ask(asked.collect()).await?.into_iter().zip(open);
-        Ok(questions
-            .iter()
-            .zip(states)
-            .map(|(it, (state, open))| veiled(it, state, open))
-            .collect())
+        let asked: Vec<_> =
+            questions.iter().map(|it| self.narrowed(it, self.may_inspect(it))).collect();
+        let states = self.dialogue.ask(asked.iter().flatten().cloned().collect()).await?;
+        let mut states = states.into_iter();
+        let state = |(question, asked): (_, &Option<_>)| {
+            veiled(question, asked, asked.as_ref().and_then(|_| states.next()))
+        };
+        Ok(questions.iter().zip(&asked).map(state).collect())
     }
 
-    pub fn may_inspect(&self, question: &Question) -> bool {
-        let path = &question.path;
-        match question.look() {
-            Look::Kind | Look::Executable | Look::Unlinked => true,
-            Look::Link => self.reach.holds(path) || self.is_public(path) || self.reach.passes(path),
-            Look::Content | Look::Listing => self.reach.holds(path) || self.is_public(path),
+    /// What the client is asked in place of a question: the same, only the kind, or nothing.
+    fn narrowed(&self, question: &Question, is_open: bool) -> Option<Question> {
+        let kind = Question { look: Look::Kind.into(), path: question.path.clone() };
+        match is_open {
+            true => Some(question.clone()),
+            false => (question.look() == Look::Content && self.may_inspect(&kind)).then_some(kind),
         }
     }
 
-    fn may_send(&self, path: &[u8]) -> bool {
-        // Links lead from the public folders to private ones, but not to headers or locales.
-        let is_compiler_input = path.ends_with(b".h") || path.contains_str("/locale/");
-        self.reach.may_send(path)
-            || self.is_public(path) && (is_compiler_input || path.starts_with(b"/etc/"))
+    pub fn may_inspect(&self, question: &Question) -> bool {
+        let only_passes = !matches!(question.look(), Look::Content | Look::Listing);
+        self.reach.holds(&question.path)
+            || self.public.allows(question)
+            || (only_passes && self.reach.passes(&question.path))
     }
 
     fn learn(&mut self, files: &[SuppliedFile]) {
@@ -146,17 +125,10 @@ impl<'a> Gate<'a> {
     }
 }
 
-fn narrowed(question: &Question, is_open: bool) -> Question {
-    let look = if is_open { question.look } else { Look::Kind.into() };
-    Question { look, path: question.path.clone() }
-}
-
-/// Makes the answer to a narrowed question one to the original. `Other` matches no trace.
-fn veiled(question: &Question, state: State, is_open: bool) -> State {
-    match (question.look(), state.kind()) {
-        _ if is_open => state,
-        (_, Kind::Absent) | (Look::Content | Look::Link, Kind::Folder) => state,
-        (Look::Link, Kind::File) => state,
-        _ => State::of(Kind::Other),
-    }
+/// Makes the answer to what was `asked` one to the question. `Other` matches no trace.
+fn veiled(question: &Question, asked: &Option<Question>, state: Option<State>) -> State {
+    let answers_it = |state: &State| {
+        asked.as_ref() == Some(question) || matches!(state.kind(), Kind::Absent | Kind::Folder)
+    };
+    state.filter(answers_it).unwrap_or(State::of(Kind::Other))
 }

@@ -22,7 +22,8 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::{ReceiverStream, UnboundedReceiverStream};
 use tonic::{Status, Streaming};
 
-/// A workstation that stalls must not keep a core, or those who wait for its compile.
+/// A workstation that stalls must not keep those who wait for its compile. Once that runs, and
+/// holds a core, the dialogue has a shorter limit of its own.
 const ANSWER_TIME: Duration = Duration::from_secs(60);
 const INLINE_RESULT_BYTES: u64 = 256 << 10;
 

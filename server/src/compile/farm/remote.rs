@@ -214,7 +214,7 @@ impl Errand<'_> {
 
     fn note_habits(&self, gate: &Gate, questions: &[Question]) {
         let mut habits = self.uplink.habits.lock();
-        for question in questions.iter().filter(|question| gate.is_public(&question.path)) {
+        for question in questions.iter().filter(|question| gate.public.allows(question)) {
             let habits = habits.entry(self.compiler.into()).or_default();
             if habits.len() < MAX_HABITS {
                 habits.insert(question.clone());
@@ -251,7 +251,7 @@ fn offer(files: Vec<SuppliedFile>, contents: &mut HashMap<Bytes, Bytes>) -> Offe
 
 /// The preferences hold the token and the TLS key, and the farm has no use for local paths.
 fn without_secrets(begin: &Begin) -> Begin {
-    let mut begin = Begin { preferences: None, ..begin.clone() };
+    let mut begin = Begin { preferences: None, outputs: Vec::new(), ..begin.clone() };
     match &mut begin.job {
         Some(begin::Job::Launch(launch)) => {
             let Toolchain { digest, variables, .. } = launch.toolchain.take().unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Looks for a result behind the local store, and keeps what it finds.
 
 use super::gate::Gate;
+use super::public::Public;
 use crate::compile::dialogue::Dialogue;
 use crate::compile::lookup::Hit;
 use crate::compile::request::Request;
@@ -69,8 +70,9 @@ pub async fn try_parcels(
 
 pub fn gate<'a>(request: &Request, dialogue: &'a Dialogue) -> Gate<'a> {
     let job = &request.job;
-    Gate::new(dialogue, &job.invocation, &job.working_folder, request.limits)
-        .with_compiler(&job.toolchain.program)
+    let mut gate = Gate::new(dialogue, &job.invocation, &job.working_folder, request.limits);
+    gate.public = Public::with_compiler_of(job);
+    gate
 }
 
 async fn take(

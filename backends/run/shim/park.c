@@ -1,0 +1,147 @@
+/* Preloaded into the user's own compiler, to hold it loaded before its main and fork it for each
+ * client that calls.
+ *
+ * Standard output is a listening socket. The other end of a call is intercept/fork.rs in
+ * backends/observe, which describes the messages. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/single_threaded.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+typedef int (*main_function)(int, char **, char **);
+
+struct head {
+    uint32_t umask, filter_flags, filter_steps, arguments, variables, word_bytes;
+};
+
+enum given { OUTPUT, ERRORS, FOLDER, GIVEN };
+
+static main_function compiler_main;
+static int client;
+static pid_t job;
+
+/* A client takes a closed socket for a crash, and starts a new process. */
+static void require(bool condition) {
+    if (!condition) _exit(125);
+}
+
+static void *receive(size_t size) {
+    void *bytes = malloc(size);
+    require(bytes && recv(client, bytes, size, MSG_WAITALL) == (ssize_t)size);
+    return bytes;
+}
+
+static struct head receive_head(int given[GIVEN]) {
+    struct head head;
+    _Alignas(struct cmsghdr) char room[CMSG_SPACE(GIVEN * sizeof *given)];
+    struct iovec bytes = {&head, sizeof head};
+    struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = room, .msg_controllen = sizeof room};
+    require(recvmsg(client, &message, MSG_WAITALL) == sizeof head);
+    struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+    require(control && control->cmsg_len == CMSG_LEN(GIVEN * sizeof *given));
+    memcpy(given, CMSG_DATA(control), GIVEN * sizeof *given);
+    return head;
+}
+
+static void send_listener(int listener) {
+    _Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof listener)] = {0};
+    struct iovec bytes = {&job, sizeof job};
+    struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = room, .msg_controllen = sizeof room};
+    struct cmsghdr *control = CMSG_FIRSTHDR(&message);
+    *control = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof listener), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(control), &listener, sizeof listener);
+    require(sendmsg(client, &message, 0) == sizeof job && close(listener) == 0);
+}
+
+/* Takes `count` words, each ended by a zero, from `*words`. */
+static char **list_of(char **words, uint32_t count) {
+    char **list = calloc((size_t)count + 1, sizeof *list);
+    require(list != NULL);
+    for (uint32_t i = 0; i < count; i++, *words += strlen(*words) + 1) list[i] = *words;
+    return list;
+}
+
+/* The job and its children are killed when the client leaves, and no longer with the daemon. */
+static void belong_to_client(pid_t client_pid) {
+    job = getpid();
+    require(setpgid(0, 0) == 0 && fcntl(client, F_SETOWN, -job) == 0);
+    require(fcntl(client, F_SETSIG, SIGKILL) == 0 && fcntl(client, F_SETFL, O_ASYNC) == 0);
+    /* Yama, where there is one, lets only ancestors read a stopped call's arguments. */
+    prctl(PR_SET_PTRACER, client_pid);
+}
+
+static int run_job(void) {
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    require(getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid());
+    int given[GIVEN];
+    const struct head head = receive_head(given);
+    struct sock_fprog filter = {head.filter_steps, receive(head.filter_steps * sizeof *filter.filter)};
+    char *words = receive(head.word_bytes);
+    char **arguments = list_of(&words, head.arguments);
+    environ = list_of(&words, head.variables);
+    program_invocation_name = arguments[0];
+    program_invocation_short_name = basename(arguments[0]);
+    umask(head.umask);
+    const int nothing = open("/dev/null", O_RDONLY);
+    require(dup2(nothing, STDIN_FILENO) >= 0 && close(nothing) == 0 && fchdir(given[FOLDER]) == 0);
+    require(dup2(given[OUTPUT], STDOUT_FILENO) >= 0 && dup2(given[ERRORS], STDERR_FILENO) >= 0);
+    for (int i = 0; i < GIVEN; i++) close(given[i]);
+    belong_to_client(peer.pid);
+    require(signal(SIGCHLD, SIG_DFL) != SIG_ERR && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    send_listener((int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, head.filter_flags, &filter));
+    return compiler_main((int)head.arguments, arguments, environ);
+}
+
+/* Registered first, so it runs after the compiler's own destructors. The client need not wait
+ * while the kernel takes the process apart. */
+static void finish_at_exit(int status, void *unused) {
+    (void)unused;
+    fflush(NULL);
+    const uint8_t byte = (uint8_t)status;
+    if (getpid() == job) send(client, &byte, sizeof byte, MSG_NOSIGNAL);
+    _exit(status);
+}
+
+/* The arguments are libraries that the compiler would load later. Returns only in a fork. */
+static int park(int count, char **arguments, char **environment) {
+    (void)environment;
+    for (int i = 1; i < count; i++) require(dlopen(arguments[i], RTLD_LAZY) != NULL);
+    /* A fork would lack the other threads. */
+    require(__libc_single_threaded && signal(SIGCHLD, SIG_IGN) != SIG_ERR);
+    /* Standard error tells the daemon that calls are taken. */
+    require(write(STDERR_FILENO, "", 1) == 1);
+    for (;;) {
+        client = accept4(STDOUT_FILENO, NULL, NULL, SOCK_CLOEXEC);
+        require(client >= 0);
+        if (fork() == 0) return run_job();
+        close(client);
+    }
+}
+
+EXPORT int __libc_start_main(main_function main, int count, char **arguments, void *init, void *fini,
+                             void *loader_fini, void *stack_end) {
+    compiler_main = main;
+    /* Process lists would show the loader's name. */
+    prctl(PR_SET_NAME, basename(arguments[0]));
+    on_exit(finish_at_exit, NULL);
+    int (*real_start)(main_function, int, char **, void *, void *, void *, void *) =
+        dlsym(RTLD_NEXT, "__libc_start_main");
+    return real_start(park, count, arguments, init, fini, loader_fini, stack_end);
+}

@@ -1,0 +1,130 @@
+//! Forks of parked compilers give what new processes give, and are used only where they can.
+
+use super::subjects::{Subject::*, value, words};
+use crate::support::processes::{children, is_running, signal, wait_until};
+use crate::support::{CLIENT, Project, text};
+use rustix::process::Signal;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+fn warm_of_all(project: &Project) -> [u64; 2] {
+    ["resident_compiles", "compiles"].map(|name| project.counter(name))
+}
+
+#[test]
+fn a_fork_and_a_new_process_store_what_the_other_hits() {
+    for (cold, warm) in [("0", 5), ("1", 0)] {
+        let mut project = Project::new();
+        let mut lines = Vec::from([Clang, Clang, Dxil, DxcSpirv].map(|subject| {
+            let source = subject.file("a");
+            project.write(
+                &source,
+                subject.source(&format!("#include \"a.h\"\n{}", subject.warning())),
+            );
+            subject.line(&source, "out", &[])
+        }));
+        lines[1][0] = "/usr/bin/clang-22".into();
+        project.write("a.h", value(1));
+        let to_bitcode = "-c -emit-llvm --target=spir64 -Xclang -no-opaque-pointers a.cl";
+        assert!(
+            project
+                .command("clang-15")
+                .args(to_bitcode.split(' '))
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        lines.push(["llvm-spirv-15", "a.bc"].map(String::from).into());
+        for line in lines {
+            project.env.insert("SHADERCACHE_COLD".into(), cold.into());
+            let (effect, _) = project.compare(&line);
+            project.env.insert("SHADERCACHE_COLD".into(), (cold == "0").to_string());
+            project.assert_hit(&line, &effect);
+        }
+        assert_eq!(warm_of_all(&project), [warm, 5]);
+    }
+}
+
+#[test]
+fn a_fork_has_the_callers_folder_variables_and_mask() {
+    let mut project = Project::new();
+    project.write("a.cl", Clang.source(&value(1)));
+    project.succeed(&words(&Clang.line("a.cl", "out", &[])));
+    project.root = project.path("sub");
+    project.write("a.cl", Clang.source("#include <a.h>"));
+    project.write("inc/a.h", value(2));
+    project.env.insert("CPATH".into(), "inc".into());
+    let line = Clang.line("a.cl", "out", &["-g"]);
+    let mut masked = project.command("sh");
+    masked.args(["-c", "umask 027; exec \"$@\"", "sh", CLIENT]).args(&line);
+    assert!(masked.status().unwrap().success());
+    assert_eq!(project.path("out.bin").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(warm_of_all(&project), [2, 2]);
+    let forked = project.read("out.bin");
+    assert!(project.command(&line[0]).args(&line[1..]).status().unwrap().success());
+    assert!(forked == project.read("out.bin"));
+}
+
+#[test]
+fn a_caller_with_another_view_of_the_files_starts_a_new_process() {
+    let project = Project::new();
+    project.write("a.cl", Clang.source(&value(1)));
+    project.write("built/.keep", "");
+    project.succeed(&words(&Clang.line("a.cl", "out", &[])));
+    let script = "mount -t tmpfs none built && \"$@\" && cat built/out.bin";
+    let mut sandbox = project.command("unshare");
+    sandbox.args([
+        "--map-current-user",
+        "--keep-caps",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        CLIENT,
+    ]);
+    let output = sandbox.args(Clang.line("a.cl", "built/out", &["-DOTHER"])).output().unwrap();
+    assert!(output.stdout == project.read("out.bin"), "{}", text(&output.stderr));
+    assert_eq!(std::fs::read_dir(project.path("built")).unwrap().count(), 1);
+    assert_eq!(warm_of_all(&project), [1, 2]);
+}
+
+#[test]
+fn a_parked_compiler_that_is_killed_is_replaced_and_ends_with_the_daemon() {
+    let project = Project::new();
+    let compile = |number| {
+        project.write("a.hlsl", Dxil.source(&value(number)));
+        project.compare(&Dxil.line("a.hlsl", "out", &[]));
+        let [parked] = children(project.daemon_pid())[..] else { panic!("not one process") };
+        parked
+    };
+    let first = compile(1);
+    signal(first, Signal::KILL);
+    wait_until("its end", || !is_running(first));
+    let second = compile(2);
+    assert_eq!((compile(3), warm_of_all(&project)), (second, [3, 3]));
+    signal(project.daemon_pid(), Signal::KILL);
+    wait_until("its end", || !is_running(second));
+}
+
+#[test]
+fn an_interrupted_compile_leaves_no_process_and_no_temporary_file() {
+    for cold in ["0", "1"] {
+        let project = Project::new().with_env("SHADERCACHE_COLD", cold);
+        // clang waits here, with its temporary output open.
+        project.write("a.cl", "#include \"pipe\"\n");
+        assert!(project.command("mkfifo").arg("pipe").status().unwrap().success());
+        let daemon = project.daemon_pid();
+        let line = ["clang-15", "-c", "-emit-llvm", "--target=spir64", "a.cl"];
+        let mut client = project.client(&line).spawn().unwrap();
+        let files = || std::fs::read_dir(&project.root).unwrap().count();
+        wait_until("the temporary file", || files() == 3);
+        let parents = if cold == "1" { vec![client.id()] } else { children(daemon) };
+        let [compiler] = children(parents[0])[..] else { panic!("not one compiler") };
+        signal(client.id(), Signal::TERM);
+        assert_eq!(client.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+        wait_until("the compiler's end", || !is_running(compiler));
+        assert_eq!(files(), 2);
+    }
+}
