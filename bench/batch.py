@@ -94,18 +94,21 @@ def matrix(values: int) -> list[Round]:
         axes = f"matrix.A = {list(range(100))}\nmatrix.B = {list(range(values))}\n"
         manifest.write_text(f"[[shader]]\nsource = 'a.frag'\ncompiler = 'glslc'\n{axes}")
         cold = batch(scratch, manifest, "compiled")
-        return [cold, median_round([batch(scratch, manifest, "hits") for _ in range(3)])]
+        return [cold, median_round([batch(scratch, manifest, "hits") for _ in range(5)])]
 
 
 def growth() -> None:
+    """The second pair is on either side of what the daemon keeps in memory."""
     rows = [
-        [name, f"{few.seconds:.2f} s", f"{many.seconds:.2f} s", f"{many.seconds / few.seconds:.1f}"]
-        + [f"{few.megabytes:.1f} MB, {many.megabytes:.1f} MB"]
+        [f"{100 * values:,} and {1000 * values:,}", name]
+        + [f"{few.seconds:.2f}, {many.seconds:.2f}", f"{many.seconds / few.seconds:.1f}"]
+        + [f"{few.megabytes:.1f}, {many.megabytes:.1f}"]
+        for values in (20, 100)
         for name, few, many in zip(
-            ("Empty cache", "All hits"), matrix(20), matrix(200), strict=True
+            ("Empty cache", "All hits"), matrix(values), matrix(10 * values), strict=True
         )
     ]
-    print_table(["Permutations", "2,000", "20,000", "Ratio", "Client's peak memory"], rows)
+    print_table(["Permutations", "", "Seconds", "Ratio", "Client's peak memory, MB"], rows)
 
 
 if __name__ == "__main__":

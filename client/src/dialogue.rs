@@ -1,16 +1,17 @@
-//! The client's end of a `Compile` stream: it answers the daemon's questions about its files.
+//! The client's end of a `Compile` stream.
 
 use crate::Connection;
+use crate::answerer::{Answerer, Files};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_command::Invocation;
-use shadercache_observe::{Looker, as_bytes, as_path};
+use shadercache_observe::{as_bytes, as_path};
 use shadercache_proto::client_turn::Turn as Ours;
 use shadercache_proto::compiler_client::CompilerClient;
 use shadercache_proto::daemon_turn::Turn as Theirs;
 use shadercache_proto::{
-    Answers, Begin, ClientTurn, DaemonTurn, InputBudget, Kind, Lease, LimitExceeded, Limits, Look,
-    Outcome, Question, RELEASE, Reassembly, Report, Run, State, SuppliedFile, Supply, Turn, begin,
+    Begin, ClientTurn, DaemonTurn, InputBudget, Kind, Lease, LimitExceeded, Look, Outcome, RELEASE,
+    Reassembly, Report, Run, Turn, begin,
 };
 use shadercache_settings::Settings;
 use tokio::sync::mpsc;
@@ -59,30 +60,6 @@ pub enum Verdict<Line = Box<Dialogue>> {
     Lease(Lease, Line),
 }
 
-/// The caller's files. A [`Looker`] goes to the file system each time.
-pub trait Files {
-    fn look(&self, look: Look, path: &[u8], max_bytes: u64) -> State;
-    fn supply(
-        &self,
-        question: Question,
-        budget: &mut InputBudget,
-    ) -> Result<SuppliedFile, LimitExceeded>;
-}
-
-impl Files for Looker {
-    fn look(&self, look: Look, path: &[u8], max_bytes: u64) -> State {
-        self.look(look, path, max_bytes)
-    }
-
-    fn supply(
-        &self,
-        question: Question,
-        budget: &mut InputBudget,
-    ) -> Result<SuppliedFile, LimitExceeded> {
-        self.supply(question, budget)
-    }
-}
-
 /// The opening of a dialogue. `invocation` is what `args` mean.
 pub fn begin(
     job: begin::Job,
@@ -127,60 +104,6 @@ pub async fn compile(
             Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
             question => send(&dialogue.outgoing, answerer.answer(question)?),
         }
-    }
-}
-
-/// Answers the daemon's questions in one dialogue, whatever carries them.
-pub(crate) struct Answerer<'a, F> {
-    files: &'a F,
-    limits: Limits,
-    budget: InputBudget,
-    wish_budget: InputBudget,
-}
-
-impl<'a, F: Files> Answerer<'a, F> {
-    pub fn new(begin: &Begin, files: &'a F) -> Self {
-        let limits =
-            begin.preferences.as_ref().and_then(|given| given.limits).unwrap_or(Limits::DEFAULT);
-        Self {
-            files,
-            limits,
-            budget: InputBudget::new(limits),
-            wish_budget: InputBudget::new(limits),
-        }
-    }
-
-    pub fn answer(&mut self, question: Theirs) -> Result<Ours, CompileError> {
-        match question {
-            Theirs::Ask(ask) => {
-                // Toolchains load libraries that are larger than any source may be.
-                let look = |question: &Question| {
-                    self.files.look(question.look(), &question.path, self.limits.input_bytes)
-                };
-                Ok(Ours::Answers(Answers { states: ask.questions.iter().map(look).collect() }))
-            }
-            Theirs::Need(need) => {
-                let files = need
-                    .questions
-                    .into_iter()
-                    .map(|question| self.files.supply(question, &mut self.budget));
-                Ok(Ours::Supply(Supply { files: files.collect::<Result<_, _>>()? }))
-            }
-            Theirs::Wish(wish) => {
-                let files = wish.questions.into_iter().map(|question| self.grant(question));
-                Ok(Ours::Supply(Supply { files: files.collect() }))
-            }
-            _ => Err(broken_off().into()),
-        }
-    }
-
-    fn grant(&mut self, question: Question) -> SuppliedFile {
-        let before = self.wish_budget.clone();
-        self.files.supply(question.clone(), &mut self.wish_budget).unwrap_or_else(|_| {
-            self.wish_budget = before;
-            let state = Some(State::of(Kind::Other));
-            SuppliedFile { question: Some(question), state, ..SuppliedFile::default() }
-        })
     }
 }
 

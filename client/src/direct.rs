@@ -1,7 +1,8 @@
 //! One `Compile` dialogue in the frames of [`shadercache_proto::direct`], with no runtime or thread.
 
+use crate::answerer::{Answerer, Files};
 use crate::connection::connect;
-use crate::dialogue::{Answerer, CompileError, Files, Verdict, broken_off, notice_of};
+use crate::dialogue::{CompileError, Verdict, broken_off, notice_of};
 use crate::liveness::{self, Suspicion};
 use crate::start;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

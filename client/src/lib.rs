@@ -4,6 +4,7 @@
 //! `connection` and `direct` reach the daemon, `dialogue` carries one compile, and `deliver` writes
 //! its outputs.
 
+mod answerer;
 mod batch;
 mod builder;
 pub mod cli;

@@ -2,7 +2,8 @@
 //! disabled or out of order, a daemon without a lasting store stands in: only one can run a pipeline.
 
 use crate::Connection;
-use crate::dialogue::{self, CompileError, Files, Verdict};
+use crate::answerer::Files;
+use crate::dialogue::{self, CompileError, Verdict};
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, pidfd_send_signal};

@@ -14,9 +14,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-const TRACE_MEMORY: u64 = 12 << 20;
+const TRACE_MEMORY: u64 = 32 << 20;
 const REJECTION_MEMORY: u64 = 2 << 20;
-const RESULT_MEMORY: u64 = 8 << 20;
+const SMALL_RESULT_MEMORY: u64 = 24 << 20;
+/// A few of these would fill any budget, and an idle daemon is to stay small.
+const LARGE_RESULT_MEMORY: u64 = 8 << 20;
+const SMALL_RESULT_BYTES: usize = 8 << 10;
 
 /// The entries under one key.
 pub type Traces = Arc<TraceSet<Entry>>;
@@ -24,8 +27,8 @@ pub type Traces = Arc<TraceSet<Entry>>;
 pub struct Cache {
     pub store: Store,
     traces: Arc<Memory<Digest, Traces, BySize>>,
-    /// By the digest of their content, so they are never out of date.
-    results: Memory<Digest, Bytes, BySize>,
+    /// The small ones and the large ones, by the digest of their content: they are never out of date.
+    results: [Memory<Digest, Bytes, BySize>; 2],
     /// The answers to harnesses' bad shaders, by key. They never reach the store.
     rejections: Memory<Digest, Bytes, BySize>,
 }
@@ -39,7 +42,7 @@ impl Cache {
         Ok(Self {
             store,
             traces,
-            results: in_memory(RESULT_MEMORY),
+            results: [SMALL_RESULT_MEMORY, LARGE_RESULT_MEMORY].map(in_memory),
             rejections: in_memory(REJECTION_MEMORY),
         })
     }
@@ -57,12 +60,13 @@ impl Cache {
     }
 
     pub fn result(&self, entry: &Entry, max_bytes: u64) -> Option<Bytes> {
-        if let Some(result) = self.results.get(&entry.result) {
+        if let Some(result) = self.results.iter().find_map(|memory| memory.get(&entry.result)) {
             self.store.touch(&entry.key, &entry.id);
             return Some(result).filter(|result| result.len() as u64 <= max_bytes);
         }
         let result = self.store.result(entry, max_bytes)?;
-        self.results.insert(entry.result, result.clone());
+        self.results[usize::from(result.len() > SMALL_RESULT_BYTES)]
+            .insert(entry.result, result.clone());
         Some(result)
     }
 
@@ -93,7 +97,7 @@ impl Cache {
     pub fn clear(&self) -> std::io::Result<()> {
         let cleared = self.store.clear();
         self.traces.clear();
-        self.results.clear();
+        self.results.iter().for_each(Memory::clear);
         self.rejections.clear();
         cleared
     }

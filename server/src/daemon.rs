@@ -18,6 +18,8 @@ use tokio::sync::Semaphore;
 use tonic::Status;
 
 const MAX_QUEUED_COMPILES: usize = 4096;
+/// Storing less takes about as long as handing it to another thread.
+const QUICK_PUT_BYTES: usize = 16 << 10;
 
 pub struct Daemon {
     pub cache: Cache,
@@ -100,6 +102,18 @@ impl Daemon {
         let running = self.core_count - self.cores.available_permits();
         let queued = MAX_QUEUED_COMPILES - self.queue.available_permits();
         Load { cores: self.core_count as u64, running: running as u64, queued: queued as u64 }
+    }
+
+    /// For work that puts this many bytes into the store.
+    pub async fn storing<T: Send + 'static>(
+        self: &Arc<Self>,
+        bytes: usize,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        match bytes < QUICK_PUT_BYTES && self.cache.store.is_at_ease() {
+            true => Ok(work(self)),
+            false => self.blocking(work).await,
+        }
     }
 
     /// For work that would hold up other requests.

@@ -42,7 +42,8 @@ impl Farm for Liar {
     }
 
     async fn compile(&self, call: Request<Streaming<RemoteRequest>>) -> Answer<Many<RemoteReply>> {
-        let (need, told) = (Need { questions: self.needs.clone() }, self.told.clone());
+        let (need, told) =
+            (Need { questions: self.needs.clone(), ..Need::default() }, self.told.clone());
         let reply = move |request: Result<RemoteRequest, Status>| match request?.turn {
             Some(remote_request::Turn::Offer(offer)) => {
                 told.lock().unwrap().extend(offer.files);

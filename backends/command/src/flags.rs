@@ -147,6 +147,8 @@ impl<'a> Flags<'a> {
 /// The flag with the longest name that fits a word, and the length of the word's rest.
 fn look_up(table: &[Flag], word: &[u8]) -> Option<(Flag, usize)> {
     let mut best: Option<Flag> = None;
+    // Every name starts with a dash.
+    word.strip_prefix(b"-")?;
     for &(names, shape, role) in table {
         let takes_tail = matches!(shape, Shape::Joined | Shape::JoinedOrSeparate);
         for name in names.split_ascii_whitespace() {

@@ -129,7 +129,10 @@ impl Job {
         // Without its zero bytes, UTF-16 and UTF-32 text shows its ASCII words.
         let narrowed = text.contains(&0).then(|| text.replace([0], ""));
         let text = narrowed.as_deref().unwrap_or(text);
-        let has_any = |names: &[&str]| names.iter().any(|name| text.contains_str(name));
+        // Most words of a command line have no underscore, and preparing a search is not free.
+        let has_any = |names: &[&str]| {
+            text.contains(&b'_') && names.iter().any(|name| text.contains_str(name))
+        };
         let can_move = !self.roots.anchors().is_empty();
         Mentions {
             paths: can_move && (has_any(&PATH_MACROS) || self.roots.spelled_in(text)),

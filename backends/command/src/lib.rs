@@ -14,6 +14,7 @@ mod job;
 mod nesting;
 pub mod occ;
 mod place;
+pub mod reach;
 mod record;
 mod replay;
 mod roots;

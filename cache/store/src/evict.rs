@@ -119,6 +119,7 @@ impl Volume {
         catalog.update(number, |segment| segment.damaged = true);
         drop(catalog);
         let deleted = self.folder.delete(&segment.name.to_string());
+        self.readers.close_all();
         match deleted {
             Ok(()) => self.catalog.write().forget(number),
             Err(_) => self.catalog.write().update(number, |now| now.damaged = segment.damaged),

@@ -16,8 +16,10 @@
 use crate::{Entry, Shelf};
 use bytes::{Buf, BufMut, Bytes};
 use shadercache_key::Digest;
+use std::cell::RefCell;
 use std::io::{self, Read};
 use std::time::{Duration, SystemTime};
+use zstd::zstd_safe::{self, CCtx, DCtx};
 
 pub const MAGIC: [u8; 4] = *b"\xC5shc";
 pub const HEADER_LEN: usize = 93;
@@ -189,8 +191,17 @@ fn take_text(body: &mut Bytes) -> Option<String> {
     Some(text)
 }
 
+thread_local! {
+    // Making these takes longer than packing or unpacking a small shader.
+    static PACKER: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
+    static UNPACKER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
 pub fn encode_blob(content: &[u8]) -> io::Result<Vec<u8>> {
-    let packed = zstd::bulk::compress(content, COMPRESSION_LEVEL)?;
+    let mut packed = Vec::with_capacity(zstd_safe::compress_bound(content.len()));
+    PACKER
+        .with_borrow_mut(|packer| packer.compress(&mut packed, content, COMPRESSION_LEVEL))
+        .map_err(|code| io::Error::other(zstd_safe::get_error_name(code)))?;
     Ok([&(content.len() as u64).to_le_bytes()[..], &packed].concat())
 }
 
@@ -207,8 +218,8 @@ pub fn decode_blob(name: &Digest, mut body: &[u8], max_bytes: u64) -> Result<Byt
     if len > max_bytes || content.try_reserve_exact(len as usize).is_err() {
         return Err(BlobError::TooLarge(len));
     }
-    zstd::bulk::Decompressor::new()
-        .and_then(|mut unpacker| unpacker.decompress_to_buffer(body, &mut content))
+    UNPACKER
+        .with_borrow_mut(|unpacker| unpacker.decompress(&mut content, body))
         .map_err(|_| BlobError::Damaged)?;
     if Digest::of(&content) == *name { Ok(content.into()) } else { Err(BlobError::Damaged) }
 }

@@ -15,6 +15,7 @@ mod folder;
 mod frame;
 mod index;
 mod read;
+mod readers;
 mod row;
 mod segment;
 mod store;

@@ -4,7 +4,7 @@ use crate::Entry;
 use crate::frame::{self, BlobError, Header, Kind, short};
 use crate::index::apply;
 use crate::row::{Place, Role, Row, Rows};
-use crate::segment::{SegmentFile, damage, is_passing};
+use crate::segment::{SegmentFile, checked, damage, is_passing};
 use crate::volume::Volume;
 use bytes::Bytes;
 use rustix::fs::OFlags;
@@ -16,12 +16,16 @@ use std::io;
 pub struct Found<'a> {
     pub place: Place,
     pub header: Header,
+    small_body: Option<Bytes>,
     file: &'a SegmentFile,
 }
 
 impl Found<'_> {
     pub fn body(&self) -> io::Result<Bytes> {
-        self.file.body(self.place.offset, &self.header)
+        match self.small_body.clone() {
+            Some(body) => checked(body, self.place.offset, &self.header),
+            None => self.file.body(self.place.offset, &self.header),
+        }
     }
 
     fn entry(&self) -> io::Result<Entry> {
@@ -63,14 +67,16 @@ impl Volume {
         read: impl FnOnce(&Found) -> io::Result<Option<T>>,
     ) -> io::Result<Option<T>> {
         let attempt = || {
-            let file = self.open_segment(place.segment, OFlags::RDONLY)?;
-            let header = file.header(place.offset).or_else(|_| {
+            let segment =
+                self.catalog.read().segment(place.segment).ok_or(io::ErrorKind::NotFound)?;
+            let file = self.readers.of(&segment, &self.folder)?;
+            let (header, small_body) = file.header_and_body(place.offset).or_else(|_| {
                 let _whole = self.rewriting.lock();
-                file.header(place.offset)
+                file.header_and_body(place.offset)
             })?;
             match header.kind {
                 Kind::Removed => Ok(None),
-                _ => read(&Found { place, header, file: &file }),
+                _ => read(&Found { place, header, small_body, file: &file }),
             }
         };
         attempt().inspect_err(|error| self.suspect(place.segment, error))

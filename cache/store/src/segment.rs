@@ -9,6 +9,7 @@ use std::fmt;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SegmentName {
@@ -43,9 +44,14 @@ pub fn damage(what: &str, offset: u64) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("{what} at byte {offset}"))
 }
 
+pub fn checked(body: Bytes, offset: u64, header: &Header) -> io::Result<Bytes> {
+    if header.matches(&body) { Ok(body) } else { Err(damage("bad checksum", offset)) }
+}
+
 /// An open segment. It stays readable when eviction deletes the file.
+#[derive(Clone)]
 pub struct SegmentFile {
-    file: File,
+    file: Arc<File>,
     salt: u64,
     pub len: u64,
 }
@@ -53,14 +59,28 @@ pub struct SegmentFile {
 impl SegmentFile {
     pub fn open(folder: &Folder, name: SegmentName, access: OFlags) -> io::Result<Self> {
         let file = folder.open(&name.to_string(), access)?;
-        Ok(Self { len: file.metadata()?.len(), file, salt: name.salt })
+        Ok(Self { len: file.metadata()?.len(), file: file.into(), salt: name.salt })
     }
 
     pub fn header(&self, offset: u64) -> io::Result<Header> {
         let mut bytes = [0; HEADER_LEN];
         self.file.read_exact_at(&mut bytes, offset)?;
-        let header = Header::decode(&bytes, self.salt, offset)
-            .ok_or_else(|| damage("bad header", offset))?;
+        self.check_header(&bytes, offset)
+    }
+
+    /// A header, and from the same read its unchecked body if that is small.
+    pub fn header_and_body(&self, offset: u64) -> io::Result<(Header, Option<Bytes>)> {
+        let mut bytes = [0; 2048];
+        let read = self.file.read_at(&mut bytes, offset)?;
+        let (header, rest) =
+            bytes[..read].split_first_chunk().ok_or_else(|| damage("cut header", offset))?;
+        let header = self.check_header(header, offset)?;
+        Ok((header, rest.get(..header.body_len as usize).map(Bytes::copy_from_slice)))
+    }
+
+    fn check_header(&self, bytes: &[u8; HEADER_LEN], offset: u64) -> io::Result<Header> {
+        let header =
+            Header::decode(bytes, self.salt, offset).ok_or_else(|| damage("bad header", offset))?;
         if offset + header.frame_len() > self.len {
             return Err(damage("cut frame", offset));
         }
@@ -70,7 +90,7 @@ impl SegmentFile {
     pub fn body(&self, offset: u64, header: &Header) -> io::Result<Bytes> {
         let mut body = vec![0; header.body_len as usize];
         self.file.read_exact_at(&mut body, offset + HEADER_LEN as u64)?;
-        if header.matches(&body) { Ok(body.into()) } else { Err(damage("bad checksum", offset)) }
+        checked(body.into(), offset, header)
     }
 
     pub fn rewrite(&self, offset: u64, header: &Header) -> io::Result<()> {

@@ -178,6 +178,13 @@ impl Store {
         Ok(entry)
     }
 
+    /// Whether a new entry is unlikely to wait for eviction, a rebuild or another writer.
+    pub fn is_at_ease(&self) -> bool {
+        self.home.current().is_some_and(|volume| {
+            !(volume.upkeep.is_locked() || volume.writer.is_locked() || volume.is_above(HIGH_WATER))
+        })
+    }
+
     /// The volume once no entry is hidden by a rebuild.
     fn whole(&self) -> Option<Arc<Volume>> {
         let volume = self.home.current()?;

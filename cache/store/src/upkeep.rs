@@ -45,6 +45,7 @@ impl Volume {
         if chores == Chores::All || self.has_many_recent_rows(1) {
             self.save_rows()?;
         }
+        self.readers.close_all();
         evicted.and(salvaged)
     }
 

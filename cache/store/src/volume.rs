@@ -3,6 +3,7 @@
 use crate::catalog::{BLOCK, Catalog, Segment};
 use crate::folder::Folder;
 use crate::index::Index;
+use crate::readers::Readers;
 use crate::segment::{SegmentName, is_passing};
 use crate::upkeep::Upkeep;
 use crate::write::Writer;
@@ -78,6 +79,7 @@ pub struct Volume {
     /// Held while a header is rewritten in place, when a reader could see half of it.
     pub rewriting: Mutex<()>,
     pub catalog: RwLock<Catalog>,
+    pub readers: Readers,
     pub folder: Folder,
     pub common: Arc<Common>,
 }
@@ -102,6 +104,7 @@ impl Volume {
             writer: Mutex::new(writer),
             rewriting: Mutex::default(),
             catalog: RwLock::new(catalog),
+            readers: Readers::default(),
             folder,
             common,
         };

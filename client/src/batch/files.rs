@@ -1,6 +1,6 @@
 //! What a batch knows of the files. Each is looked at once, however many jobs ask for it.
 
-use crate::dialogue::Files;
+use crate::answerer::Files;
 use bytes::Bytes;
 use shadercache_observe::Looker;
 use shadercache_proto::{

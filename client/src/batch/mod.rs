@@ -23,7 +23,6 @@ use shadercache_observe::as_bytes;
 use shadercache_settings::Settings;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 /// Asking again covers what notifications miss: links, network mounts and folders yet to be made.
@@ -52,7 +51,7 @@ pub struct Options {
     common: Common,
 }
 
-pub async fn run(settings: &Settings, options: Options) -> Result<ExitCode> {
+pub async fn run(settings: &Settings, options: Options) -> Result<u8> {
     let mut batch = Batch::new(&options, settings, Link::new(settings), Memory::new(settings));
     loop {
         let outcome = match options.plan(&batch.files) {
@@ -61,7 +60,7 @@ pub async fn run(settings: &Settings, options: Options) -> Result<ExitCode> {
         };
         match outcome {
             _ if !options.watch => {
-                return Ok(if outcome? { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+                return Ok(u8::from(!outcome?));
             }
             Ok(_) => {}
             Err(error) => writeln!(std::io::stderr(), "shadercache: {error:#}")?,

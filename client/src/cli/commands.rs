@@ -6,7 +6,6 @@ use anyhow::{Result, anyhow};
 use clap::Parser;
 use shadercache_proto::Empty;
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 /// A build cache for shaders and GPU kernels.
 #[derive(Parser)]
@@ -60,7 +59,7 @@ pub enum Command {
     Manual { dir: std::path::PathBuf },
 }
 
-pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
+pub fn run(args: Vec<OsString>) -> Result<u8> {
     let command = parse::<CommandLine>(args)?.command;
     let settings = settings()?;
     block_on(async {
@@ -85,7 +84,7 @@ pub fn run(args: Vec<OsString>) -> Result<ExitCode> {
             Command::Manual { dir } => manuals::write_pages(&dir)?,
             Command::Stop => stop::stop(&settings.places()).await?,
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     })
 }
 

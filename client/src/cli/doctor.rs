@@ -11,7 +11,6 @@ use shadercache_proto::{InspectRequest, StatsRequest};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 /// Where to get each compiler.
 const ORIGINS: &[(&str, &str)] = &[
@@ -28,7 +27,7 @@ const ORIGINS: &[(&str, &str)] = &[
 ];
 
 /// Fails only if the daemon cannot be reached: nobody needs every compiler.
-pub async fn examine(settings: &Settings) -> Result<ExitCode> {
+pub async fn examine(settings: &Settings) -> Result<u8> {
     let out = &mut io::stdout();
     writeln!(out, "Cache   {}", settings.dir.display())?;
     let connection = Connection::open(settings).await;
@@ -63,7 +62,7 @@ pub async fn examine(settings: &Settings) -> Result<ExitCode> {
     if let Ok(connection) = &connection {
         list_tools(out, settings, connection).await?;
     }
-    Ok(if connection.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(u8::from(connection.is_err()))
 }
 
 /// The program under its plain name, or else every one with a version, such as `clang-22`.

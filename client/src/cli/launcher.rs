@@ -18,7 +18,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}: no such compiler or command")]
@@ -73,14 +73,14 @@ impl From<ToolchainError> for Detour {
     }
 }
 
-pub fn run(name: &OsStr, args: &[OsString]) -> Result<ExitCode> {
+pub fn run(name: &OsStr, args: &[OsString]) -> Result<u8> {
     let program = program::find(name).ok_or_else(|| NotFound(name.to_string_lossy().into()))?;
     let settings = (!Settings::is_disabled_by_variable()).then(settings).transpose()?;
     if let Some(settings) = settings.filter(|settings| !settings.disable)
         && let Ok(line) = Line::open(&settings)
     {
         match serve(&program.path, args, &settings, line) {
-            Ok(status) => return Ok(ExitCode::from(status as u8)),
+            Ok(status) => return Ok(status as u8),
             Err(Detour::Refused(message)) => return Err(anyhow!(message)),
             Err(Detour::Uncacheable(reason)) => {
                 let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), reason);

@@ -20,11 +20,11 @@ use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::Path;
-use std::process::ExitCode;
 
-pub fn main() -> ExitCode {
+/// Returns the exit status.
+pub fn main(args: Vec<OsString>) -> u8 {
     shadercache_observe::interruption::survive_file_size_limit();
-    dispatch(std::env::args_os().collect()).unwrap_or_else(|error| {
+    dispatch(args).unwrap_or_else(|error| {
         match error.downcast_ref::<tonic::Status>() {
             Some(status) if std::error::Error::source(status).is_some() => {
                 complain(format_args!("the daemon does not answer; `shadercache stop` ends it"))
@@ -32,11 +32,11 @@ pub fn main() -> ExitCode {
             Some(status) => complain(format_args!("{}", status.message())),
             None => complain(format_args!("{error:#}")),
         }
-        ExitCode::from(if error.is::<launcher::NotFound>() { 127 } else { 1 })
+        if error.is::<launcher::NotFound>() { 127 } else { 1 }
     })
 }
 
-fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
+fn dispatch(args: Vec<OsString>) -> Result<u8> {
     let own_name = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
     if own_name == occ::LINK {
         return occ::run(&args[1..], Some(args[0].as_ref()));

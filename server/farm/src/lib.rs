@@ -18,7 +18,6 @@ pub mod monitor;
 pub mod outbox;
 pub mod packing;
 pub mod purges;
-pub mod reach;
 mod reloading;
 mod tls;
 pub mod tokens;

@@ -3,10 +3,10 @@
 use super::dialogue::Dialogue;
 use super::request::Request;
 use bytes::Bytes;
-use shadercache_command::{Mentions, NotStored};
+use shadercache_command::{Mentions, NotStored, Word};
 use shadercache_key::Digest;
 use shadercache_proto::{
-    InputBudget, Kind, Look, Observation, Question, Report, Run, SuppliedFile,
+    InputBudget, Kind, Look, Need, Observation, Question, Report, Run, State, SuppliedFile,
 };
 use shadercache_run::{RunError, Sources};
 use std::collections::HashMap;
@@ -54,14 +54,15 @@ impl<'a> ClientFiles<'a> {
     }
 
     fn fetch(&mut self, question: &Question) -> Result<(), RunError> {
-        let files = self.runtime.block_on(self.dialogue.need(vec![question.clone()]));
-        for mut file in files.map_err(|_| RunError::Withdrawn)? {
-            let (Some(question), Some(state)) = (&file.question, &mut file.state) else { continue };
-            if question.look() == Look::Content && state.kind() == Kind::File {
-                self.budget.admit(&question.path, file.content.len() as u64)?;
-                // A result is stored under the bytes that the compiler saw, whatever the client says.
-                state.digest = Bytes::from_owner(Digest::of(&file.content));
-            }
+        let words = self.request.job.invocation.words.iter();
+        let folders = words.filter_map(|word| match word {
+            Word::Folder(folder) => Some(Bytes::copy_from_slice(folder)),
+            _ => None,
+        });
+        let need = Need { questions: vec![question.clone()], search_folders: folders.collect() };
+        let files = self.runtime.block_on(self.dialogue.need(need));
+        for file in files.map_err(|_| RunError::Withdrawn)? {
+            let Some(question) = &file.question else { continue };
             self.received.entry((question.look, question.path.clone())).or_insert((file, false));
         }
         Ok(())
@@ -75,7 +76,15 @@ impl Sources for ClientFiles<'_> {
             self.fetch(question)?;
         }
         let (file, is_used) = self.received.get_mut(&key).ok_or(RunError::Withdrawn)?;
-        if !std::mem::replace(is_used, true) {
+        if !*is_used {
+            let is_file =
+                |state: &&mut State| question.look() == Look::Content && state.kind() == Kind::File;
+            if let Some(state) = file.state.as_mut().filter(is_file) {
+                self.budget.admit(&question.path, file.content.len() as u64)?;
+                // A result is stored under the bytes that the compiler saw, whatever the client says.
+                state.digest = Bytes::from_owner(Digest::of(&file.content));
+            }
+            *is_used = true;
             self.observations
                 .push(Observation { question: Some(question.clone()), state: file.state.clone() });
             self.mentions |= self.request.job.mentions_in(&file.content);

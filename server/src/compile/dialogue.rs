@@ -53,8 +53,8 @@ impl Dialogue {
         }
     }
 
-    pub async fn need(&self, questions: Vec<Question>) -> Result<Vec<SuppliedFile>, Status> {
-        match self.exchange(Some(Ours::Need(Need { questions })), HOLDING_A_CORE).await? {
+    pub async fn need(&self, need: Need) -> Result<Vec<SuppliedFile>, Status> {
+        match self.exchange(Some(Ours::Need(need)), HOLDING_A_CORE).await? {
             Theirs::Supply(supply) => Ok(supply.files),
             _ => Err(out_of_turn()),
         }
@@ -62,7 +62,10 @@ impl Dialogue {
 
     /// As [`Self::need`], but a file past a limit fails nothing.
     pub async fn wish(&self, questions: Vec<Question>) -> Result<Vec<SuppliedFile>, Status> {
-        match self.exchange(Some(Ours::Wish(Need { questions })), ORDINARY).await? {
+        match self
+            .exchange(Some(Ours::Wish(Need { questions, ..Need::default() })), ORDINARY)
+            .await?
+        {
             Theirs::Supply(supply) => Ok(supply.files),
             _ => Err(out_of_turn()),
         }

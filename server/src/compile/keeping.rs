@@ -7,14 +7,24 @@ use prost::Message;
 use shadercache_key::Digest;
 use shadercache_proto::Report;
 use shadercache_store::{NewEntry, Shelf};
+use std::sync::Arc;
+use tonic::Status;
 
 /// Returns the id of the new entry.
-pub fn keep_miss(daemon: &Daemon, request: &Request, report: &Report) -> Option<Digest> {
-    let causes =
-        explanation::causes(request, &daemon.cache.traces(&request.key), &report.observations);
-    let stored = store(daemon, request, report);
-    explanation::note(daemon, request, causes, stored.clone().err().unwrap_or_default());
-    stored.ok()
+pub async fn keep_miss(
+    daemon: &Arc<Daemon>,
+    request: &Arc<Request>,
+    report: Report,
+) -> Result<Option<Digest>, Status> {
+    let (request, bytes) = (request.clone(), report.encoded_len());
+    let keep = move |daemon: &Daemon| {
+        let traces = daemon.cache.traces(&request.key);
+        let causes = explanation::causes(&request, &traces, &report.observations);
+        let stored = store(daemon, &request, &report);
+        explanation::note(daemon, &request, causes, stored.clone().err().unwrap_or_default());
+        stored.ok()
+    };
+    daemon.storing(bytes, keep).await
 }
 
 /// The error says why it is not stored.

@@ -8,7 +8,7 @@ use super::farm::sandboxed;
 use super::request::Request;
 use crate::daemon::Daemon;
 use shadercache_command::Job;
-use shadercache_farm::reach::Tidy;
+use shadercache_command::reach::Tidy;
 use shadercache_proto::{Lease, Report, Run, Written};
 use shadercache_run::{Parked, Ran, RunError, Task};
 use std::sync::Arc;

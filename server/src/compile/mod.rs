@@ -58,6 +58,7 @@ fn spawn(daemon: Arc<Daemon>, caller: Caller, dialogue: Dialogue) -> Result<(), 
     Ok(())
 }
 
+/// Each request's task is as large as this future, so all that a hit does not need is boxed.
 async fn answer(
     daemon: &Arc<Daemon>,
     caller: Caller,
@@ -66,61 +67,53 @@ async fn answer(
     let begin = dialogue.begin().await?;
     daemon.life.meet(&caller, &begin.release);
     let toolless = farm::toolless::Toolless::prepare(daemon, &caller, &begin);
-    let request = match (Request::new(daemon, caller, begin).await, toolless) {
+    let request = match (Box::pin(Request::new(daemon, caller, begin)).await, toolless) {
         (Err(missing), Some(toolless)) if missing.code() == Code::NotFound => {
-            return toolless.build(daemon, dialogue, &missing).await;
+            return Box::pin(toolless.build(daemon, dialogue, &missing)).await;
         }
         (request, _) => Arc::new(request?),
     };
     daemon.adopt(&request.caller, &request.preferences);
-    let _flight = match lookup::find_or_lead(daemon, &request, dialogue).await? {
-        Found::Hit(hit) => return serve(daemon, &request, dialogue, *hit, Whence::Local).await,
-        Found::Nothing(flight) => flight,
-    };
-    if let Some(hit) = farm::shared::find(daemon, &request, dialogue).await? {
-        return serve(daemon, &request, dialogue, hit, Whence::Tier).await;
+    match lookup::find_or_lead(daemon, &request, dialogue).await? {
+        Found::Hit(hit) => serve(daemon, &request, dialogue, hit, Whence::Local).await,
+        Found::Nothing(_flight) => Box::pin(miss(daemon, &request, dialogue)).await,
     }
-    if let Some(outcome) = farm::remote::compile(daemon, &request, dialogue).await? {
-        return Ok(outcome);
-    }
-    compile(daemon, request, dialogue).await
 }
 
-async fn compile(
+async fn miss(
     daemon: &Arc<Daemon>,
-    request: Arc<Request>,
+    request: &Arc<Request>,
     dialogue: &Dialogue,
 ) -> Result<Outcome, Status> {
+    if let Some(hit) = farm::shared::find(daemon, request, dialogue).await? {
+        return serve(daemon, request, dialogue, Box::new(hit), Whence::Tier).await;
+    }
+    if let Some(outcome) = farm::remote::compile(daemon, request, dialogue).await? {
+        return Ok(outcome);
+    }
     daemon.statistics.miss();
     request.tier.note_miss();
     request.caller.require(Role::Compile)?;
-    let compiled = match &request.plan {
-        Some(plan) => build::compile(daemon, &request, plan, dialogue).await?,
-        None => launch::compile(daemon, &request, dialogue).await?,
+    let Compiled { report, is_delivered } = match &request.plan {
+        Some(plan) => build::compile(daemon, request, plan, dialogue).await?,
+        None => launch::compile(daemon, request, dialogue).await?,
     };
-    let run = compiled.report.run.clone().filter(|_| !compiled.is_delivered);
-    let inputs = request.inputs_in(&compiled.report);
-    let id = daemon
-        .blocking(move |daemon| keeping::keep_miss(daemon, &request, &compiled.report))
-        .await?;
-    Ok(Outcome {
-        run,
-        inputs,
-        entry_id: id.map(Bytes::from_owner).unwrap_or_default(),
-        ..Outcome::default()
-    })
+    let (run, inputs) = (report.run.clone().filter(|_| !is_delivered), request.inputs_in(&report));
+    let entry_id = keeping::keep_miss(daemon, request, report).await?;
+    let entry_id = entry_id.map(Bytes::from_owner).unwrap_or_default();
+    Ok(Outcome { run, inputs, entry_id, ..Outcome::default() })
 }
 
 async fn serve(
     daemon: &Arc<Daemon>,
     request: &Arc<Request>,
     dialogue: &Dialogue,
-    hit: Hit,
+    hit: Box<Hit>,
     whence: Whence,
 ) -> Result<Outcome, Status> {
     request.tier.note_hit(&hit.entry, whence);
     if recheck::is_due(request) {
-        return recheck::run(daemon, request, dialogue, hit).await;
+        return Box::pin(recheck::run(daemon, request, dialogue, *hit)).await;
     }
     daemon.statistics.hit(hit.entry.compile_micros);
     let entry_id = Bytes::from_owner(hit.entry.id);

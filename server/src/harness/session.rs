@@ -30,9 +30,6 @@ const TOOL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// The input that one stream may have waiting for a compiler.
 const WAITING_BYTES: u32 = 64 << 20;
 
-/// Storing a smaller value takes less time than handing it to another thread.
-const QUICK_PUT_BYTES: usize = 64 << 10;
-
 pub struct Session {
     daemon: Arc<Daemon>,
     caller: Arc<Caller>,
@@ -200,8 +197,7 @@ impl Session {
         if value.len() as u64 > limit {
             return Err(Refusal::invalid(LimitExceeded::Result(limit)));
         }
-        let (key, caller, is_quick) =
-            (self.own_key(&key), self.caller.clone(), value.len() < QUICK_PUT_BYTES);
+        let (key, caller, bytes) = (self.own_key(&key), self.caller.clone(), value.len());
         let tier = self.tier().await;
         let origin = tier.origin().to_owned();
         let put = move |daemon: &Daemon| {
@@ -216,7 +212,7 @@ impl Session {
             };
             daemon.cache.put_from(new, &origin, SystemTime::now())
         };
-        let stored = if is_quick { put(&self.daemon) } else { self.daemon.blocking(put).await? };
+        let stored = self.daemon.storing(bytes, put).await?;
         let entry = stored.ok_or_else(|| Refusal::failed("the store cannot be written"))?;
         tier.publish(&entry);
         Ok(ok())

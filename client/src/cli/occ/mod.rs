@@ -15,7 +15,6 @@ use shadercache_observe::{as_bytes, as_path};
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
 /// The name of a link that makes this program occ.
 pub const LINK: &str = "occ";
@@ -27,11 +26,11 @@ pub fn starts_with(word: &std::ffi::OsStr) -> bool {
 }
 
 /// `link` is the path of the link named `occ`, if this program was started through one.
-pub fn run(words: &[OsString], link: Option<&Path>) -> Result<ExitCode> {
+pub fn run(words: &[OsString], link: Option<&Path>) -> Result<u8> {
     let read =
         Args::read(&words.iter().map(|word| as_bytes(word).into()).collect::<Vec<BString>>());
     let args = match read {
-        Err(Error::Shown(text)) => return print(text.as_bytes()).map(|()| ExitCode::SUCCESS),
+        Err(Error::Shown(text)) => return print(text.as_bytes()).map(|()| 0),
         _ if is_for_libfloor(words, &read)
             && let Some(occ) = link.and_then(real_occ) =>
         {
@@ -46,7 +45,7 @@ pub fn run(words: &[OsString], link: Option<&Path>) -> Result<ExitCode> {
         (_, _, Some(binary)) => load::test(&read_file(binary.as_ref())?)?,
         _ => single::build(&args, &settings)?,
     };
-    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(u8::from(!succeeded))
 }
 
 fn real_occ(link: &Path) -> Option<std::path::PathBuf> {

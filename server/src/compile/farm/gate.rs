@@ -4,8 +4,8 @@
 use super::public::Public;
 use crate::compile::dialogue::Dialogue;
 use bytes::Bytes;
+use shadercache_command::reach::Reach;
 use shadercache_command::{Invocation, Word};
-use shadercache_farm::reach::Reach;
 use shadercache_proto::{Kind, Limits, Look, Observation, Question, State, SuppliedFile};
 use tonic::Status;
 

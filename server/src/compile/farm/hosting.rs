@@ -5,8 +5,8 @@ use crate::caller::Caller;
 use crate::compile::dialogue::{Dialogue, Turns};
 use crate::farm::{Namespace, shared_entry};
 use bytes::Bytes;
+use shadercache_command::reach::Tidy;
 use shadercache_farm::packing::{pack, ticket, unpack};
-use shadercache_farm::reach::Tidy;
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_proto::remote_reply::Turn as Ours;
 use shadercache_proto::remote_request::Turn as Theirs;
@@ -135,7 +135,10 @@ impl Host {
             questions.iter().filter(|question| self.find(question).is_none()).cloned().collect();
         if !unforeseen.is_empty() {
             self.namespace.replica.activity.totals.unforeseen.inc();
-            match self.exchange(Ours::Need(Need { questions: unforeseen })).await? {
+            match self
+                .exchange(Ours::Need(Need { search_folders: Vec::new(), questions: unforeseen }))
+                .await?
+            {
                 Theirs::Offer(offer) => self.note(offer)?,
                 _ => return Err(out_of_turn()),
             }

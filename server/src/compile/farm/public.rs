@@ -2,8 +2,8 @@
 //! compiler's.
 
 use bstr::ByteSlice;
+use shadercache_command::reach::Tidy;
 use shadercache_command::{Job, file_name, holds};
-use shadercache_farm::reach::Tidy;
 use shadercache_proto::{Look, Question};
 
 /// What packages install is no secret.

@@ -1,12 +1,25 @@
 //! A guess at the files that a source includes. No result depends on it: a wrong guess costs a
 //! round trip, or a local compile.
 
+use super::paths::{folder_of, join};
 use bstr::ByteSlice;
 
 const DIRECTIVES: [&str; 3] = ["include", "import", "embed"];
 
+/// For each include of a file, the paths at which a compiler is likely to look, in their order.
+pub fn includes_of<'a>(
+    path: &'a [u8],
+    content: &'a [u8],
+    search_folders: &'a [impl AsRef<[u8]>],
+) -> impl Iterator<Item = impl Iterator<Item = Vec<u8>>> {
+    included_names(content).map(move |name| {
+        let folders = [folder_of(path)].into_iter().chain(search_folders.iter().map(AsRef::as_ref));
+        folders.map(move |folder| join(folder, name))
+    })
+}
+
 /// The names after every directive, whatever the conditions around it.
-pub fn included_names(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn included_names(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let after = move |word: &'static str| {
         let starts = text.find_iter(word).filter(move |&start| opens_directive(&text[..start]));
         starts.filter_map(move |start| name_in(text[start + word.len()..].lines().next()?))

@@ -7,6 +7,7 @@ mod paths;
 mod scan;
 
 pub use paths::Tidy;
+pub use scan::includes_of;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
@@ -73,12 +74,8 @@ impl Reach {
         if !self.scanned.insert(self.tidy(path).collapsed()) {
             return;
         }
-        for name in scan::included_names(content) {
-            let folders = self.search_folders.iter().map(Vec::as_slice);
-            let paths: Vec<_> =
-                [folder_of(path)].into_iter().chain(folders).map(|at| join(at, name)).collect();
-            paths.into_iter().for_each(|path| self.name(path));
-        }
+        let paths: Vec<_> = includes_of(path, content, &self.search_folders).flatten().collect();
+        paths.into_iter().for_each(|path| self.name(path));
         self.texts.push(content.clone());
     }
 
