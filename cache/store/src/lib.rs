@@ -21,6 +21,7 @@ mod segment;
 mod store;
 #[cfg(test)]
 mod tests;
+mod touches;
 mod upkeep;
 mod verify;
 mod volume;

@@ -134,7 +134,12 @@ impl Volume {
 
     /// An intact copy of a blob outside the segment `except`, and the bytes that it takes.
     pub fn stored_blob(&self, name: &Digest, except: Option<u32>) -> Search<u64> {
-        self.search(Row::named(short(name), Role::Blob), |found| {
+        let rows = Row::named(short(name), Role::Blob);
+        // Others are to rely on it, so it must be in a file that is still there.
+        if !self.rows(rows.clone()).is_empty() {
+            self.readers.close_all();
+        }
+        self.search(rows, |found| {
             let usable = found.header.name == *name && Some(found.place.segment) != except;
             usable.then(|| found.body().map(|_| found.header.frame_len())).transpose()
         })

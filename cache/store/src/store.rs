@@ -2,7 +2,7 @@
 
 use crate::evict::{FLOOD, HIGH_WATER};
 use crate::folder::{FORMAT, Folder, create_private, newest_format};
-use crate::frame::{Header, Kind, micros, short};
+use crate::frame::{Header, Kind, short};
 use crate::row::Row;
 use crate::upkeep::Chores;
 use crate::volume::{Common, Volume};
@@ -17,10 +17,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-/// How often times of use and new rows are saved. A crash loses no entry, however long this is.
+/// How often new rows are saved. A crash loses no entry, however long this is.
 const SAVE_EVERY: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
-const MAX_TOUCHES: usize = 400_000;
 
 /// Blocking, and safe to share between threads.
 pub struct Store {
@@ -89,9 +88,8 @@ impl Home {
             }
             calls.work = false;
             drop(calls);
-            let crowded = self.common.touches.lock().len() >= MAX_TOUCHES / 2;
-            let due = crowded || Instant::now() >= next_save;
-            let done = self.maintain(if due { Chores::All } else { Chores::Urgent });
+            let due = Instant::now() >= next_save;
+            let done = self.maintain(if due { Chores::Regular } else { Chores::Urgent });
             if due {
                 next_save = Instant::now() + SAVE_EVERY;
             }
@@ -149,13 +147,7 @@ impl Store {
 
     /// Marks an entry as used, without touching the disk.
     pub fn touch(&self, key: &Digest, id: &Digest) {
-        let now = micros(SystemTime::now());
-        let mut touches = self.home.common.touches.lock();
-        if touches.len() < MAX_TOUCHES
-            && touches.insert((short(key), short(id)), now).is_none()
-            && touches.len() == MAX_TOUCHES / 2
-        {
-            drop(touches);
+        if self.home.common.touches.note(key, id) {
             self.home.common.bell.ring();
         }
     }

@@ -27,6 +27,7 @@ pub struct Upkeep {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Chores {
     Urgent,
+    Regular,
     All,
 }
 
@@ -37,12 +38,12 @@ impl Volume {
             self.audit_index();
         }
         self.catch_up()?;
-        if chores == Chores::All {
+        if chores == Chores::All || self.common.touches.are_due() {
             self.save_touches();
         }
         let evicted = if self.is_above(HIGH_WATER) { self.evict() } else { Ok(()) };
         let salvaged = self.salvage();
-        if chores == Chores::All || self.has_many_recent_rows(1) {
+        if chores != Chores::Urgent || self.has_many_recent_rows(1) {
             self.save_rows()?;
         }
         self.readers.close_all();

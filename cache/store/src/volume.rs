@@ -5,11 +5,11 @@ use crate::folder::Folder;
 use crate::index::Index;
 use crate::readers::Readers;
 use crate::segment::{SegmentName, is_passing};
+use crate::touches::Touches;
 use crate::upkeep::Upkeep;
 use crate::write::Writer;
 use parking_lot::{Condvar, Mutex, RwLock};
 use shadercache_key::Digest;
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
@@ -30,8 +30,7 @@ pub struct Common {
     pub overhead: AtomicU64,
     pub unreported_damage: AtomicU64,
     pub listeners: RwLock<Vec<Listener>>,
-    /// Times of use that are not on disk yet, by short key and short id.
-    pub touches: Mutex<HashMap<(u64, u64), u64>>,
+    pub touches: Touches,
     pub bell: Bell,
 }
 

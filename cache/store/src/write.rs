@@ -94,11 +94,6 @@ impl Volume {
         displaced
     }
 
-    pub fn last_use(&self, record: &Header) -> u64 {
-        let touched = self.common.touches.lock().get(&(short(&record.name), record.id)).copied();
-        touched.unwrap_or(record.used)
-    }
-
     pub fn append(&self, writer: &mut Writer, frames: &[(Header, &[u8])]) -> io::Result<()> {
         let (segment, file) = match writer.head.and_then(|number| self.reopen_head(number)) {
             Some(head) => head,
@@ -181,22 +176,6 @@ impl Volume {
         if self.knows_everything() && self.remove(&entry.key, same) > 0 {
             tracing::warn!(key = %entry.key, entry.label, "removed an entry whose result is lost");
         }
-    }
-
-    /// Writes the times of use into the records' headers.
-    pub fn save_touches(&self) {
-        let touches: Vec<_> = self.common.touches.lock().iter().map(|(k, v)| (*k, *v)).collect();
-        for ((name, id), used) in touches {
-            let _writer = self.writer.lock();
-            for (place, record) in self.records(name).into_iter().filter(|(_, r)| r.id == id) {
-                let _ = self.rewrite(place, Header { used, ..record });
-            }
-            let mut touches = self.common.touches.lock();
-            if touches.get(&(name, id)) == Some(&used) {
-                touches.remove(&(name, id));
-            }
-        }
-        self.common.touches.lock().shrink_to(1024);
     }
 
     /// Adds the rows of the frames that the catalog does not know yet.

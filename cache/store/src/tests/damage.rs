@@ -69,10 +69,13 @@ fn damage_under_a_running_store_gives_no_wrong_result_and_caching_goes_on() {
         let (dir, store) = filled(max_size, 60);
         for round in 0..rounds(15) {
             harm(random.choice(&files(dir.path())).unwrap(), &mut random);
-            for n in (0..60).filter(|n| !hits(&store, *n, LEN)) {
-                put(&store, n, LEN);
+            // A deleted segment that is still open gives right hits until the next upkeep.
+            for _ in 0..2 {
+                for n in (0..60).filter(|n| !hits(&store, *n, LEN)) {
+                    put(&store, n, LEN);
+                }
+                store.flush();
             }
-            store.flush();
             assert_eq!((count_hits(&store, 60), store.usage().entries), (60, 60), "round {round}");
         }
     }
