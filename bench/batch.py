@@ -98,12 +98,12 @@ def matrix(values: int) -> list[Round]:
 
 
 def growth() -> None:
-    """The second pair is on either side of what the daemon keeps in memory."""
+    """The daemon keeps some 25,000 of these in memory. The last run is far past that."""
     rows = [
         [f"{100 * values:,} and {1000 * values:,}", name]
         + [f"{few.seconds:.2f}, {many.seconds:.2f}", f"{many.seconds / few.seconds:.1f}"]
         + [f"{few.megabytes:.1f}, {many.megabytes:.1f}"]
-        for values in (20, 100)
+        for values in (20, 200)
         for name, few, many in zip(
             ("Empty cache", "All hits"), matrix(values), matrix(10 * values), strict=True
         )

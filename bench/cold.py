@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import TOOLS, Cache, fresh_cache, print_table, programs, run_all
+from common import TOOLS, WORK, Cache, fresh_cache, print_table, programs, run_all
 
 HEADERS = 5
 INCLUDES = "".join(f'#include "h{n}.h"\n' for n in range(HEADERS))
@@ -20,6 +20,7 @@ void main() {{ uint i = gl_GlobalInvocationID.x; o[i] = sin(o[i]) * H0 + H4; }}
 """
 OPENCL = f"{INCLUDES}kernel void k(global float *o) {{ o[get_global_id(0)] *= H0 + H4; }}\n"
 SPIR = "-c -emit-llvm --target=spir64"
+WRAPPER = WORK / "script" / "glslc"
 
 # The program, its flags, its input, and how many pairs of runs to time.
 CASES: list[tuple[str | Path, str, str, int]] = [
@@ -30,14 +31,18 @@ CASES: list[tuple[str | Path, str, str, int]] = [
     ("llvm-spirv-15", "-o OUT", "a.bc", 100),
     ("clang-15", f"{SPIR} -IINC -o OUT", "a.cl", 100),
     ("clang-22", f"{SPIR} -IINC -o OUT", "a.cl", 100),
-    ("glslangValidator", "-V --quiet -IINC -o OUT", "a.comp", 20),
-    ("glslc", "-IINC -o OUT", "a.comp", 20),
+    ("glslangValidator", "-V --quiet -IINC -o OUT", "a.comp", 60),
+    ("glslc", "-IINC -o OUT", "a.comp", 60),
+    (WRAPPER, "-IINC -o OUT", "a.comp", 60),
     (TOOLS / "slang/slangtorch/bin/slangc", "-O0 -target spirv -IINC -o OUT", "a.slang", 20),
 ]
 
 
 def make_inputs(folder: Path) -> None:
     (folder / "inc").mkdir()
+    WRAPPER.parent.mkdir(exist_ok=True)
+    WRAPPER.write_text('#!/bin/sh\nexec /usr/bin/glslc "$@"\n')
+    WRAPPER.chmod(0o755)
     for n in range(HEADERS):
         (folder / f"inc/h{n}.h").write_text(f"#define H{n} {n + 2}\n")
     for name, text in {"a.hlsl": HLSL, "a.slang": HLSL, "a.comp": GLSL, "a.cl": OPENCL}.items():
@@ -78,11 +83,11 @@ def main() -> None:
     with fresh_cache() as cache:
         make_inputs(cache.folder)
         for case, (program, *_) in enumerate(CASES):
-            name = Path(program).name
+            name = "script" if program == WRAPPER else Path(program).name
             if sys.argv[1:] and name not in sys.argv[1:]:
                 continue
             base, cold = extra_milliseconds(cache, case, cold=True)
-            is_warm = name != "slangc"
+            is_warm = name not in ("script", "slangc")
             warm = f"{extra_milliseconds(cache, case, cold=False)[1]:+.1f}" if is_warm else ""
             rows.append([name, f"{base:.1f}", f"{cold:+.1f}", f"{max(3, base / 20):.1f}", warm])
     print_table(["Compiler", "Bare, ms", "Cold miss, ms", "Its target", "Warm miss, ms"], rows)

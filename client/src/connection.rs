@@ -1,5 +1,6 @@
 //! The way to the daemon of a cache folder.
 
+use crate::dialogue::Dialogue;
 use crate::liveness::{Suspicion, Watch};
 use crate::no_signal::NoSignal;
 use crate::start;
@@ -13,7 +14,7 @@ use shadercache_settings::{Places, Settings};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
@@ -25,6 +26,8 @@ pub struct Connection {
     /// Absent if the daemon is in another namespace of processes.
     daemon_pid: Option<u32>,
     watching: Arc<Watching>,
+    /// Those between two compiles.
+    open_streams: Arc<Mutex<Vec<Dialogue>>>,
 }
 
 struct Watching(AbortHandle);
@@ -61,7 +64,8 @@ impl Connection {
             watch.until_lost().await;
             let _ = spare.shutdown(std::net::Shutdown::Both);
         });
-        Ok(Self { channel, daemon_pid, watching: Arc::new(Watching(watching.abort_handle())) })
+        let watching = Arc::new(Watching(watching.abort_handle()));
+        Ok(Self { channel, daemon_pid, watching, open_streams: Arc::default() })
     }
 
     /// A handle that, unlike an id, never comes to mean another process.
@@ -72,6 +76,16 @@ impl Connection {
     /// Whether calls fail because the daemon is stopped or wedged.
     pub fn is_lost(&self) -> bool {
         self.watching.0.is_finished()
+    }
+
+    pub(crate) fn take_open_stream(&self) -> Option<Dialogue> {
+        self.open_streams.lock().ok()?.pop()
+    }
+
+    pub(crate) fn keep_open_stream(&self, dialogue: Dialogue) {
+        if let Ok(mut open) = self.open_streams.lock() {
+            open.push(dialogue);
+        }
     }
 
     pub fn admin(&self) -> AdminClient<Channel> {

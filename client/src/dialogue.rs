@@ -97,11 +97,21 @@ pub async fn compile(
     looker: &impl Files,
 ) -> Result<Verdict, CompileError> {
     let mut answerer = Answerer::new(&begin, looker);
-    let mut dialogue = Dialogue::open(connection, begin).await?;
+    let begin = Begin { keep_open: true, ..begin };
+    let mut dialogue = match connection.take_open_stream() {
+        Some(dialogue) => {
+            send(&dialogue.outgoing, Ours::Begin(begin));
+            dialogue
+        }
+        None => Dialogue::open(connection, begin).await?,
+    };
     loop {
         match dialogue.receive().await? {
             Theirs::Lease(lease) => return Ok(Verdict::Lease(lease, Box::new(dialogue))),
-            Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
+            Theirs::Outcome(outcome) => {
+                connection.keep_open_stream(dialogue);
+                return Ok(Verdict::Done(outcome));
+            }
             question => send(&dialogue.outgoing, answerer.answer(question)?),
         }
     }

@@ -4,7 +4,7 @@ use super::patience::{HOLDING_A_CORE, ORDINARY, Patience};
 use shadercache_proto::client_turn::Turn as Theirs;
 use shadercache_proto::daemon_turn::Turn as Ours;
 use shadercache_proto::{
-    Ask, Begin, ClientTurn, DaemonTurn, Lease, Need, Question, Reassembly, Report, State,
+    Ask, Begin, ClientTurn, DaemonTurn, Lease, Need, Outcome, Question, Reassembly, Report, State,
     SuppliedFile, Turn,
 };
 use std::pin::Pin;
@@ -46,6 +46,14 @@ impl Dialogue {
         }
     }
 
+    /// Between requests a client holds nothing that others need, so it may take its time.
+    pub async fn begin_again(&self) -> Result<Begin, Status> {
+        match self.exchange(None, Duration::MAX).await? {
+            Theirs::Begin(begin) => Ok(begin),
+            _ => Err(out_of_turn()),
+        }
+    }
+
     pub async fn ask(&self, questions: Vec<Question>) -> Result<Vec<State>, Status> {
         match self.exchange(Some(Ours::Ask(Ask { questions })), ORDINARY).await? {
             Theirs::Answers(answers) => Ok(answers.states),
@@ -80,14 +88,13 @@ impl Dialogue {
         }
     }
 
-    pub async fn end(&self, last: Result<Ours, Status>) {
+    pub async fn conclude(&self, outcome: Outcome) -> Result<(), Status> {
+        self.send(Ours::Outcome(outcome)).await
+    }
+
+    pub async fn fail(&self, status: Status) {
         // The client may have left.
-        match last {
-            Ok(turn) => drop(self.send(turn).await),
-            Err(status) => {
-                drop(self.patience.wait(ORDINARY, self.outgoing.send(Err(status))).await)
-            }
-        }
+        drop(self.patience.wait(ORDINARY, self.outgoing.send(Err(status))).await);
     }
 
     /// Completes when the client has left.

@@ -17,14 +17,14 @@ mod request;
 use crate::caller::{Caller, Role};
 use crate::daemon::Daemon;
 use crate::farm::Whence;
+use crate::life::Busy;
 use bytes::Bytes;
 use dialogue::{Dialogue, Turns};
 use lookup::{Found, Hit};
 use patience::Patience;
 use request::Request;
 use shadercache_proto::compiler_server::Compiler;
-use shadercache_proto::daemon_turn::Turn;
-use shadercache_proto::{ClientTurn, Outcome, Report};
+use shadercache_proto::{Begin, ClientTurn, Outcome, Report};
 use std::sync::Arc;
 use tonic::{Code, Response, Status, Streaming};
 
@@ -49,22 +49,51 @@ impl Compiler for CompileService {
 fn spawn(daemon: Arc<Daemon>, caller: Caller, dialogue: Dialogue) -> Result<(), Status> {
     let busy = daemon.life.admit()?;
     tokio::spawn(async move {
-        let _busy = busy;
         tokio::select! {
-            outcome = answer(&daemon, caller, &dialogue) => dialogue.end(outcome.map(Turn::Outcome)).await,
+            biased;
             () = dialogue.withdrawn() => {}
+            ended = converse(&daemon, caller, &dialogue, busy) => {
+                if let Err(status) = ended {
+                    dialogue.fail(status).await;
+                }
+            }
         }
     });
     Ok(())
+}
+
+/// Answers one request, or as many as the client keeps the stream open for.
+async fn converse(
+    daemon: &Arc<Daemon>,
+    caller: Caller,
+    dialogue: &Dialogue,
+    mut busy: Busy,
+) -> Result<(), Status> {
+    let mut begin = dialogue.begin().await?;
+    let mut ending = std::pin::pin!(daemon.life.ending());
+    loop {
+        let keep_open = begin.keep_open;
+        dialogue.conclude(answer(daemon, caller.clone(), begin, dialogue).await?).await?;
+        drop(busy);
+        if !keep_open {
+            return Ok(());
+        }
+        begin = tokio::select! {
+            biased;
+            () = &mut ending => return Ok(()),
+            next = dialogue.begin_again() => next?,
+        };
+        busy = daemon.life.admit()?;
+    }
 }
 
 /// Each request's task is as large as this future, so all that a hit does not need is boxed.
 async fn answer(
     daemon: &Arc<Daemon>,
     caller: Caller,
+    begin: Begin,
     dialogue: &Dialogue,
 ) -> Result<Outcome, Status> {
-    let begin = dialogue.begin().await?;
     daemon.life.meet(&caller, &begin.release);
     let toolless = farm::toolless::Toolless::prepare(daemon, &caller, &begin);
     let request = match (Box::pin(Request::new(daemon, caller, begin)).await, toolless) {

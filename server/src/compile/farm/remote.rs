@@ -251,7 +251,8 @@ fn offer(files: Vec<SuppliedFile>, contents: &mut HashMap<Bytes, Bytes>) -> Offe
 
 /// The preferences hold the token and the TLS key, and the farm has no use for local paths.
 fn without_secrets(begin: &Begin) -> Begin {
-    let mut begin = Begin { preferences: None, outputs: Vec::new(), ..begin.clone() };
+    let mut begin =
+        Begin { preferences: None, outputs: Vec::new(), keep_open: false, ..begin.clone() };
     match &mut begin.job {
         Some(begin::Job::Launch(launch)) => {
             let Toolchain { digest, variables, .. } = launch.toolchain.take().unwrap_or_default();
