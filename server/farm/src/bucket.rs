@@ -1,7 +1,7 @@
 //! The object store that replicas share.
 //!
 //! ```text
-//! v1/entries/KEY/ID   the BLAKE3 of what follows, then a SharedEntry
+//! v1/entries/KEY/ID   a SharedEntry, then its BLAKE3
 //! v1/results/DIGEST   a result, compressed with zstd
 //! v1/purges/DIGEST    a PurgeRule
 //! v1/probe            written to see whether writing works
