@@ -259,7 +259,33 @@ fn a_job_that_runs_uncached_is_counted_and_explained_and_names_its_headers() {
     project.assert_counts([0, 0, 1]);
     assert!(project.succeed(&["explain", "k.cl"]).contains("a clock macro"));
     let rule = text(&project.read("out/m.toml.d"));
-    assert!(rule.contains("/n.h") && !rule.contains(".so"), "{rule}");
+    assert!(rule.contains("n.h") && !rule.contains("/lib/"), "{rule}");
+}
+
+#[test]
+fn an_output_that_its_compiler_compares_is_no_input() {
+    let project = shaders();
+    let wrapper = project.script("compare", "cmp -s $1 $3 || cp $1 $3");
+    project.write("m.toml", format!("[[shader]]\nsource = 'b.vert'\ncompiler = '{wrapper}'"));
+    assert_eq!([batch(&project, &["m.toml"])[3], batch(&project, &["m.toml"])[3]], [1, 0]);
+    let rule = text(&project.read("out/m.toml.d")).replace("\\\n", "");
+    assert_eq!(rule, format!("out/b.vert.o:   m.toml   {wrapper}   b.vert\n"));
+}
+
+#[test]
+fn one_interrupt_ends_a_batch_of_slow_jobs_in_silence() {
+    use crate::support::processes::{signal, wait_until};
+    let project = Project::new();
+    project.write("a.cl", crate::launcher::parked::ENDLESS);
+    let table = "source = 'a.cl'\ncompiler = 'clang-15'\ntarget = 'spir64'";
+    project
+        .write("m.toml", format!("[[shader]]\n{table}\nmatrix.N = {:?}", Vec::from_iter(0..500)));
+    let running = project.client(&["batch", "m.toml"]).stderr(Stdio::piped()).spawn().unwrap();
+    let files = || std::fs::read_dir(project.path("out")).map_or(0, Iterator::count);
+    wait_until("a temporary file", || files() > 0);
+    signal(running.id(), rustix::process::Signal::TERM);
+    let ended = running.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), text(&ended.stderr), files()), (None, String::new(), 0));
 }
 
 #[test]

@@ -15,6 +15,16 @@ impl Limits {
         compile_memory_bytes: 4 << 30,
     };
 
+    pub const NONE: Self = Self {
+        file_bytes: u64::MAX,
+        input_bytes: u64::MAX,
+        result_bytes: u64::MAX,
+        files: u64::MAX,
+        include_depth: u64::MAX,
+        compile_millis: u64::MAX,
+        compile_memory_bytes: u64::MAX,
+    };
+
     pub fn compile_time(&self) -> Duration {
         Duration::from_millis(self.compile_millis)
     }

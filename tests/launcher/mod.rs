@@ -4,7 +4,7 @@ mod build_systems;
 mod differential;
 mod explain;
 mod files;
-mod parked;
+pub mod parked;
 mod sharing;
 pub mod subjects;
 mod toolchains;

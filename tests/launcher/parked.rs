@@ -7,6 +7,9 @@ use rustix::process::Signal;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 
+pub const ENDLESS: &str =
+    "#if __INCLUDE_LEVEL__ < 40\n#include __FILE__\n#include __FILE__\n#endif\n";
+
 fn warm_of_all(project: &Project) -> [u64; 2] {
     ["resident_compiles", "compiles"].map(|name| project.counter(name))
 }
@@ -112,19 +115,53 @@ fn a_parked_compiler_that_is_killed_is_replaced_and_ends_with_the_daemon() {
 fn an_interrupted_compile_leaves_no_process_and_no_temporary_file() {
     for cold in ["0", "1"] {
         let project = Project::new().with_env("SHADERCACHE_COLD", cold);
-        // clang waits here, with its temporary output open.
-        project.write("a.cl", "#include \"pipe\"\n");
-        assert!(project.command("mkfifo").arg("pipe").status().unwrap().success());
+        // This keeps clang busy, with its temporary output open.
+        project.write("a.cl", ENDLESS);
         let daemon = project.daemon_pid();
         let line = ["clang-15", "-c", "-emit-llvm", "--target=spir64", "a.cl"];
         let mut client = project.client(&line).spawn().unwrap();
         let files = || std::fs::read_dir(&project.root).unwrap().count();
-        wait_until("the temporary file", || files() == 3);
+        wait_until("the temporary file", || files() == 2);
         let parents = if cold == "1" { vec![client.id()] } else { children(daemon) };
         let [compiler] = children(parents[0])[..] else { panic!("not one compiler") };
         signal(client.id(), Signal::TERM);
         assert_eq!(client.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
         wait_until("the compiler's end", || !is_running(compiler));
-        assert_eq!(files(), 2);
+        assert_eq!(files(), 1);
     }
+}
+
+#[test]
+fn a_fork_has_the_callers_priority_and_limits() {
+    let project = Project::new();
+    project.write("a.cl", ENDLESS);
+    let (daemon, script) = (project.daemon_pid(), "ulimit -t 50; exec nice -n 19 \"$@\"");
+    let mut client = project.command("sh");
+    let client = client.args(["-c", script, "sh", CLIENT]).args(Clang.line("a.cl", "out", &[]));
+    let mut client = client.spawn().unwrap();
+    wait_until("the temporary file", || std::fs::read_dir(&project.root).unwrap().count() == 2);
+    let fork = children(children(daemon)[0])[0];
+    let read = |name| std::fs::read_to_string(format!("/proc/{fork}/{name}")).unwrap();
+    let (stat, limits) = (read("stat"), read("limits"));
+    signal(client.id(), Signal::TERM);
+    client.wait().unwrap();
+    assert_eq!(stat.split(' ').nth(18), Some("19"));
+    assert!(limits.lines().any(|line| line.starts_with("Max cpu time") && line.contains(" 50 ")));
+}
+
+#[test]
+fn a_failure_runs_once_and_a_header_behind_standard_input_is_read() {
+    let log = Project::new();
+    let project = Project::new().with_env("CC_LOG_DIAGNOSTICS", "1");
+    let project = project.with_env("CC_LOG_DIAGNOSTICS_FILE", log.path("log").to_str().unwrap());
+    project.write("a.cl", Clang.source("#include \"a.h\""));
+    let line = ["clang-15", "-S", "-emit-llvm", "--target=spir64", "a.cl", "-o", "-"];
+    project.assert_like_bare(&line, 1);
+    assert_eq!(text(&log.read("log")).matches("file not found").count(), 2);
+    assert_eq!(warm_of_all(&project), [1, 1]);
+
+    project.link("a.h", "/dev/stdin");
+    let mut piped = project.command("sh");
+    piped.args(["-c", "echo '#define VALUE 77' | \"$@\"", "sh", CLIENT]).args(line);
+    assert!(text(&piped.output().unwrap().stdout).contains("store i32 77"));
 }

@@ -166,3 +166,21 @@ fn an_edited_response_file_counts() {
     });
     assert_ne!(results[0], results[1]);
 }
+
+#[test]
+fn a_server_that_a_wrapper_leaves_behind_goes_on_working() {
+    use crate::support::processes::wait_until;
+    let project = Project::new();
+    project.write("a.comp", Glslc.source(&value(1)));
+    let [go, done] = ["go", "done"].map(|name| project.outside(name));
+    let server = format!(
+        "for _ in $(seq 600); do sleep 0.1; cp {} {} && break; done",
+        go.display(),
+        done.display()
+    );
+    let body =
+        format!("[ $1 = --version ] || ({server}) >/dev/null 2>&1 &\nexec /usr/bin/glslc \"$@\"");
+    project.succeed(&[&project.script("glslc", &body), "a.comp"]);
+    std::fs::write(go, "").unwrap();
+    wait_until("the server's work", || done.exists());
+}

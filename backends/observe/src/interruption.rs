@@ -45,11 +45,14 @@ pub fn survive_file_size_limit() {
     catch(libc::SIGXFSZ, carry_on);
 }
 
-/// A signal that is ignored, as under `nohup`, stays so.
+/// A call that waits is broken off. A signal that is ignored, as under `nohup`, stays so.
 fn catch(signal: c_int, handler: extern "C" fn(c_int)) {
-    // SAFETY: the handlers of this file use only atomics, `signal` and `raise`.
+    // SAFETY: zeroes are a valid `sigaction`. The handlers use only atomics, `signal` and `raise`.
     unsafe {
-        if libc::signal(signal, handler as usize) == libc::SIG_IGN {
+        let mut before: libc::sigaction = std::mem::zeroed();
+        let action = libc::sigaction { sa_sigaction: handler as usize, ..before };
+        libc::sigaction(signal, &action, &mut before);
+        if before.sa_sigaction == libc::SIG_IGN {
             libc::signal(signal, libc::SIG_IGN);
         }
     }

@@ -77,6 +77,7 @@ pub(crate) struct Tracer<'a> {
     problem: Option<NotStored>,
     programs: usize,
     has_changed_folder: bool,
+    is_fork: bool,
 }
 
 struct Seen {
@@ -111,6 +112,7 @@ impl<'a> Tracer<'a> {
             programs: 0,
             // A probe runs elsewhere than this process.
             has_changed_folder: compile.is_none(),
+            is_fork: false,
         })
     }
 
@@ -122,6 +124,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub(crate) fn run_fork(mut self, mut fork: Fork) -> Result<Traced, Stopped> {
+        self.is_fork = true;
         fork.variables.insert(0, format!("{DISABLE}=1").into());
         let printed = [self.printed[0].appender()?, self.printed[1].appender()?];
         let status = fork.run(printed, self.limits, &mut self)?;
@@ -176,6 +179,12 @@ impl<'a> Tracer<'a> {
             && (flags.contains(OFlags::APPEND) || is_known)
             && !self.capture.has_touched(path)
             && self.capture.output_at(path).is_none()
+    }
+
+    /// The path may lead to a descriptor of this process. A fork has none, so it is ended before
+    /// it has taken anything that a new process would then lack.
+    fn require_own_descriptors(&self) -> std::io::Result<()> {
+        if self.is_fork { Err(std::io::ErrorKind::Unsupported.into()) } else { Ok(()) }
     }
 
     fn give_up(&mut self, problem: NotStored) -> Reply {
@@ -264,7 +273,10 @@ impl<'a> Tracer<'a> {
         }
         // Opening a pipe or a device can have effects, so that is left to the compiler.
         let found = Stamp::of(path);
-        if found.is_ok_and(|stamp| stamp.kind != FileType::RegularFile) {
+        if let Some(stamp) = found.ok().filter(|stamp| stamp.kind != FileType::RegularFile) {
+            if stamp.kind != FileType::Directory {
+                self.require_own_descriptors()?;
+            }
             return Ok(self.look(Look::Content, path));
         }
         let open = |_| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
@@ -309,8 +321,12 @@ impl<'a> Tracer<'a> {
 
 impl Handler for Tracer<'_> {
     type Error = Stopped;
+    const SPARES_SURVIVORS: bool = true;
 
     fn call(&mut self, call: &Call) -> Result<Reply, Stopped> {
+        if interruption::is_pending() {
+            return Err(Stopped::Interrupted);
+        }
         let path = &self.resolve(&call.path, call.thread);
         let is_in = |folders: &[&str]| folders.iter().any(|folder| holds(folder.as_bytes(), path));
         // These mean one thing to the compiler and another to us.
@@ -318,6 +334,7 @@ impl Handler for Tracer<'_> {
             || (path.starts_with(b"/proc/")
                 && ["/fd/", "/cwd/", "/root/"].iter().any(|part| path.contains_str(part)));
         if names_descriptor && matches!(call.action, Action::Open { .. }) {
+            self.require_own_descriptors()?;
             return Ok(self.give_up(NotStored::OddInput));
         }
         if names_descriptor || (is_in(&INCIDENTAL) && self.capture.output_at(path).is_none()) {

@@ -86,10 +86,20 @@ static void belong_to_client(pid_t client_pid) {
     prctl(PR_SET_PTRACER, client_pid);
 }
 
+/* The kernel lets no process look into one that is in a wider sandbox, such as of Landlock. The
+ * client makes the same test the other way round. */
+static bool can_look_into(pid_t other) {
+    char path[32];
+    struct stat found;
+    snprintf(path, sizeof path, "/proc/%d/root", other);
+    return stat(path, &found) == 0;
+}
+
 static int run_job(void) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     require(getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid());
+    require(can_look_into(peer.pid));
     int given[GIVEN];
     const struct head head = receive_head(given);
     struct sock_fprog filter = {head.filter_steps, receive(head.filter_steps * sizeof *filter.filter)};

@@ -160,15 +160,15 @@ impl<'a> Compilers<'a> {
         program: Arc<Program>,
         files: &JobFiles<'_>,
     ) -> Result<Finished> {
-        let (args, looker, limits) =
-            (job.arguments(), self.memory.looker.clone(), self.settings.limits());
+        let (args, looker, output) =
+            (job.arguments(), self.memory.looker.clone(), job.output.clone());
         let run = move || {
             let command = || {
                 let mut command = Command::new(&program.path);
                 command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open("/dev/null")?);
                 std::io::Result::Ok(command)
             };
-            match inputs_of(command()?, &looker, limits) {
+            match inputs_of(command()?, as_bytes(&output), &looker) {
                 Err(Stopped::System(_)) => {
                     let output = command()?.output()?;
                     let (stdout, stderr) = (output.stdout.into(), output.stderr.into());

@@ -11,7 +11,7 @@ use crate::link::Link;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use shadercache_key::{Digest, KeyBuilder};
-use shadercache_observe::as_bytes;
+use shadercache_observe::{as_bytes, interruption};
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -85,6 +85,10 @@ impl<'a> Batch<'a> {
         let run = async |(job, name): (Job, Option<Digest>)| {
             let files = JobFiles::new(&self.files);
             let finished = compilers.compile(&job, &files).await;
+            if interruption::is_pending() {
+                // The process ends when the running jobs have tidied up.
+                std::future::pending::<()>().await;
+            }
             let mut progress = progress.borrow_mut();
             let failed = progress.report.add(&job, finished);
             progress

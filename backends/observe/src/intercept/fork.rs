@@ -17,6 +17,10 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+use rustix::process::{
+    Pid, Resource, getpriority_process, getrlimit, prlimit, setpriority_process,
+};
+use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use shadercache_proto::Limits;
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read};
@@ -91,7 +95,9 @@ impl Fork<'_> {
             _ => None,
         });
         let listener = Listener::from(listener.ok_or(io::ErrorKind::UnexpectedEof)?);
-        Ok((socket, u32::from_ne_bytes(pid), listener))
+        let pid = u32::from_ne_bytes(pid);
+        pass_on_resources(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidData)?)?;
+        Ok((socket, pid, listener))
     }
 
     fn send_job(&self, socket: &UnixStream, printed: [File; 2], umask: u32) -> io::Result<()> {
@@ -131,6 +137,23 @@ impl Fork<'_> {
             call.memory().write(buffer, name).map(|()| Reply::Return(name.len() as i64))
         })
     }
+}
+
+/// What `nice`, `taskset` and `ulimit` have set. It fails where the daemon has less to give.
+fn pass_on_resources(fork: Pid) -> io::Result<()> {
+    setpriority_process(Some(fork), getpriority_process(None)?)?;
+    sched_setaffinity(Some(fork), &sched_getaffinity(None)?)?;
+    for resource in [
+        Resource::As,
+        Resource::Core,
+        Resource::Cpu,
+        Resource::Data,
+        Resource::Fsize,
+        Resource::Stack,
+    ] {
+        prlimit(Some(fork), resource, getrlimit(resource))?;
+    }
+    Ok(())
 }
 
 /// A fork makes some calls by itself, such as for temporary files. They must have the outcome that

@@ -13,7 +13,7 @@ pub use seccomp::Memory;
 
 use crate::process::{Watchdog, end_with_parent, kill_tree, readable};
 use rustix::fs::Access;
-use rustix::io::Errno;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::thread::gettid;
 use seccomp::Listener;
@@ -37,6 +37,9 @@ pub enum Reply {
 
 pub trait Handler {
     type Error: From<Stopped>;
+
+    /// Whether processes that outlive the program, such as a compile server, are to go on working.
+    const SPARES_SURVIVORS: bool = false;
 
     /// An error ends the program.
     fn call(&mut self, call: &Call) -> Result<Reply, Self::Error>;
@@ -81,12 +84,15 @@ pub fn run<H: Handler>(
             wait_for_exit(&child).inspect_err(|_| kill_tree(child.id()))?;
             Ok(child)
         });
-        let served = match take_listener.recv() {
-            Ok((listener, starter)) => serve(&listener, starter, progress, limits, handler),
-            Err(_) => Ok(()),
-        };
+        let listening = take_listener.recv().ok();
+        let served = listening.as_ref().map_or(Ok(()), |(listener, starter)| {
+            serve(listener, *starter, progress, limits, handler)
+        });
         let child = starter.join().unwrap_or_else(|_| Err(io::Error::other("a thread panicked")));
         let status = child.and_then(|mut child| child.wait());
+        if let Some((listener, _)) = listening.filter(|_| H::SPARES_SURVIVORS) {
+            listener.leave_to_caretaker();
+        }
         served.and(status.map_err(system))
     })
 }
@@ -101,7 +107,7 @@ struct Progress {
 /// The listener waits for nothing but stopped calls, which saves a system call on each. So the
 /// starting thread, which is under the filter too, gets its attention by making one.
 fn wake_listener() {
-    let _ = rustix::fs::access(c"", Access::EXISTS);
+    let _ = retry_on_intr(|| rustix::fs::access(c"", Access::EXISTS));
 }
 
 struct Ending<'a>(&'a Progress);
@@ -133,13 +139,15 @@ fn serve<H: Handler>(
     let mut outcome = Ok(());
     loop {
         let stopped = listener.next();
-        if progress.has_ended.load(Ordering::SeqCst) {
-            return outcome;
-        }
         let Some(stopped) = stopped else { continue };
+        let is_starter = Pid::from_raw(stopped.pid as i32) == Some(starter);
+        if is_starter && progress.has_ended.load(Ordering::SeqCst) {
+            let replied = listener.reply(&stopped, Reply::Continue);
+            return outcome.and(replied.map_err(|error| Stopped::System(error).into()));
+        }
         let pid = progress.pid.load(Ordering::SeqCst);
         let mut reply = Reply::Fail(Errno::CANCELED);
-        if Pid::from_raw(stopped.pid as i32) != Some(starter) {
+        if !is_starter {
             outcome = outcome
                 .and_then(|()| handler.call(&Call::decode(&stopped)))
                 .map(|given| reply = given);

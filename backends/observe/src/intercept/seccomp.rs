@@ -6,6 +6,7 @@ use super::call::{AUDIT_ARCH, WATCHED, open_flags};
 use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
 };
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -86,6 +87,34 @@ impl Listener {
             // The caller is gone, or was interrupted and will call again.
             Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(()),
             answered => answered.and(sent),
+        }
+    }
+
+    /// A filter cannot be taken off, and without a listener its calls fail. So if any process
+    /// still has it, a fork of this one lets their calls pass until the last has ended.
+    pub fn leave_to_caretaker(self) {
+        let is_unused = |timeout| {
+            let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
+            let _ = poll(&mut watched, timeout);
+            watched[0].revents().contains(PollFlags::HUP)
+        };
+        // The thread that installed it may take a moment longer to go.
+        if is_unused(Some(&Timespec { tv_sec: 0, tv_nsec: 2_000_000 })) {
+            return;
+        }
+        // SAFETY: the child only makes system calls, allocates nothing, and never returns.
+        unsafe {
+            if libc::fork() == 0 {
+                let kept = self.0.as_raw_fd();
+                libc::setsid();
+                libc::chdir(c"/".as_ptr());
+                libc::syscall(libc::SYS_close_range, 0, kept - 1, 0);
+                libc::syscall(libc::SYS_close_range, kept + 1, u32::MAX, 0);
+                while !is_unused(None) {
+                    self.next().map(|stopped| self.reply(&stopped, Reply::Continue));
+                }
+                libc::_exit(0);
+            }
         }
     }
 
