@@ -23,9 +23,10 @@ pub static GLSLC: Compiler = Compiler {
         reentrant: true,
         samples: Samples {
             files: CHECK_FILES,
+            // Each process that compiles GLSL builds the tables, so one line takes both shaders.
             lines: &[
-                &["-O", "-MD", "-Iinclude", "warns.frag", "-o", "warns.spv"],
-                &["-MD", "fails.vert", "-o", "fails.spv"],
+                &["-c", "-O", "-MD", "-Iinclude", "fails.vert", "warns.frag"],
+                &["-c", "a.spvasm"],
             ],
         },
     }),
@@ -43,6 +44,7 @@ pub(super) const CHECK_FILES: &[(&str, &[u8])] = &[
          void main() { colour = tint(gl_FragCoord.xy); }\n",
     ),
     ("fails.vert", b"#version 330\nvoid main() { gl_Position = undeclared; }\n"),
+    ("a.spvasm", b"OpCapability Shader\n"),
 ];
 
 pub(crate) const FLAGS: &[Flag] = &[
