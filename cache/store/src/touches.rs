@@ -8,7 +8,7 @@ use shadercache_key::Digest;
 use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
 
-const MAX_TOUCHES: usize = 400_000;
+const MAX_TOUCHES: usize = 900_000;
 /// Saving a time costs half as much as the hit, so it waits for a pause in the build.
 const PAUSE: Duration = Duration::from_secs(3);
 /// Or this long, which is what a crash can lose of the order of eviction.
