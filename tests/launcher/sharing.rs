@@ -119,3 +119,16 @@ fn files_with_one_text_and_other_names_each_get_their_own_depfile_and_warnings()
         assert_ne!(results[0], results[1]);
     }
 }
+
+#[test]
+fn a_depfile_with_an_escaped_folder_is_not_served_to_another_checkout() {
+    let mut project = Project::new();
+    let top = project.root.clone();
+    for checkout in ["c #1", "plain"] {
+        project.root = top.join(checkout);
+        project.write("src/a.slang", Slangc.source("#include \"a.h\""));
+        project.write("base/a.h", value(1));
+        project.link("inc/a.h", "../base/a.h");
+        project.miss_then_hit(&Slangc.line("src/a.slang", "out", &["-Iinc"]));
+    }
+}

@@ -68,8 +68,8 @@ impl Job {
                 result.depfiles.push(file.output);
                 continue;
             } else {
-                binding =
-                    binding.max(Binding::CommandLine).max(self.binding_shown_by(&file.content));
+                // It may hold any path, escaped so that a search would not find it.
+                binding = Binding::WorkingFolder;
             }
             result.files.push(file.clone());
         }

@@ -16,7 +16,7 @@ use rustix::fs::Access;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::thread::gettid;
-use seccomp::Listener;
+use seccomp::{Listener, Notification};
 use shadercache_proto::{LimitExceeded, Limits};
 use std::fs::File;
 use std::io;
@@ -70,7 +70,8 @@ pub fn run<H: Handler>(
     // Until its first `execve` is answered, the child holds all our descriptors, the listener too.
     // If we were killed just then, it would wait for ever, and keep our locks and sockets.
     end_with_parent(&mut command);
-    let (give_listener, take_listener) = mpsc::sync_channel(1);
+    let ((give_listener, take_listener), (give_child, take_child)) =
+        (mpsc::sync_channel(1), mpsc::sync_channel(1));
     let progress = &Progress::default();
     std::thread::scope(|scope| {
         // A filter cannot be removed, but it covers only the thread that installs it and its children.
@@ -80,20 +81,23 @@ pub fn run<H: Handler>(
             let _told_at_the_end = Ending(progress);
             let child = command.spawn()?;
             progress.pid.store(child.id(), Ordering::SeqCst);
+            wake_listener();
             // The child is reaped later, so that its id stays ours for as long as we might kill it.
-            wait_for_exit(&child).inspect_err(|_| kill_tree(child.id()))?;
-            Ok(child)
+            let waited = wait_for_exit(&child).inspect_err(|_| kill_tree(child.id()));
+            let _ = give_child.send(child);
+            waited
         });
-        let listening = take_listener.recv().ok();
-        let served = listening.as_ref().map_or(Ok(()), |(listener, starter)| {
-            serve(listener, *starter, progress, limits, handler)
-        });
-        let child = starter.join().unwrap_or_else(|_| Err(io::Error::other("a thread panicked")));
-        let status = child.and_then(|mut child| child.wait());
-        if let Some((listener, _)) = listening.filter(|_| H::SPARES_SURVIVORS) {
-            listener.leave_to_caretaker();
+        let (mut served, mut status) = (Ok(()), Err(io::ErrorKind::NotFound.into()));
+        // The listener is gone before the join, since the thread may make calls on its way out.
+        if let Ok((listener, starter)) = take_listener.recv() {
+            served = serve(&listener, starter, progress, limits, handler);
+            status = take_child.try_recv().map_or(status, |mut child: Child| child.wait());
+            if H::SPARES_SURVIVORS {
+                listener.leave_to_caretaker();
+            }
         }
-        served.and(status.map_err(system))
+        let started = starter.join().unwrap_or_else(|_| Err(io::Error::other("a thread panicked")));
+        served.and(started.and(status).map_err(system))
     })
 }
 
@@ -136,11 +140,22 @@ fn serve<H: Handler>(
     handler: &mut H,
 ) -> Result<(), H::Error> {
     let mut watchdog = Watchdog::new(limits);
-    let mut outcome = Ok(());
+    let (mut outcome, mut has_executed) = (Ok(()), false);
+    let is_starter = |stopped: &Notification| Pid::from_raw(stopped.pid as i32) == Some(starter);
     loop {
-        let stopped = listener.next();
-        let Some(stopped) = stopped else { continue };
-        let is_starter = Pid::from_raw(stopped.pid as i32) == Some(starter);
+        let Some(mut stopped) = listener.next() else { continue };
+        let executes = libc::c_long::from(stopped.data.nr) == libc::SYS_execve;
+        // The starting thread now frees memory, and glibc may open a file while it holds the
+        // allocator's lock. Until that is over, the handler must not run: it could need the lock.
+        let waits_for_starter = has_executed && !executes && !is_starter(&stopped);
+        while waits_for_starter && progress.pid.load(Ordering::SeqCst) == 0 {
+            match listener.next() {
+                Some(own) if is_starter(&own) => drop(listener.reply(&own, Reply::Continue)),
+                again => stopped = again.unwrap_or(stopped),
+            }
+        }
+        has_executed |= executes;
+        let is_starter = is_starter(&stopped);
         if is_starter && progress.has_ended.load(Ordering::SeqCst) {
             let replied = listener.reply(&stopped, Reply::Continue);
             return outcome.and(replied.map_err(|error| Stopped::System(error).into()));

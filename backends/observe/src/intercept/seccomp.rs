@@ -102,9 +102,10 @@ impl Listener {
         if is_unused(Some(&Timespec { tv_sec: 0, tv_nsec: 2_000_000 })) {
             return;
         }
-        // SAFETY: the child only makes system calls, allocates nothing, and never returns.
+        // SAFETY: the child only makes system calls, allocates nothing, and never returns. libc's
+        // `fork` would wait for locks that a stopped thread may hold.
         unsafe {
-            if libc::fork() == 0 {
+            if libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) == 0 {
                 let kept = self.0.as_raw_fd();
                 libc::setsid();
                 libc::chdir(c"/".as_ptr());
