@@ -30,7 +30,7 @@ struct head {
     uint32_t umask, filter_flags, filter_steps, arguments, variables, word_bytes;
 };
 
-enum given { OUTPUT, ERRORS, FOLDER, GIVEN };
+enum given { OUTPUT, ERRORS, FOLDER, LIFELINE, GIVEN };
 
 static main_function compiler_main;
 static int client;
@@ -52,7 +52,7 @@ static struct head receive_head(int given[GIVEN]) {
     _Alignas(struct cmsghdr) char room[CMSG_SPACE(GIVEN * sizeof *given)];
     struct iovec bytes = {&head, sizeof head};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = room, .msg_controllen = sizeof room};
-    require(recvmsg(client, &message, MSG_WAITALL) == sizeof head);
+    require(recvmsg(client, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) == sizeof head);
     struct cmsghdr *control = CMSG_FIRSTHDR(&message);
     require(control && control->cmsg_len == CMSG_LEN(GIVEN * sizeof *given));
     memcpy(given, CMSG_DATA(control), GIVEN * sizeof *given);
@@ -77,11 +77,12 @@ static char **list_of(char **words, uint32_t count) {
     return list;
 }
 
-/* The job and its children are killed when the client leaves, and no longer with the daemon. */
-static void belong_to_client(pid_t client_pid) {
+/* The job and its children are killed when the client closes its end of this pipe,
+ * and no longer with the daemon. */
+static void belong_to_client(pid_t client_pid, int lifeline) {
     job = getpid();
-    require(setpgid(0, 0) == 0 && fcntl(client, F_SETOWN, -job) == 0);
-    require(fcntl(client, F_SETSIG, SIGKILL) == 0 && fcntl(client, F_SETFL, O_ASYNC) == 0);
+    require(setpgid(0, 0) == 0 && fcntl(lifeline, F_SETOWN, -job) == 0);
+    require(fcntl(lifeline, F_SETSIG, SIGKILL) == 0 && fcntl(lifeline, F_SETFL, O_ASYNC) == 0);
     /* Yama, where there is one, lets only ancestors read a stopped call's arguments. */
     prctl(PR_SET_PTRACER, client_pid);
 }
@@ -112,10 +113,12 @@ static int run_job(void) {
     const int nothing = open("/dev/null", O_RDONLY);
     require(dup2(nothing, STDIN_FILENO) >= 0 && close(nothing) == 0 && fchdir(given[FOLDER]) == 0);
     require(dup2(given[OUTPUT], STDOUT_FILENO) >= 0 && dup2(given[ERRORS], STDERR_FILENO) >= 0);
-    for (int i = 0; i < GIVEN; i++) close(given[i]);
-    belong_to_client(peer.pid);
+    for (int i = 0; i < LIFELINE; i++) close(given[i]);
+    belong_to_client(peer.pid, given[LIFELINE]);
     require(signal(SIGCHLD, SIG_DFL) != SIG_ERR && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     send_listener((int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, head.filter_flags, &filter));
+    /* The client first sets the limits of this process. */
+    free(receive(1));
     return compiler_main((int)head.arguments, arguments, environ);
 }
 

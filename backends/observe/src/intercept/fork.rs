@@ -3,8 +3,9 @@
 //!
 //! ```text
 //! job    = umask filter_flags filter_steps arguments variables word_bytes filter word*
-//!          with descriptors of standard output, standard error and the working folder
-//! answer = pid, with the listener; at the end, a byte of exit status
+//!          with descriptors of standard output, standard error, the working folder and a lifeline
+//! answer = pid, with the listener. A byte from the client starts the job, and a byte of exit
+//!          status from the fork ends it.
 //! ```
 
 use super::seccomp::{FILTER_FLAGS, Listener, filter_bytes};
@@ -23,7 +24,7 @@ use rustix::process::{
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use shadercache_proto::Limits;
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::io::{self, IoSlice, IoSliceMut, PipeReader, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
@@ -52,8 +53,9 @@ impl Fork<'_> {
         handler: &mut H,
     ) -> Result<i32, H::Error> {
         let system = |error| H::Error::from(Stopped::System(error));
-        // Closing the socket kills the fork.
-        let (mut socket, pid, listener) = self.start(printed).map_err(system)?;
+        // Closing this pipe kills the fork.
+        let (lifeline, _held) = io::pipe().map_err(system)?;
+        let (mut socket, pid, listener) = self.start(printed, lifeline).map_err(system)?;
         let mut watchdog = Watchdog::new(limits);
         loop {
             let [has_ended, has_stopped] =
@@ -77,7 +79,11 @@ impl Fork<'_> {
         }
     }
 
-    fn start(&self, printed: [File; 2]) -> io::Result<(UnixStream, u32, Listener)> {
+    fn start(
+        &self,
+        printed: [File; 2],
+        lifeline: PipeReader,
+    ) -> io::Result<(UnixStream, u32, Listener)> {
         let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(self.address)?)?;
         let ours = Surroundings::of("self")?;
         if Surroundings::of(&peer_of(&socket)?.pid.to_string())?.standing != ours.standing {
@@ -85,7 +91,7 @@ impl Fork<'_> {
         }
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;
-        self.send_job(&socket, printed, ours.umask)?;
+        self.send_job(&socket, printed, lifeline, ours.umask)?;
         let (mut pid, mut room) =
             ([0; 4], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let (bytes, mut given) = (IoSliceMut::new(&mut pid), RecvAncillaryBuffer::new(&mut room));
@@ -97,10 +103,17 @@ impl Fork<'_> {
         let listener = Listener::from(listener.ok_or(io::ErrorKind::UnexpectedEof)?);
         let pid = u32::from_ne_bytes(pid);
         pass_on_resources(Pid::from_raw(pid as i32).ok_or(io::ErrorKind::InvalidData)?)?;
+        rustix::net::send(&socket, &[0], SendFlags::NOSIGNAL)?;
         Ok((socket, pid, listener))
     }
 
-    fn send_job(&self, socket: &UnixStream, printed: [File; 2], umask: u32) -> io::Result<()> {
+    fn send_job(
+        &self,
+        socket: &UnixStream,
+        printed: [File; 2],
+        lifeline: PipeReader,
+        umask: u32,
+    ) -> io::Result<()> {
         let args = [self.program].into_iter().chain(self.args.iter().map(|arg| arg.as_slice()));
         let words = args.chain(self.variables.iter().map(Vec::as_slice));
         let words = words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat();
@@ -112,8 +125,9 @@ impl Fork<'_> {
 
         let folder =
             rustix::fs::open(self.working_folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let descriptors = [printed[0].as_fd(), printed[1].as_fd(), folder.as_fd()];
-        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let descriptors =
+            [printed[0].as_fd(), printed[1].as_fd(), folder.as_fd(), lifeline.as_fd()];
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
         let mut given = SendAncillaryBuffer::new(&mut room);
         given.push(SendAncillaryMessage::ScmRights(&descriptors));
         match rustix::net::sendmsg(socket, &[IoSlice::new(&job)], &mut given, SendFlags::NOSIGNAL)?
