@@ -40,15 +40,16 @@ impl Dialogue {
     }
 
     pub async fn begin(&self) -> Result<Begin, Status> {
-        match self.exchange(None, ORDINARY).await? {
-            Theirs::Begin(begin) => Ok(begin),
-            _ => Err(out_of_turn()),
-        }
+        self.begin_within(ORDINARY).await
     }
 
     /// Between requests a client holds nothing that others need, so it may take its time.
     pub async fn begin_again(&self) -> Result<Begin, Status> {
-        match self.exchange(None, Duration::MAX).await? {
+        self.begin_within(Duration::MAX).await
+    }
+
+    async fn begin_within(&self, limit: Duration) -> Result<Begin, Status> {
+        match self.exchange(None, limit).await? {
             Theirs::Begin(begin) => Ok(begin),
             _ => Err(out_of_turn()),
         }
