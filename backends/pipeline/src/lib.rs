@@ -30,7 +30,6 @@ use bytes::Bytes;
 use shadercache_command::occ::{Family, Language, Product, Request, Switch, Target};
 use shadercache_key::Digest;
 use shadercache_proto::{Run, Written};
-use std::sync::LazyLock;
 use steps::Steps;
 
 /// The setting that names tools, as `NAME=PATH` pairs.
@@ -38,11 +37,16 @@ pub const TOOLS_SETTING: &str = "SHADERCACHE_TOOLS";
 
 type Products = Vec<(Product, Bytes)>;
 
-/// Covers the arguments that this crate gives its tools, and its built-in library.
+/// The version of the pipelines, which enters the key of every occ build and harness build.
+///
+/// Replace it with any new value when an equal request with equal tools would give another result:
+/// other arguments for a tool, another built-in library, other handling of an output. All those
+/// entries then miss, so say it in the changelog.
 pub fn recipe_digest() -> Digest {
-    static DIGEST: LazyLock<Digest> =
-        LazyLock::new(|| Digest::of(include_bytes!(concat!(env!("OUT_DIR"), "/recipe"))));
-    *DIGEST
+    Digest(
+        *b"\xe4\xb8\xdd\x0b\x1e\x79\x43\x30\xaf\x10\x94\x08\xc0\xb4\x48\x23\
+           \xf0\xf7\x3c\x58\x2e\x7f\x77\xa7\x08\x5a\x47\x99\x06\xa2\x88\xf3",
+    )
 }
 
 /// Every tool that [`build`] may use for the request.
