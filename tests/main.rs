@@ -12,6 +12,7 @@ mod harness_clients;
 mod launcher;
 mod limits;
 mod occ;
+mod release;
 mod resident;
 mod store;
 mod support;

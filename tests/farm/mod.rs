@@ -6,7 +6,7 @@ mod harness;
 mod outages;
 mod remote;
 mod replicas;
-mod rig;
+pub mod rig;
 mod sandbox;
 mod sharing;
 mod status;

@@ -17,7 +17,7 @@ pub fn free_ports<const N: usize>() -> [u16; N] {
     held.map(|listener| listener.unwrap().local_addr().unwrap().port())
 }
 
-fn with_keys() -> Project {
+pub fn with_keys() -> Project {
     KEYS.iter().fold(Project::new(), |home, (name, value)| home.with_env(name, value))
 }
 
@@ -46,12 +46,19 @@ impl ObjectStore {
 
     const PARTS: [&str; 4] = ["s3", "master", "volume", "filer"];
 
+    pub fn endpoint(&self) -> String {
+        format!("http://127.0.0.1:{}", self.ports[0])
+    }
+
+    /// For `--shared-store`.
+    pub fn url(&self, prefix: &str) -> String {
+        let endpoint = self.endpoint();
+        format!("s3://bucket/{prefix}?endpoint={endpoint}&region=test&disable_ec2_metadata=true")
+    }
+
     /// A replica with TLS and an empty disk, once it has reached this store.
     pub fn replica(&self, secrets: &Secrets) -> Replica {
-        let url = format!(
-            "s3://bucket/farm?endpoint=http://127.0.0.1:{}&region=test&disable_ec2_metadata=true",
-            self.ports[0]
-        );
+        let url = self.url("farm");
         let [certificate, key] = secrets.tls_options();
         let options = ["--shared-store", &url, &certificate, &key, GLSLC[0], GLSLC[1]];
         let replica = Replica::start_in(with_keys(), "127.0.0.1:0", &options);
