@@ -6,15 +6,18 @@ use crate::direct::Line;
 use crate::link::Link;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use shadercache_command::occ::{Product, Request};
-use shadercache_observe::{Looker, as_bytes};
-use shadercache_proto::{Begin, Build, Outcome, Run, begin};
+use shadercache_compilers::occ::{Product, Request};
+use shadercache_model::Run;
+use shadercache_observe::FileHasher;
+use shadercache_platform::as_bytes;
+use shadercache_proto::session::Outcome;
+use shadercache_proto::{Begin, Build, begin};
 use shadercache_settings::{DEFAULT_SEARCH_PATH, Settings};
 
 /// Any number of builds may run on one at once.
 pub struct Builder<'a> {
     settings: &'a Settings,
-    looker: Looker,
+    hasher: FileHasher,
     link: Link<'a>,
     /// Where the results go, for `explain`.
     outputs: Vec<Bytes>,
@@ -54,13 +57,13 @@ pub fn tool_search(settings: &Settings) -> Build {
 
 impl<'a> Builder<'a> {
     pub fn new<'p>(settings: &'a Settings, outputs: impl IntoIterator<Item = &'p [u8]>) -> Self {
-        let looker = Looker::new(&settings.places().private);
+        let hasher = FileHasher::new(&settings.places().private);
         let outputs = outputs.into_iter().map(Bytes::copy_from_slice).collect();
-        Self { settings, looker, link: Link::new(settings), outputs }
+        Self { settings, hasher, link: Link::new(settings), outputs }
     }
 
     pub async fn build(&self, request: &Request) -> Result<Built> {
-        conclude(self.link.compile(|| self.begin(request), &self.looker).await?)
+        conclude(self.link.compile(|| self.begin(request), &self.hasher).await?)
     }
 
     /// For a single request. A hit is over before a runtime and gRPC would have started.
@@ -69,20 +72,20 @@ impl<'a> Builder<'a> {
         if !self.settings.disable
             && let Ok(line) = Line::open(self.settings)
         {
-            match line.compile(begin.clone(), &self.looker) {
+            match line.compile(begin.clone(), &self.hasher) {
                 Err(error) if error.is_daemons_fault() => {}
                 verdict => return conclude(verdict?),
             }
         }
         block_on(
-            async move { conclude(self.link.compile_without_cache(begin, &self.looker).await?) },
+            async move { conclude(self.link.compile_without_cache(begin, &self.hasher).await?) },
         )
     }
 
     fn begin(&self, request: &Request) -> Result<Begin, CompileError> {
         let (job, args) = (begin::Job::Build(tool_search(self.settings)), request.args());
         let begin =
-            dialogue::begin(job, &args, &request.invocation(), self.settings, &self.looker)?;
+            dialogue::begin(job, &args, &request.invocation(), self.settings, &self.hasher)?;
         Ok(Begin { outputs: self.outputs.clone(), ..begin })
     }
 }

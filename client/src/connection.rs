@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use shadercache_observe::process::peer_of;
+use shadercache_platform::process::peer_of;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;

@@ -1,10 +1,10 @@
 //! Puts a compile's outputs and diagnostics where the compiler would have.
 
 use rustix::fs::Access;
-use shadercache_command::{Output, OutputKind};
-use shadercache_observe::as_path;
-use shadercache_observe::interruption::Deferral;
-use shadercache_proto::{Run, Written};
+use shadercache_model::{Output, OutputKind};
+use shadercache_model::{OutputFile, Run};
+use shadercache_platform::as_path;
+use shadercache_platform::interruption::Deferral;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use tempfile::NamedTempFile;
 
 /// The error names the file.
-pub fn write_files(outputs: &[Output], files: &[Written]) -> io::Result<()> {
+pub fn write_files(outputs: &[Output], files: &[OutputFile]) -> io::Result<()> {
     for file in files {
         let path = destination(outputs, file)
             .ok_or_else(|| io::Error::other("the result does not fit the command line"))?;
@@ -32,7 +32,7 @@ pub fn print(run: &Run) -> io::Result<()> {
 }
 
 /// A result may come from another machine, so it can only pick among the caller's outputs.
-pub fn destination(outputs: &[Output], file: &Written) -> Option<PathBuf> {
+pub fn destination(outputs: &[Output], file: &OutputFile) -> Option<PathBuf> {
     let output = outputs.get(file.output as usize)?;
     let name: Vec<Component> = as_path(&file.name).components().collect();
     match (output.kind, &name[..]) {

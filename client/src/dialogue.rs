@@ -4,15 +4,13 @@ use crate::Connection;
 use crate::answerer::{Answerer, Files};
 use bstr::BString;
 use bytes::Bytes;
-use shadercache_command::Invocation;
-use shadercache_observe::{as_bytes, as_path};
-use shadercache_proto::client_turn::Turn as Ours;
+use shadercache_model::Invocation;
+use shadercache_model::{AccessKind, FileKind, InputBudget, LimitExceeded, RELEASE, Report, Run};
+use shadercache_platform::{as_bytes, as_path};
 use shadercache_proto::compiler_client::CompilerClient;
-use shadercache_proto::daemon_turn::Turn as Theirs;
-use shadercache_proto::{
-    Begin, ClientTurn, DaemonTurn, InputBudget, Kind, Lease, LimitExceeded, Look, Outcome, RELEASE,
-    Reassembly, Report, Run, Turn, begin,
-};
+use shadercache_proto::session::Outcome;
+use shadercache_proto::session::{ClientMessage, DaemonMessage};
+use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, begin};
 use shadercache_settings::Settings;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -40,7 +38,7 @@ impl From<LimitExceeded> for CompileError {
 impl From<Status> for CompileError {
     fn from(status: Status) -> Self {
         match status.code() {
-            Code::ResourceExhausted => Self::Limit(status.message().into()),
+            Code::ResourceExhausted | Code::OutOfRange => Self::Limit(status.message().into()),
             _ => Self::Daemon(status),
         }
     }
@@ -57,7 +55,7 @@ impl CompileError {
 pub enum Verdict<Line = Box<Dialogue>> {
     Done(Outcome),
     /// The client is to run the compiler, and then report on this line.
-    Lease(Lease, Line),
+    Lease(Option<Bytes>, Line),
 }
 
 /// The opening of a dialogue. `invocation` is what `args` mean.
@@ -66,17 +64,17 @@ pub fn begin(
     args: &[BString],
     invocation: &Invocation,
     settings: &Settings,
-    looker: &impl Files,
+    hasher: &impl Files,
 ) -> Result<Begin, CompileError> {
     let limits = settings.limits();
     let sources = invocation.sources().map(|path| {
-        let state = looker.look(Look::Content, path, limits.file_bytes);
-        if state.kind() != Kind::File {
+        let state = hasher.look(AccessKind::Content, path, limits.file_bytes);
+        if state.kind != FileKind::File {
             let size = std::fs::metadata(as_path(path)).map_or(0, |file| file.len());
             InputBudget::new(limits).admit(path, size)?;
             return Err(CompileError::UnreadableSource(path.into()));
         }
-        Ok(state)
+        Ok(state.into())
     });
     let working_folder = std::env::current_dir().map_err(CompileError::NoWorkingFolder)?;
     Ok(Begin {
@@ -94,25 +92,27 @@ pub fn begin(
 pub async fn compile(
     connection: &Connection,
     begin: Begin,
-    looker: &impl Files,
+    hasher: &impl Files,
 ) -> Result<Verdict, CompileError> {
-    let mut answerer = Answerer::new(&begin, looker);
+    let mut answerer = Answerer::new(&begin, hasher);
     let begin = Begin { keep_open: true, ..begin };
     let mut dialogue = match connection.take_open_stream() {
         Some(dialogue) => {
-            send(&dialogue.outgoing, Ours::Begin(begin));
+            send(&dialogue.outgoing, ClientMessage::Begin(begin.into()));
             dialogue
         }
         None => Dialogue::open(connection, begin).await?,
     };
     loop {
         match dialogue.receive().await? {
-            Theirs::Lease(lease) => return Ok(Verdict::Lease(lease, Box::new(dialogue))),
-            Theirs::Outcome(outcome) => {
+            DaemonMessage::Lease { fork_server: lease } => {
+                return Ok(Verdict::Lease(lease, Box::new(dialogue)));
+            }
+            DaemonMessage::Outcome(outcome) => {
                 connection.keep_open_stream(dialogue);
                 return Ok(Verdict::Done(outcome));
             }
-            question => send(&dialogue.outgoing, answerer.answer(question)?),
+            query => send(&dialogue.outgoing, answerer.answer(query)?),
         }
     }
 }
@@ -125,7 +125,7 @@ pub struct Dialogue {
 impl Dialogue {
     async fn open(connection: &Connection, begin: Begin) -> Result<Self, Status> {
         let (outgoing, turns) = mpsc::unbounded_channel();
-        send(&outgoing, Ours::Begin(begin));
+        send(&outgoing, ClientMessage::Begin(begin.into()));
         let mut client = CompilerClient::new(connection.channel.clone());
         let incoming = client.compile(UnboundedReceiverStream::new(turns)).await?.into_inner();
         Ok(Self { outgoing, incoming })
@@ -133,32 +133,32 @@ impl Dialogue {
 
     /// Returns the daemon's notice once it has stored the result. A compile stands, stored or not.
     pub async fn report(mut self, report: Report) -> String {
-        send(&self.outgoing, Ours::Report(report));
+        send(&self.outgoing, ClientMessage::Report(report.into()));
         notice_of(self.receive().await)
     }
 
-    async fn receive(&mut self) -> Result<Theirs, Status> {
+    async fn receive(&mut self) -> Result<DaemonMessage, Status> {
         let mut reassembly = Reassembly::default();
         loop {
             if let Some(whole) =
                 reassembly.add(self.incoming.message().await?.ok_or_else(broken_off)?)?
             {
-                return whole.turn.ok_or_else(broken_off);
+                return whole.into_message().ok_or_else(broken_off);
             }
         }
     }
 }
 
-fn send(outgoing: &mpsc::UnboundedSender<ClientTurn>, turn: Ours) {
+fn send(outgoing: &mpsc::UnboundedSender<ClientTurn>, turn: ClientMessage) {
     for message in ClientTurn::from(turn).into_messages() {
         // If the daemon has gone, the next receive says so.
         let _ = outgoing.send(message);
     }
 }
 
-pub(crate) fn notice_of(last: Result<Theirs, Status>) -> String {
+pub(crate) fn notice_of(last: Result<DaemonMessage, Status>) -> String {
     match last {
-        Ok(Theirs::Outcome(outcome)) => outcome.notice,
+        Ok(DaemonMessage::Outcome(outcome)) => outcome.notice,
         _ => String::new(),
     }
 }

@@ -8,10 +8,10 @@ use crate::start;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
-use shadercache_proto::client_turn::Turn as Ours;
-use shadercache_proto::daemon_turn::Turn as Theirs;
+use shadercache_model::Report;
 use shadercache_proto::direct::{GREETING, HEAD_BYTES, Head, append_frame};
-use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Report, Turn};
+use shadercache_proto::session::{ClientMessage, DaemonMessage};
+use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn};
 use shadercache_settings::Settings;
 use std::os::unix::net::UnixStream;
 use tonic::Status;
@@ -37,11 +37,13 @@ impl Line {
         files: &impl Files,
     ) -> Result<Verdict<Self>, CompileError> {
         let mut answerer = Answerer::new(&begin, files);
-        let mut ours = Ours::Begin(begin);
+        let mut ours = ClientMessage::Begin(begin.into());
         loop {
             ours = match self.exchange(ours)? {
-                Theirs::Lease(lease) => return Ok(Verdict::Lease(lease, self)),
-                Theirs::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
+                DaemonMessage::Lease { fork_server: lease } => {
+                    return Ok(Verdict::Lease(lease, self));
+                }
+                DaemonMessage::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
                 question => answerer.answer(question)?,
             };
         }
@@ -49,10 +51,10 @@ impl Line {
 
     /// As [`crate::dialogue::Dialogue::report`].
     pub fn report(mut self, report: Report) -> String {
-        notice_of(self.exchange(Ours::Report(report)))
+        notice_of(self.exchange(ClientMessage::Report(report.into())))
     }
 
-    fn exchange(&mut self, ours: Ours) -> Result<Theirs, Status> {
+    fn exchange(&mut self, ours: ClientMessage) -> Result<DaemonMessage, Status> {
         for message in ClientTurn::from(ours).into_messages() {
             append_frame(&mut self.unsent, Ok(&message));
             // A daemon that refuses a request may close before it has read it all.
@@ -67,7 +69,9 @@ impl Line {
             let head = Head::read(head)?;
             let mut body = vec![0; head.body_bytes];
             self.fill(&mut body)?;
-            if let Some(DaemonTurn { turn: Some(theirs) }) = reassembly.add(head.decode(body)?)? {
+            if let Some(theirs) =
+                reassembly.add(head.decode(body)?)?.and_then(DaemonTurn::into_message)
+            {
                 return Ok(theirs);
             }
         }

@@ -1,6 +1,6 @@
 //! Notices a daemon that is stopped or wedged, so that no call waits for it for ever.
 
-use shadercache_observe::process::{is_stopped, peer_of};
+use shadercache_platform::process::{is_stopped, peer_of};
 use shadercache_proto::Empty;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::Places;

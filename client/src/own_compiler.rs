@@ -1,12 +1,13 @@
 //! The user's own compiler, as the launcher and a batch both see it.
 
 use bstr::BString;
-use shadercache_command::explain::absolute;
-use shadercache_command::{Compiler, Invocation, Job, Uncacheable};
-use shadercache_observe::{
-    Environment, Identity, Looker, Probe, ToolchainError, as_bytes, identify,
-};
-use shadercache_proto::{Launch, Miss, UncacheableCall};
+use shadercache_key::Job;
+use shadercache_key::explain::absolute;
+use shadercache_model::Miss;
+use shadercache_model::{Compiler, Invocation, Uncacheable};
+use shadercache_observe::{Environment, FileHasher, Identity, Probe, ToolchainError, identify};
+use shadercache_platform::as_bytes;
+use shadercache_proto::{Launch, UncacheableCall};
 use shadercache_settings::Settings;
 use std::path::Path;
 
@@ -18,7 +19,7 @@ pub struct OwnCompiler {
 }
 
 pub fn kind_of(program: &Path) -> Option<&'static Compiler> {
-    Compiler::named(program.file_name()?.to_str()?)
+    shadercache_compilers::named(program.file_name()?.to_str()?)
 }
 
 impl OwnCompiler {
@@ -26,16 +27,16 @@ impl OwnCompiler {
         compiler: &'static Compiler,
         program: &Path,
         settings: &Settings,
-        looker: &Looker,
+        hasher: &FileHasher,
     ) -> Result<Self, ToolchainError> {
         let (environment, limits) = (&Environment::Own, settings.limits());
         let probe =
             Probe { compiler, program: as_bytes(program), extra_parts: &[], environment, limits };
-        Ok(Self { compiler, identity: identify(&probe, &settings.places().private, looker)? })
+        Ok(Self { compiler, identity: identify(&probe, &settings.places().private, hasher)? })
     }
 
     pub fn launch(&self) -> Launch {
-        let toolchain = Some(self.identity.toolchain.clone());
+        let toolchain = Some(self.identity.toolchain.clone().into());
         Launch { compiler: self.compiler.name().into(), toolchain }
     }
 
@@ -65,5 +66,5 @@ pub fn uncached<'a>(
         causes: vec![reason.clone()],
         ..Miss::default()
     };
-    UncacheableCall { reason, call: Some(call) }
+    UncacheableCall { reason, call: Some(call.into()) }
 }

@@ -1,7 +1,6 @@
 //! Finds a program as a shell would, but never this one again.
 
 use rustix::fs::{Access, FileType};
-use shadercache_command::Compiler;
 use shadercache_settings::DEFAULT_SEARCH_PATH;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -50,7 +49,7 @@ pub fn compilers_on_path() -> BTreeSet<String> {
     let search_path = search_path();
     let entries = std::env::split_paths(&search_path).flat_map(std::fs::read_dir).flatten();
     let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    names.filter(|name| Compiler::named(name).is_some()).collect()
+    names.filter(|name| shadercache_compilers::named(name).is_some()).collect()
 }
 
 /// The link that, if it exists, ties one of our links to one compiler.

@@ -1,10 +1,14 @@
-//! The gRPC services and the stored records, generated from `shadercache/v1/*.proto`.
+//! The gRPC services and the stored records, generated from `shadercache/v1/*.proto`, and their
+//! conversions from and to the model.
 
+pub mod convert;
 pub mod direct;
 mod fragments;
-mod limits;
+pub mod journal;
+pub mod session;
 mod state;
-mod text;
+mod status;
+mod stored;
 
 #[allow(clippy::all)]
 mod generated {
@@ -13,20 +17,19 @@ mod generated {
 
 pub use fragments::{Reassembly, Turn};
 pub use generated::*;
-pub use limits::{InputBudget, LimitExceeded};
-pub use text::{count_reason, printable};
+pub use shadercache_model::RELEASE;
+pub use status::{from_status, to_status};
+pub use stored::{Stored, micros};
 
 /// For server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
-
-/// Client and daemon both read command lines, so `Compile` needs the same release at both ends.
-pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// The size past which no turn of a dialogue is read. The configurable limits apply below it.
 pub const MAX_TURN_BYTES: usize = 2 << 30;
 
 /// A harness's messages come whole, and each may hold a result of the default limit.
-pub const MAX_HARNESS_MESSAGE_BYTES: usize = Limits::DEFAULT.result_bytes as usize + (2 << 20);
+pub const MAX_HARNESS_MESSAGE_BYTES: usize =
+    shadercache_model::Limits::DEFAULT.result_bytes as usize + (2 << 20);
 
 /// HTTP/2's window for a local connection. It is that of many streams, so that one stream which
 /// waits for its reader or for a compiler holds up neither the others nor the pings.

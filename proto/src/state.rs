@@ -1,3 +1,5 @@
+//! Constructors for peers that speak the wire types themselves.
+
 use crate::{Kind, Look, Question, State};
 use bytes::Bytes;
 

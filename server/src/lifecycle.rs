@@ -1,16 +1,17 @@
 //! Starts and ends the one daemon of a cache folder.
 
-use crate::daemon::Daemon;
-use crate::farm;
-use crate::tenancy::Tenancy;
-use crate::{Options, inheritance, logging, pulse, services};
+use crate::instance_lock::InstanceLock;
+use crate::options::Options;
+use crate::parts::Parts;
+use crate::services::Services;
+use crate::{daemonize, logging, watchdog};
 use anyhow::{Context, Result};
 use rustix::fs::Mode;
 use rustix::process::Resource;
 use shadercache_settings::Settings;
 use std::fs::File;
 use std::os::unix::net::UnixListener;
-use std::sync::Arc;
+
 use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -20,21 +21,21 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Clients whose requests are still running after this compile by themselves. systemd waits 90 s.
 const DRAIN_LIMIT: Duration = Duration::from_secs(75);
 /// For the last answers to leave, when a connection stays open after them.
-const FAREWELL: Duration = Duration::from_millis(300);
+const LINGER: Duration = Duration::from_millis(300);
 
 /// Returns when the daemon has ended.
 pub fn run(options: Options) -> Result<()> {
     let for_client = options.for_client.is_some();
     if for_client {
-        inheritance::shed();
+        daemonize::shed();
     }
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    inheritance::raise_limit(Resource::Nofile);
+    daemonize::raise_limit(Resource::Nofile);
     let runtime = runtime()?;
     let signals = runtime.block_on(async { Signals::catch() })?;
     let settings = settings(&options)?;
     let places = settings.places();
-    let mut tenancy = Tenancy::take(&places)?;
+    let mut instance = InstanceLock::take(&places)?;
     if for_client {
         logging::to_file(&places);
     } else {
@@ -43,27 +44,31 @@ pub fn run(options: Options) -> Result<()> {
     for name in &settings.unknown_variables {
         tracing::warn!("{name} is not a setting");
     }
-    let daemon = Arc::new(Daemon::open(&settings, for_client)?);
-    let port = runtime.block_on(farm::join(&daemon, &options.farm, &settings))?;
-    let listener = tenancy.listen()?;
+    if options.farm.is_replica() {
+        // Tokens and certificates reload by themselves, but habit sends this signal.
+        drop(runtime.block_on(async { signal(SignalKind::hangup()) })?);
+    }
+    let (parts, port) = runtime.block_on(Parts::open(&settings, &options.farm, for_client))?;
+    let services = runtime.block_on(Services::new(&parts))?;
+    let listener = instance.listen()?;
     if for_client {
         let nowhere = File::options().write(true).open("/dev/null")?;
         rustix::stdio::dup2_stdout(&nowhere)?;
         rustix::stdio::dup2_stderr(&nowhere)?;
     }
-    pulse::watch(&daemon, runtime.handle().clone());
+    watchdog::watch(&parts.store, runtime.handle().clone());
     let idle_time = for_client.then_some(settings.idle_time);
-    let mut host = Host { daemon, tenancy, idle_time, servers: JoinSet::new() };
+    let mut host = Host { parts, services, instance, idle_time, servers: JoinSet::new() };
     if let Some(port) = port {
-        host.servers.spawn_on(port, runtime.handle());
+        host.servers.spawn_on(port.serve(host.services.routes.clone()), runtime.handle());
     }
     let served = runtime.block_on(host.serve(listener, signals));
-    host.daemon.farm.close();
+
     runtime.shutdown_timeout(Duration::from_secs(2));
-    host.daemon.runner.retire_all_workers();
-    host.daemon.cache.store.flush();
-    if host.tenancy.holds() {
-        host.daemon.statistics.save();
+    host.parts.compilers.workers.runner.retire_all_workers();
+    host.parts.store.flush();
+    if host.instance.holds() {
+        host.parts.save_statistics();
     }
     served
 }
@@ -110,8 +115,9 @@ impl Signals {
 }
 
 struct Host {
-    daemon: Arc<Daemon>,
-    tenancy: Tenancy,
+    parts: Parts,
+    services: Services,
+    instance: InstanceLock,
     /// Absent for a daemon in the foreground, which stays.
     idle_time: Option<Duration>,
     /// Each ends when the daemon is ending and its connections have closed.
@@ -121,58 +127,56 @@ struct Host {
 impl Host {
     async fn serve(&mut self, listener: UnixListener, mut signals: Signals) -> Result<()> {
         self.serve_locally(listener);
-        let life = &self.daemon.clone().life;
+        let shutdown = self.parts.shutdown.clone();
         let mut outcome = Ok(());
         loop {
             tokio::select! {
                 biased;
-                () = life.ending() => break,
-                name = signals.next() => life.end(name),
+                () = shutdown.begun() => break,
+                name = signals.next() => shutdown.begin(name),
                 Some(ended) = self.servers.join_next() => {
                     outcome = ended.context("a listener failed").flatten();
-                    life.end("a listener has ended");
+                    shutdown.begin("a listener has ended");
                 }
                 () = sleep(UPKEEP_INTERVAL) => self.upkeep(),
             }
         }
-        self.tenancy.stop_listening();
+        self.instance.stop_listening();
         tokio::select! {
             () = self.drain() => {}
-            () = sleep(DRAIN_LIMIT) => tracing::warn!(requests = life.running(), "giving up on draining"),
+            () = sleep(DRAIN_LIMIT) => tracing::warn!(requests = shutdown.running(), "giving up on draining"),
             name = signals.next() => tracing::info!(name, "not draining any longer"),
         }
         outcome
     }
 
     fn serve_locally(&mut self, listener: UnixListener) {
-        tracing::info!(socket = ?self.daemon.places.socket(), "listening");
-        let end = self.daemon.life.ending();
-        self.servers.spawn(services::serve_locally(self.daemon.clone(), listener, end));
+        tracing::info!(socket = ?self.parts.places.socket(), "listening");
+        self.servers.spawn(self.services.clone().serve_locally(listener));
     }
 
     fn upkeep(&mut self) {
-        let daemon = self.daemon.clone();
-        if !self.tenancy.is_listening() {
+        if !self.instance.is_listening() {
             match self.idle_time {
-                Some(_) => daemon.life.end("its socket was removed"),
-                None => self.move_in_again(),
+                Some(_) => self.parts.shutdown.begin("its socket was removed"),
+                None => self.listen_again(),
             }
             return;
         }
-        if self.idle_time.is_some_and(|time| daemon.life.idle_for() > time) {
-            daemon.life.end("idle");
+        if self.idle_time.is_some_and(|time| self.parts.shutdown.idle_for() > time) {
+            self.parts.shutdown.begin("idle");
         }
-        let _ = std::fs::remove_file(daemon.places.unresponsive_note());
-        daemon.runner.retire_idle_workers();
-        daemon.statistics.save();
-        if daemon.life.idle_for() < 2 * UPKEEP_INTERVAL {
-            daemon.cache.store.set_overhead(self.tenancy.disk_bytes());
+        let _ = std::fs::remove_file(self.parts.places.unresponsive_note());
+        self.parts.compilers.workers.runner.retire_idle_workers();
+        self.parts.save_statistics();
+        if self.parts.shutdown.idle_for() < 2 * UPKEEP_INTERVAL {
+            self.parts.store.set_overhead(self.instance.disk_bytes());
         }
     }
 
     /// Nobody would start a daemon in the foreground again, so it outlives its folder.
-    fn move_in_again(&mut self) {
-        match self.tenancy.renew() {
+    fn listen_again(&mut self) {
+        match self.instance.renew() {
             Ok(listener) => self.serve_locally(listener),
             Err(error) => tracing::debug!(%error, "cannot listen again yet"),
         }
@@ -180,18 +184,18 @@ impl Host {
 
     /// An idle or stopped client may never close its connection, so requests are what counts.
     async fn drain(&mut self) {
-        let life = &self.daemon.life;
+        let shutdown = &self.parts.shutdown;
         let no_request = async {
             let mut quiet_rounds = 0;
             while quiet_rounds < 10 {
-                sleep(FAREWELL / 10).await;
-                quiet_rounds = if life.running() == 0 { quiet_rounds + 1 } else { 0 };
+                sleep(LINGER / 10).await;
+                quiet_rounds = if shutdown.running() == 0 { quiet_rounds + 1 } else { 0 };
             }
         };
         let no_connection = async {
             while self.servers.join_next().await.is_some() {}
             // The launcher's own connections are no part of a gRPC server.
-            while life.running() > 0 {
+            while shutdown.running() > 0 {
                 sleep(Duration::from_millis(2)).await;
             }
         };
@@ -199,7 +203,7 @@ impl Host {
             () = no_request => {}
             () = no_connection => {}
         }
-        if let Err(stuck) = self.daemon.farm.flush().await {
+        if let Err(stuck) = self.parts.farm.flush().await {
             tracing::warn!("{stuck}");
         }
     }

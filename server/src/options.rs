@@ -1,6 +1,6 @@
 //! The daemon's command line.
 
-use crate::farm::FarmOptions;
+use shadercache_farm::FarmOptions;
 use std::path::PathBuf;
 
 /// The shadercache daemon. The client starts one when it is needed; run it by hand for a farm, or

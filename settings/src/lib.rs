@@ -9,7 +9,8 @@ mod values;
 pub use farm::FarmFiles;
 pub use places::Places;
 
-use shadercache_proto::{FarmAccess, Limits, Preferences};
+use shadercache_model::Limits;
+use shadercache_proto::{FarmAccess, Preferences};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -110,7 +111,7 @@ impl Settings {
     pub fn in_folder(dir: PathBuf) -> Self {
         let preferences = Preferences {
             max_size: 10 << 30,
-            limits: Some(Limits::DEFAULT),
+            limits: Some(Limits::DEFAULT.into()),
             ..Preferences::default()
         };
         Self {
@@ -129,11 +130,11 @@ impl Settings {
     }
 
     pub fn limits(&self) -> Limits {
-        self.preferences.limits.unwrap_or(Limits::DEFAULT)
+        self.preferences.limits()
     }
 
-    fn limits_mut(&mut self) -> &mut Limits {
-        self.preferences.limits.get_or_insert(Limits::DEFAULT)
+    fn limits_mut(&mut self) -> &mut shadercache_proto::Limits {
+        self.preferences.limits.get_or_insert(Limits::DEFAULT.into())
     }
 
     fn farm_mut(&mut self) -> &mut FarmAccess {

@@ -1,8 +1,9 @@
 use super::fuzz;
 use bstr::{BString, ByteSlice};
-use shadercache_command::compilers::ALL;
-use shadercache_command::{Compiler, Job, Nesting, occ};
-use shadercache_proto::Toolchain;
+use shadercache_compilers::compilers::ALL;
+use shadercache_compilers::{Nesting, occ};
+use shadercache_key::Job;
+use shadercache_model::Toolchain;
 
 const LINES: &[&str] = &[
     "glslc -O -c /s/a.frag -I/s/inc -DX=1 -MD -MF /o/a.d -MT t -o /o/a.spv --target-env=vulkan1.2",
@@ -27,7 +28,7 @@ pub fn words(line: &[u8]) -> Vec<BString> {
 
 pub fn job(line: &[u8], working_folder: &str) -> Option<Job> {
     let mut args = words(line);
-    let compiler = Compiler::named(args.remove(0).to_str().ok()?)?;
+    let compiler = shadercache_compilers::named(args.remove(0).to_str().ok()?)?;
     let invocation = (compiler.parse)(&args).ok()?;
     Job::new(compiler, args, invocation, working_folder.into(), Toolchain::default()).ok()
 }
@@ -36,7 +37,7 @@ pub fn job(line: &[u8], working_folder: &str) -> Option<Job> {
 fn any_command_line_is_keyed_or_refused_and_any_name_goes_into_a_depfile() {
     fuzz(LINES, 4000, |line| {
         let Some(job) = job(line, "/build") else { return false };
-        assert_eq!(job.first_digest(&[]), self::job(line, "/build").unwrap().first_digest(&[]));
+        assert_eq!(job.manifest_key(&[]), self::job(line, "/build").unwrap().manifest_key(&[]));
         job.describe(&[]);
         let paths: Vec<_> = job.args.iter().map(|word| word.as_bstr()).collect();
         job.compiler.depfile.map(|write| write(&job.invocation, &paths));

@@ -1,11 +1,13 @@
 use super::command_lines::job;
 use super::fuzz;
 use bstr::ByteSlice;
-use prost::Message;
-use shadercache_command::{Job, TraceSet, explain};
-use shadercache_proto::{
-    Kind, Look, Observation, Question, Report, Run, State, StoredResult, Trace, Written,
+use shadercache_key::{Job, Manifest, explain};
+use shadercache_model::Digest;
+use shadercache_model::{
+    AccessKind, FileKind, FileQuery, FileState, ManifestEntry, Observation, OutputFile, Report,
+    Run, StoredResult,
 };
+use shadercache_proto::{Stored, journal};
 
 const LINE: &[u8] = b"glslc /s/src/a.frag -I/s/inc -I../up -MD -MF /o/a.d -o /o/a.spv";
 
@@ -13,13 +15,13 @@ const LINE: &[u8] = b"glslc /s/src/a.frag -I/s/inc -I../up -MD -MF /o/a.d -o /o/
 fn compile(text: &[u8]) -> Option<(Run, Report)> {
     let [paths, stderr, depfile] = text.splitn_str(3, "|").collect::<Vec<_>>().try_into().ok()?;
     let seen = |path: &[u8]| Observation {
-        question: Some(Question::new(Look::Content, path)),
-        state: Some(State::with_digest(Kind::File, path)),
+        query: FileQuery::new(AccessKind::Content, path),
+        state: FileState::with_digest(FileKind::File, Digest::of(path)),
     };
-    let file = |output, content: &[u8]| Written {
+    let file = |output, content: &[u8]| OutputFile {
         output,
         content: content.to_vec().into(),
-        ..Written::default()
+        ..OutputFile::default()
     };
     let job = job(LINE, "/build")?;
     let index =
@@ -35,7 +37,7 @@ fn compile(text: &[u8]) -> Option<(Run, Report)> {
 const COMPILE: &[u8] = b"/s/src/a.frag /s/inc/b.h ../up/c.h /usr/d.h|/s/inc/b.h:1: warning: \
     '/s/src/x'|/o/a.spv: /s/src/a.frag /s/inc/b.h ../up/c.h /usr/d.h\n";
 
-fn record(job: &Job, text: &[u8]) -> Option<(Run, Trace, StoredResult)> {
+fn record(job: &Job, text: &[u8]) -> Option<(Run, ManifestEntry, StoredResult)> {
     let (run, report) = compile(text)?;
     let (trace, result) = job.record(&[], &run, &report).ok()?;
     Some((run, trace, result))
@@ -56,29 +58,33 @@ fn any_trace_and_any_result_is_replayed_or_passed_over() {
     let job = job(LINE, "/build").unwrap();
     let (_, trace, result) = record(&job, COMPILE).unwrap();
     let (_, report) = compile(COMPILE).unwrap();
-    fuzz(&[trace.encode_to_vec()], 3000, |bytes| {
-        let Ok(trace) = Trace::decode(bytes) else { return false };
+    fuzz(&[trace.clone().encode()], 3000, |bytes| {
+        let Some(trace) = ManifestEntry::decode(bytes.to_vec().into()) else { return false };
         job.render(&trace, &result);
         job.causes(&[&trace], &report.observations);
-        let set: TraceSet<()> = [(trace, ())].into_iter().collect();
-        let mut replay = set.replay(&job, &[State::default()]);
-        let answers =
-            replay.questions.iter().map(|asked| State::with_digest(Kind::File, &asked.path));
-        replay.answer(answers.collect());
+        let set: Manifest<()> = [(trace, ())].into_iter().collect();
+        let mut replay = set.replay(&job, &[FileState::default()]);
+        let answers = replay
+            .queries
+            .iter()
+            .map(|asked| FileState::with_digest(FileKind::File, Digest::of(&asked.path)));
+        replay.answer(&answers.collect::<Vec<_>>());
         replay.matches().all(|(trace, ())| job.render(trace, &result).is_some())
     });
-    fuzz(&[result.encode_to_vec()], 3000, |bytes| {
-        StoredResult::decode(bytes).is_ok_and(|result| job.render(&trace, &result).is_some())
+    fuzz(&[result.clone().encode()], 3000, |bytes| {
+        StoredResult::decode(bytes.to_vec().into())
+            .is_some_and(|result| job.render(&trace, &result).is_some())
     });
 }
 
 #[test]
 fn any_journal_of_misses_is_explained() {
     let lines = [LINE, b"glslc /s/src/a.frag -DX -o /o/a.spv"];
-    let misses = lines
-        .map(|line| explain::encode(&job(line, "/build").unwrap().describe(&[State::default()])));
+    let misses = lines.map(|line| {
+        journal::encode(job(line, "/build").unwrap().describe(&[FileState::default()]))
+    });
     fuzz(&[misses.concat()], 2000, |journal| {
-        let misses: Vec<_> = explain::decode(journal).collect();
+        let misses: Vec<_> = journal::decode(journal).collect();
         misses.split_last().map(|(last, earlier)| explain::explain(last, earlier)).is_some()
     });
 }

@@ -4,16 +4,16 @@
 use crate::intercept::{Action, Call, Reply, StatBuffer};
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags};
 use rustix::io::Errno;
-use shadercache_key::Digest;
-use shadercache_proto::{Kind, State};
+use shadercache_model::Digest;
+use shadercache_model::{FileKind, FileState};
 
 /// `None` if the path no longer is as `noted`.
-pub fn as_noted(call: &Call, path: &[u8], noted: &State) -> Option<Reply> {
+pub fn as_noted(call: &Call, path: &[u8], noted: &FileState) -> Option<Reply> {
     let memory = call.memory();
     let fits = |mode: u32| match FileType::from_raw_mode(mode) {
-        FileType::RegularFile => noted.kind() == Kind::File,
-        FileType::Directory => noted.kind() == Kind::Folder,
-        FileType::Symlink => noted.kind() == Kind::Link,
+        FileType::RegularFile => noted.kind == FileKind::File,
+        FileType::Directory => noted.kind == FileKind::Folder,
+        FileType::Symlink => noted.kind == FileKind::Link,
         _ => false,
     };
     match call.action {
@@ -31,9 +31,9 @@ pub fn as_noted(call: &Call, path: &[u8], noted: &State) -> Option<Reply> {
             };
             written.ok().map(|()| Reply::Return(0))
         }
-        Action::ReadLink { buffer, size } if noted.kind() == Kind::Link => {
+        Action::ReadLink { buffer, size } if noted.kind == FileKind::Link => {
             let target = rustix::fs::readlink(path, Vec::new()).ok()?.into_bytes();
-            (Digest::of(&target).as_ref() == noted.digest).then_some(())?;
+            (Some(Digest::of(&target)) == noted.digest).then_some(())?;
             let target = &target[..target.len().min(size as usize)];
             memory.write(buffer, target).ok().map(|()| Reply::Return(target.len() as i64))
         }

@@ -1,14 +1,14 @@
 //! Learns what a traced compiler writes. Reading its outputs afterwards would not do: by then
 //! another process may have written them.
 
-use crate::as_path;
 use crate::intercept::Reply;
-use crate::process::MemoryFile;
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use rustix::fs::{Mode, OFlags};
-use shadercache_command::{NotStored, Output, OutputKind};
-use shadercache_proto::Written;
+use shadercache_model::OutputFile;
+use shadercache_model::{NotStored, Output, OutputKind};
+use shadercache_platform::as_path;
+use shadercache_platform::process::MemoryFile;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
@@ -55,9 +55,10 @@ impl<'a> Capture<'a> {
         let absolute = |path| as_path(self.working_folder).join(as_path(path));
         let path = absolute(path);
         (0..).zip(self.outputs).find_map(|(index, output)| match output.kind {
-            OutputKind::Folder if path.parent() == Some(&absolute(&output.path)) => {
-                Some((index, Bytes::copy_from_slice(crate::as_bytes(path.file_name()?))))
-            }
+            OutputKind::Folder if path.parent() == Some(&absolute(&output.path)) => Some((
+                index,
+                Bytes::copy_from_slice(shadercache_platform::as_bytes(path.file_name()?)),
+            )),
             OutputKind::Folder => None,
             _ => (path == absolute(&output.path)).then(|| (index, Bytes::new())),
         })
@@ -178,7 +179,7 @@ impl<'a> Capture<'a> {
     }
 
     /// Brings the real outputs up to date, and returns what they hold.
-    pub fn finish(&mut self) -> io::Result<(Vec<Written>, Option<NotStored>)> {
+    pub fn finish(&mut self) -> io::Result<(Vec<OutputFile>, Option<NotStored>)> {
         self.temporaries.clear();
         self.flush()?;
         let is_left = |path: &BString| std::fs::symlink_metadata(as_path(path)).is_ok();
@@ -188,7 +189,7 @@ impl<'a> Capture<'a> {
         let problem =
             problem.or(self.unrepeatable.iter().any(is_unwritten).then_some(NotStored::NoOutput));
         let written = |file: Captured| {
-            Ok(Written { output: file.output, name: file.name, content: file.memory.content()? })
+            Ok(OutputFile { output: file.output, name: file.name, content: file.memory.content()? })
         };
         Ok((self.files.drain(..).map(written).collect::<io::Result<_>>()?, problem))
     }

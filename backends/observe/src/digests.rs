@@ -7,8 +7,8 @@
 //! ```
 //! There is no lock: a torn or damaged slot fails its check, and the file is hashed again.
 
-use crate::stamp::Stamp;
-use shadercache_key::Digest;
+use shadercache_model::Digest;
+use shadercache_platform::stamp::Stamp;
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;

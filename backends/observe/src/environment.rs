@@ -1,10 +1,11 @@
 //! The variables under which a toolchain runs.
 
-use crate::stamp::Stamp;
-use crate::{as_bytes, as_path};
 use bytes::Bytes;
-use shadercache_key::{Digest, KeyBuilder};
-use shadercache_proto::{Toolchain, Variable};
+use shadercache_key::KeyBuilder;
+use shadercache_model::Digest;
+use shadercache_model::{Toolchain, Variable};
+use shadercache_platform::stamp::Stamp;
+use shadercache_platform::{as_bytes, as_path};
 use std::process::Command;
 
 pub enum Environment {

@@ -9,7 +9,8 @@ const PT_INTERP: u64 = 3;
 
 pub fn starts_with(path: &[u8], magic: &[u8]) -> bool {
     let mut head = vec![0; magic.len()];
-    let read = File::open(crate::as_path(path)).and_then(|file| file.read_exact_at(&mut head, 0));
+    let read = File::open(shadercache_platform::as_path(path))
+        .and_then(|file| file.read_exact_at(&mut head, 0));
     read.is_ok() && head == magic
 }
 
@@ -19,7 +20,7 @@ pub fn is_script(path: &[u8]) -> bool {
 
 /// A script's interpreter, or a 64-bit program's dynamic loader.
 pub fn interpreter(path: &[u8]) -> Option<Vec<u8>> {
-    let file = File::open(crate::as_path(path)).ok()?;
+    let file = File::open(shadercache_platform::as_path(path)).ok()?;
     let read = |offset: u64| {
         let mut bytes = vec![0; 4096];
         let length = file.read_at(&mut bytes, offset).ok()?;

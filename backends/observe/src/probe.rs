@@ -2,18 +2,19 @@
 
 use crate::environment::{Environment, digest_of};
 use crate::executable::{ELF_MAGIC, is_script, starts_with};
+use crate::hasher::FileHasher;
 use crate::intercept::Stopped;
-use crate::look::Looker;
-use crate::process::KILLED;
-use crate::stamp::Stamp;
 use crate::toolchain::{Guard, Note};
 use crate::tracer::{LOADER_CACHE, Traced, Tracer, is_time_zone};
-use crate::{as_bytes, as_path};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::{Compiler, NotStored, file_name, holds};
 use shadercache_key::KeyBuilder;
-use shadercache_proto::{Kind, Limits, Look, Part, Toolchain};
+use shadercache_model::FilePath;
+use shadercache_model::{AccessKind, FileKind, Limits, Part, Toolchain};
+use shadercache_model::{Compiler, NotStored, file_name, holds};
+use shadercache_platform::process::KILLED;
+use shadercache_platform::stamp::Stamp;
+use shadercache_platform::{as_bytes, as_path};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
@@ -48,7 +49,7 @@ impl From<io::Error> for ToolchainError {
 }
 
 impl Probe<'_> {
-    pub(crate) fn run(&self, looker: &Looker) -> Result<Note, ToolchainError> {
+    pub(crate) fn run(&self, hasher: &FileHasher) -> Result<Note, ToolchainError> {
         let empty = tempfile::tempdir()?;
         let folder = empty.path().canonicalize()?;
         let mut command = Command::new(as_path(self.program));
@@ -56,22 +57,24 @@ impl Probe<'_> {
         self.environment.apply(&mut command);
         // A shell would look at the folders that these name.
         command.env("PWD", &folder).env_remove("OLDPWD");
-        let traced = Tracer::new(None, as_bytes(&folder), looker, self.limits)?.run(command)?;
+        let traced = Tracer::new(None, as_bytes(&folder), hasher, self.limits)?.run(command)?;
         // It may not have loaded all of its parts.
         if traced.run.status == KILLED {
             return Err(NotStored::Changed.into());
         }
         // What a probe writes, and when, does not matter.
-        if let Some(problem) =
-            traced.problem.filter(|p| !matches!(p, NotStored::UnknownOutput | NotStored::Clock))
+        if let Some(problem) = traced
+            .problem
+            .clone()
+            .filter(|p| !matches!(p, NotStored::UnknownOutput | NotStored::Clock))
         {
             return Err(problem.into());
         }
-        let mut guards = self.guards(&traced, as_bytes(&folder), looker)?;
+        let mut guards = self.guards(&traced, as_bytes(&folder), hasher)?;
         let script_words = script_words(&guards, traced.programs)?;
         let scripted = !script_words.is_empty();
         classify(&mut guards, scripted);
-        let script_variables = digest_of(&self.environment.pick(&script_words)).0.to_vec();
+        let script_variables = digest_of(&self.environment.pick(&script_words));
         Ok(Note {
             toolchain: self.toolchain(&guards, scripted),
             reads_clock_idly: reads_clock_idly(&guards),
@@ -85,38 +88,37 @@ impl Probe<'_> {
         &self,
         traced: &Traced,
         folder: &[u8],
-        looker: &Looker,
+        hasher: &FileHasher,
     ) -> Result<Vec<Guard>, NotStored> {
-        let seen =
-            traced.observations.iter().cloned().filter_map(|seen| seen.question.zip(seen.state));
+        let seen = traced.observations.iter().cloned().map(|seen| (seen.query, seen.state));
         let extra = self.extra_parts.iter().map(|path| {
-            let question = shadercache_proto::Question::new(Look::Content, as_bytes(path));
-            let state = looker.look(Look::Content, &question.path, u64::MAX);
-            (question, state)
+            let query = shadercache_model::FileQuery::new(AccessKind::Content, as_bytes(path));
+            let state = hasher.look(AccessKind::Content, &query.path, u64::MAX);
+            (query, state)
         });
         let mut guards = Vec::new();
-        for (question, state) in seen.chain(extra) {
+        for (query, state) in seen.chain(extra) {
             // What it looked for in its empty folder, a compile looks for in the caller's.
-            let path = match question.path.strip_prefix(folder) {
+            let path = match query.path.strip_prefix(folder) {
                 Some([b'/', relative @ ..]) if relative.contains_str(".so") => {
-                    question.path.slice_ref(relative)
+                    FilePath::new(relative)
                 }
                 Some(_) => continue,
-                None if holds(&question.path, folder) => continue,
-                None => question.path.clone(),
+                None if holds(&query.path, folder) => continue,
+                None => query.path.clone(),
             };
             let mut stamp = Vec::new();
-            if question.look() == Look::Content && state.kind() == Kind::File {
+            if query.access == AccessKind::Content && state.kind == FileKind::File {
                 // The stamp is taken first, so it cannot be newer than the digest.
                 let taken =
                     Stamp::of(&path).ok().filter(Stamp::settle).ok_or(NotStored::Changed)?;
-                if looker.look(Look::Content, &path, u64::MAX) != state {
+                if hasher.look(AccessKind::Content, &path, u64::MAX) != state {
                     return Err(NotStored::Changed);
                 }
                 stamp = taken.to_bytes().to_vec();
             }
             guards.push(Guard {
-                look: question.look,
+                access: query.access,
                 path,
                 state,
                 stamp,
@@ -129,8 +131,10 @@ impl Probe<'_> {
 
     fn toolchain(&self, guards: &[Guard], scripted: bool) -> Toolchain {
         let is_part = |guard: &&Guard| !guard.stamp.is_empty() && guard.path != LOADER_CACHE;
-        let part =
-            |guard: &Guard| Part { path: guard.path.clone(), digest: guard.state.digest.clone() };
+        let part = |guard: &Guard| Part {
+            path: guard.path.clone(),
+            digest: guard.state.digest.unwrap_or_default(),
+        };
         let parts: Vec<Part> = guards.iter().filter(is_part).map(part).collect();
         let mut digest = KeyBuilder::new("toolchain");
         digest.field(file_name(self.program));
@@ -141,13 +145,13 @@ impl Probe<'_> {
         }
         // A script can act on anything that it finds. Those of a pipe run in any order.
         let found = guards.iter().filter(|guard| scripted && guard.stamp.is_empty());
-        for (look, path, kind, content) in
-            found.map(|g| (g.look, &g.path, g.state.kind, &g.state.digest)).collect::<BTreeSet<_>>()
+        for (look, path, kind, content) in found
+            .map(|g| (g.access, &g.path, g.state.kind, g.state.digest_bytes()))
+            .collect::<BTreeSet<_>>()
         {
             digest.number(look as u64).field(path).number(kind as u64).field(content);
         }
-        let (digest, program) =
-            (Bytes::from_owner(digest.finish()), Bytes::copy_from_slice(self.program));
+        let (digest, program) = (digest.finish(), FilePath::new(self.program));
         Toolchain { digest, program, parts, scripted, ..Toolchain::default() }
     }
 }
@@ -193,12 +197,13 @@ fn reads_clock_idly(guards: &[Guard]) -> bool {
 
 /// The loader's search only leads to the parts, so where it looked need not be in any key.
 fn classify(guards: &mut [Guard], scripted: bool) {
-    let paths = |keep: &dyn Fn(&Guard) -> bool| -> Vec<Bytes> {
+    let paths = |keep: &dyn Fn(&Guard) -> bool| -> Vec<FilePath> {
         guards.iter().filter(|guard| keep(guard)).map(|guard| guard.path.clone()).collect()
     };
     let loaded =
         paths(&|guard| file_name(&guard.path).contains_str(".so") || !guard.stamp.is_empty());
-    let absent = paths(&|guard| guard.state.kind() == Kind::Absent && guard.look() != Look::Link);
+    let absent =
+        paths(&|guard| guard.state.kind == FileKind::Absent && guard.access != AccessKind::Link);
     for guard in guards {
         guard.in_digest = scripted || loaded.iter().any(|path| holds(&guard.path, path));
         guard.implied =

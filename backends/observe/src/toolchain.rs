@@ -3,17 +3,19 @@
 //! The answer is noted with the stamp of each path that the run looked at. While those hold, a
 //! call costs one `stat` for each, and no hashing.
 
-use crate::as_bytes;
 use crate::environment::digest_of;
-use crate::look::Looker;
+use crate::hasher::FileHasher;
 use crate::probe::{Probe, ToolchainError};
-use crate::stamp::Stamp;
 use crate::tracer::LOADER_CACHE;
 use bytes::Bytes;
-use prost::Message;
-use shadercache_command::NotStored;
-use shadercache_key::{KeyBuilder, seal, unseal};
-use shadercache_proto::{Kind, Look, RELEASE, State, Toolchain};
+use serde::{Deserialize, Serialize};
+use shadercache_key::KeyBuilder;
+use shadercache_model::NotStored;
+use shadercache_model::{AccessKind, FileKind, FileState, RELEASE, Toolchain};
+use shadercache_model::{Digest, FilePath};
+use shadercache_model::{seal, unseal};
+use shadercache_platform::as_bytes;
+use shadercache_platform::stamp::Stamp;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -29,38 +31,27 @@ pub struct Identity {
 }
 
 /// The file `toolchain-DIGEST` holds one of these, sealed.
-#[derive(Message)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
-    #[prost(message, required, tag = 1)]
     pub toolchain: Toolchain,
-    #[prost(message, repeated, tag = 2)]
     pub guards: Vec<Guard>,
     /// The words of its scripts, any of which may be the name of a variable.
-    #[prost(bytes = "bytes", repeated, tag = 3)]
     pub script_words: Vec<Bytes>,
     /// A digest of those variables at the probe, which may have led a script to its target.
-    #[prost(bytes = "vec", tag = 4)]
-    pub script_variables: Vec<u8>,
-    #[prost(bool, tag = 5)]
+    pub script_variables: Digest,
     pub reads_clock_idly: bool,
 }
 
-#[derive(Clone, Message)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Guard {
-    #[prost(enumeration = "Look", tag = 1)]
-    pub look: i32,
-    #[prost(bytes = "bytes", tag = 2)]
-    pub path: Bytes,
-    #[prost(message, required, tag = 3)]
-    pub state: State,
+    pub access: AccessKind,
+    pub path: FilePath,
+    pub state: FileState,
     /// For a file's content.
-    #[prost(bytes = "vec", tag = 4)]
     pub stamp: Vec<u8>,
     /// Whether a compile's trace can leave this look out.
-    #[prost(bool, tag = 5)]
     pub in_digest: bool,
     /// Whether another guard fails whenever this one would.
-    #[prost(bool, tag = 6)]
     pub implied: bool,
 }
 
@@ -72,32 +63,36 @@ impl Identity {
         parts.map(|guard| &guard.stamp[..]).collect()
     }
 
-    pub fn still_holds(&self, looker: &Looker) -> bool {
+    pub fn still_holds(&self, hasher: &FileHasher) -> bool {
         self.guards.iter().filter(|guard| !guard.implied).all(|guard| {
             match guard.stamp.is_empty() {
-                true => looker.look(guard.look(), &guard.path, u64::MAX) == guard.state,
+                true => hasher.look(guard.access, &guard.path, u64::MAX) == guard.state,
                 false => Stamp::of(&guard.path).is_ok_and(|stamp| stamp.to_bytes() == *guard.stamp),
             }
         })
     }
 
     /// The looks whose findings the digest covers.
-    pub(crate) fn covered(&self) -> impl Iterator<Item = (Look, &[u8])> {
+    pub(crate) fn covered(&self) -> impl Iterator<Item = (AccessKind, &[u8])> {
         let covered =
             self.guards.iter().filter(|guard| guard.in_digest && guard.path != LOADER_CACHE);
-        covered.map(|guard| (guard.look(), &guard.path[..]))
+        covered.map(|guard| (guard.access, &guard.path[..]))
     }
 
     /// Every path that the toolchain looks at when it starts, and what is there.
-    pub fn paths(&self) -> impl Iterator<Item = (&[u8], Kind)> {
-        self.guards.iter().map(|guard| (&guard.path[..], guard.state.kind()))
+    pub fn paths(&self) -> impl Iterator<Item = (&[u8], FileKind)> {
+        self.guards.iter().map(|guard| (&guard.path[..], guard.state.kind))
     }
 }
 
 /// `notes` is the private folder in which the answer is kept. It need not exist.
-pub fn identify(probe: &Probe, notes: &Path, looker: &Looker) -> Result<Identity, ToolchainError> {
+pub fn identify(
+    probe: &Probe,
+    notes: &Path,
+    hasher: &FileHasher,
+) -> Result<Identity, ToolchainError> {
     let loader_variables = probe.environment.pick(&LOADER_VARIABLES);
-    let mut name = KeyBuilder::new("toolchain note");
+    let mut name = KeyBuilder::new("toolchain note 2");
     name.field(RELEASE)
         .field(probe.compiler.name())
         .field(probe.program)
@@ -107,20 +102,20 @@ pub fn identify(probe: &Probe, notes: &Path, looker: &Looker) -> Result<Identity
         notes.join(format!("toolchain-{:.32}", name.field(digest_of(&loader_variables)).finish()));
     let adopt = |note: Note| {
         let script_variables = probe.environment.pick(&note.script_words);
-        let same_variables = digest_of(&script_variables).as_ref() == note.script_variables;
+        let same_variables = digest_of(&script_variables) == note.script_variables;
         let Note { toolchain, guards, reads_clock_idly, .. } = note;
         let mut identity = Identity { toolchain, guards, reads_clock_idly };
         identity.toolchain.variables =
             [probe.environment.pick(probe.compiler.variables), script_variables].concat();
         identity.toolchain.ambient_variables = probe.environment.ambient();
         identity.toolchain.loader_variables.clone_from(&loader_variables);
-        (same_variables && identity.still_holds(looker)).then_some(identity)
+        (same_variables && identity.still_holds(hasher)).then_some(identity)
     };
     if let Some(identity) = Note::load(&file).and_then(adopt) {
         return Ok(identity);
     }
-    let note = probe.run(looker).or_else(|error| match error {
-        ToolchainError::Unclear(NotStored::Changed) => probe.run(looker),
+    let note = probe.run(hasher).or_else(|error| match error {
+        ToolchainError::Unclear(NotStored::Changed) => probe.run(hasher),
         error => Err(error),
     })?;
     // Without a note, the next call probes again.
@@ -130,13 +125,12 @@ pub fn identify(probe: &Probe, notes: &Path, looker: &Looker) -> Result<Identity
 
 impl Note {
     fn load(file: &Path) -> Option<Self> {
-        let bytes = Bytes::from(std::fs::read(file).ok()?);
-        Self::decode(bytes.slice_ref(unseal(&bytes)?)).ok()
+        postcard::from_bytes(unseal(&std::fs::read(file).ok()?)?).ok()
     }
 
     fn save(&self, file: &Path) -> io::Result<()> {
         let mut temporary = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-        temporary.write_all(&seal(&self.encode_to_vec()))?;
+        temporary.write_all(&seal(&postcard::to_stdvec(self).map_err(io::Error::other)?))?;
         temporary.persist(file)?;
         Ok(())
     }

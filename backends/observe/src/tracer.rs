@@ -6,20 +6,23 @@
 use crate::answer::as_noted;
 use crate::capture::Capture;
 use crate::executable::{ELF_MAGIC, interpreter, is_script};
+use crate::hasher::{FileHasher, file_state, state_of_error};
 use crate::intercept::{self, Action, Call, Fork, Handler, Reply, Stopped};
-use crate::look::{Looker, file_state, state_of_error};
-use crate::process::{MemoryFile, shell_status};
-use crate::stamp::Stamp;
 use crate::toolchain::Identity;
-use crate::{as_bytes, as_path, interruption};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
-use shadercache_command::{Job, Mentions, Nesting, NotStored, file_name, holds, is_library};
-use shadercache_key::Digest;
-use shadercache_proto::{
-    InputBudget, Kind, LimitExceeded, Limits, Look, Observation, Question, Run, State,
+use shadercache_compilers::Nesting;
+use shadercache_key::{Job, Mentions};
+use shadercache_model::Digest;
+use shadercache_model::{
+    AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, Observation,
+    Run,
 };
+use shadercache_model::{NotStored, file_name, holds, is_library};
+use shadercache_platform::process::{MemoryFile, shell_status};
+use shadercache_platform::stamp::Stamp;
+use shadercache_platform::{as_bytes, as_path, interruption};
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -63,16 +66,16 @@ pub(crate) struct Tracer<'a> {
     /// `None` for a probe, or a command line that is not understood: then all is recorded, and no file is a source.
     compile: Option<(&'a Job, &'a Identity)>,
     /// The looks that the toolchain's digest covers.
-    covered: HashSet<(Look, &'a [u8])>,
+    covered: HashSet<(AccessKind, &'a [u8])>,
     working_folder: &'a [u8],
-    looker: &'a Looker,
+    hasher: &'a FileHasher,
     limits: Limits,
     budget: InputBudget,
     nesting: Nesting,
     capture: Capture<'a>,
     printed: [MemoryFile; 2],
     seen: Vec<Seen>,
-    indexes: HashMap<(Look, BString), usize>,
+    indexes: HashMap<(AccessKind, BString), usize>,
     mentions: Mentions,
     problem: Option<NotStored>,
     programs: usize,
@@ -81,9 +84,9 @@ pub(crate) struct Tracer<'a> {
 }
 
 struct Seen {
-    look: Look,
+    access: AccessKind,
     path: BString,
-    state: State,
+    state: FileState,
     stamp: Option<Stamp>,
 }
 
@@ -91,7 +94,7 @@ impl<'a> Tracer<'a> {
     pub(crate) fn new(
         compile: Option<(&'a Job, &'a Identity)>,
         working_folder: &'a [u8],
-        looker: &'a Looker,
+        hasher: &'a FileHasher,
         limits: Limits,
     ) -> Result<Self, Stopped> {
         let outputs = compile.map_or(&[][..], |(job, _)| &job.invocation.outputs);
@@ -99,7 +102,7 @@ impl<'a> Tracer<'a> {
             compile,
             covered: compile.iter().flat_map(|(_, identity)| identity.covered()).collect(),
             working_folder,
-            looker,
+            hasher,
             limits,
             budget: InputBudget::new(limits),
             nesting: Nesting::new(limits.include_depth),
@@ -148,8 +151,8 @@ impl<'a> Tracer<'a> {
         let clock = self.mentions.clock.then_some(NotStored::Clock);
         let (files, stray) = self.capture.finish()?;
         let observations = self.seen.into_iter().map(|seen| Observation {
-            question: Some(Question::new(seen.look, seen.path)),
-            state: Some(seen.state),
+            query: FileQuery::new(seen.access, seen.path),
+            state: seen.state,
         });
         let [stdout, stderr] = &self.printed;
         Ok(Traced {
@@ -192,43 +195,46 @@ impl<'a> Tracer<'a> {
         Reply::Continue
     }
 
-    fn note(&mut self, look: Look, path: &[u8], state: State, stamp: Option<Stamp>) {
+    fn note(&mut self, look: AccessKind, path: &[u8], state: FileState, stamp: Option<Stamp>) {
         let index = *self.indexes.entry((look, path.into())).or_insert(self.seen.len());
         match self.seen.get(index) {
-            None => self.seen.push(Seen { look, path: path.into(), state, stamp }),
+            None => self.seen.push(Seen { access: look, path: path.into(), state, stamp }),
             Some(before) if before.state == state && before.stamp == stamp => {}
             Some(_) => drop(self.give_up(NotStored::Changed)),
         }
     }
 
     /// Whether the toolchain's digest covers this look already.
-    fn is_toolchain(&self, look: Look, path: &[u8]) -> bool {
+    fn is_toolchain(&self, look: AccessKind, path: &[u8]) -> bool {
         self.covered.contains(&(look, path))
     }
 
-    fn look(&mut self, look: Look, path: &[u8]) -> Reply {
+    fn look(&mut self, look: AccessKind, path: &[u8]) -> Reply {
         if self.is_toolchain(look, path)
             || self.capture.has_touched(path)
             || self.capture.output_at(path).is_some()
         {
             return Reply::Continue;
         }
-        let state = self.looker.look(look, path, u64::MAX);
-        let kind = state.kind();
-        if kind != Kind::Folder || look == Look::Listing || !self.capture.leads_to_output(path) {
+        let state = self.hasher.look(look, path, u64::MAX);
+        let kind = state.kind;
+        if kind != FileKind::Folder
+            || look == AccessKind::Listing
+            || !self.capture.leads_to_output(path)
+        {
             self.note(look, path, state, None);
         }
         // What was absent for us stays so for the compiler.
         match kind {
-            Kind::Absent => Reply::Fail(Stamp::of(path).err().unwrap_or(Errno::NOENT)),
+            FileKind::Absent => Reply::Fail(Stamp::of(path).err().unwrap_or(Errno::NOENT)),
             _ => Reply::Continue,
         }
     }
 
-    fn answer(&mut self, call: &Call, look: Look, path: &[u8]) -> Reply {
+    fn answer(&mut self, call: &Call, look: AccessKind, path: &[u8]) -> Reply {
         let reply = self.look(look, path);
         let noted = self.indexes.get(&(look, path.into())).map(|&index| &self.seen[index].state);
-        match noted.filter(|noted| !matches!(noted.kind(), Kind::Absent | Kind::Other)) {
+        match noted.filter(|noted| !matches!(noted.kind, FileKind::Absent | FileKind::Other)) {
             Some(noted) if matches!(reply, Reply::Continue) && !self.capture.has_touched(path) => {
                 as_noted(call, path, noted).unwrap_or_else(|| self.give_up(NotStored::Changed))
             }
@@ -237,7 +243,7 @@ impl<'a> Tracer<'a> {
     }
 
     fn execute(&mut self, path: &[u8]) -> Result<Reply, Stopped> {
-        let reply = self.look(Look::Executable, path);
+        let reply = self.look(AccessKind::Executable, path);
         if !matches!(reply, Reply::Continue) || self.capture.has_touched(path) {
             return Ok(reply);
         }
@@ -245,7 +251,8 @@ impl<'a> Tracer<'a> {
         let mut loaded = Some(path.to_vec());
         // The kernel follows no longer chain of interpreters.
         for _ in 0..6 {
-            let Some(path) = loaded.filter(|path| !self.is_toolchain(Look::Content, path)) else {
+            let Some(path) = loaded.filter(|path| !self.is_toolchain(AccessKind::Content, path))
+            else {
                 break;
             };
             self.read(&path, OFlags::RDONLY)?;
@@ -266,9 +273,9 @@ impl<'a> Tracer<'a> {
             return Ok(self.give_up(NotStored::UnknownOutput));
         }
         if flags.intersects(OFlags::PATH | OFlags::DIRECTORY) {
-            return Ok(self.look(Look::Kind, path));
+            return Ok(self.look(AccessKind::Kind, path));
         }
-        if self.capture.has_touched(path) || self.is_toolchain(Look::Content, path) {
+        if self.capture.has_touched(path) || self.is_toolchain(AccessKind::Content, path) {
             return Ok(Reply::Continue);
         }
         // Opening a pipe or a device can have effects, so that is left to the compiler.
@@ -277,26 +284,26 @@ impl<'a> Tracer<'a> {
             if stamp.kind != FileType::Directory {
                 self.require_own_descriptors()?;
             }
-            return Ok(self.look(Look::Content, path));
+            return Ok(self.look(AccessKind::Content, path));
         }
         let open = |_| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
         let mut file = match found.and_then(open) {
             Ok(file) => File::from(file),
             Err(error) => {
-                self.note(Look::Content, path, state_of_error(error), None);
+                self.note(AccessKind::Content, path, state_of_error(error), None);
                 return Ok(Reply::Fail(error));
             }
         };
         let stamp = Stamp::from(rustix::fs::fstat(&file).map_err(std::io::Error::from)?);
         let before =
-            self.indexes.get(&(Look::Content, path.into())).map(|&index| &self.seen[index]);
+            self.indexes.get(&(AccessKind::Content, path.into())).map(|&index| &self.seen[index]);
         if before.is_none_or(|before| before.stamp != Some(stamp)) {
             if !stamp.settle() {
                 self.give_up(NotStored::Changed);
             }
             let digest = self.digest(path, &mut file, &stamp)?;
             file.rewind()?;
-            self.note(Look::Content, path, file_state(&stamp, digest), Some(stamp));
+            self.note(AccessKind::Content, path, file_state(&stamp, digest), Some(stamp));
         }
         self.nesting.open(path)?;
         Ok(Reply::File(file))
@@ -308,7 +315,7 @@ impl<'a> Tracer<'a> {
         file.read_at(&mut magic, 0)?;
         let job = self.compile.map(|(job, _)| job);
         let Some(job) = job.filter(|job| magic != ELF_MAGIC && !job.is_installed(path)) else {
-            return Ok(self.looker.digest(file, stamp)?);
+            return Ok(self.hasher.digest(file, stamp)?);
         };
         self.budget.admit(path, stamp.size)?;
         let mut content = Vec::with_capacity(stamp.size as usize + 1);
@@ -354,17 +361,17 @@ impl Handler for Tracer<'_> {
             }
             Action::Open { flags, .. } => self.read(path, *flags)?,
             Action::Stat { follow: true, .. } | Action::Access { execute: false } => {
-                self.answer(call, Look::Kind, path)
+                self.answer(call, AccessKind::Kind, path)
             }
             Action::Stat { follow: false, .. } | Action::ReadLink { .. } => {
-                self.answer(call, Look::Link, path)
+                self.answer(call, AccessKind::Link, path)
             }
-            Action::Access { execute: true } => self.look(Look::Executable, path),
-            Action::List => self.look(Look::Listing, path),
+            Action::Access { execute: true } => self.look(AccessKind::Executable, path),
+            Action::List => self.look(AccessKind::Listing, path),
             Action::Execute => self.execute(path)?,
             Action::ChangeFolder => {
                 self.has_changed_folder = true;
-                self.look(Look::Kind, path)
+                self.look(AccessKind::Kind, path)
             }
             Action::Rename { to } => {
                 match self.capture.rename(path, &self.resolve(to, call.thread)) {

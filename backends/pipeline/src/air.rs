@@ -4,7 +4,7 @@ use crate::steps::{Failure, Steps};
 use crate::{Call, Products, Tool, macros, spirv, vulkan};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::occ::{Language, Platform, Product, Request, Switch, Version};
+use shadercache_compilers::occ::{Language, Platform, Product, Request, Switch, Version};
 use spirv_tools::TargetEnv;
 
 /// Releases of SPIRV-Cross that are still in use do not read SPIR-V 1.6.

@@ -4,7 +4,7 @@
 use crate::steps::{Failure, Steps};
 use crate::{Call, Input, Tool, clang, scratch};
 use bstr::ByteSlice;
-use shadercache_command::occ::{Family, Language, Request};
+use shadercache_compilers::occ::{Family, Language, Request};
 
 struct Part {
     file: &'static str,

@@ -8,7 +8,7 @@ use crate::steps::{Failure, Steps};
 use crate::{Call, Tool, scratch};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::occ::{DebugInfo, Family, Language, Request, Switch, Target};
+use shadercache_compilers::occ::{DebugInfo, Family, Language, Request, Switch, Target};
 
 /// Host objects start as NVPTX code too: that is what libclc is built for, and its plain calling
 /// convention is the same on every processor.
@@ -65,7 +65,7 @@ pub(crate) fn compile(
     } else {
         with_header(call, cuda)
     };
-    let file_name = shadercache_command::file_name(&request.source);
+    let file_name = shadercache_model::file_name(&request.source);
     // clang would read a response file for a word that starts with @.
     let name = options.source_name.as_ref().map_or(file_name, |name| name);
     let call = with_inputs(call, request)

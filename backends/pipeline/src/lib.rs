@@ -8,12 +8,14 @@
 //! CUDA ───────┴ clang 22 ─ shadercache-llvm, with libclc ─ host object, or PTX ─ ptxas
 //! ```
 //!
-//! Nothing here starts a program or opens a file: a [`Workshop`] does. Only a front end sees the
+//! Nothing here starts a program or opens a file: a [`StageRunner`] does. Only a front end sees the
 //! user's files. Every later stage is closed, so it is cached under its inputs.
 
 mod air;
 mod builtins;
+mod call;
 mod clang;
+pub mod harness;
 mod macros;
 mod native;
 mod opencl;
@@ -21,15 +23,14 @@ pub mod spirv;
 mod steps;
 mod tool;
 mod vulkan;
-mod workshop;
 
+pub use call::{Call, Fault, Input, SCRATCH, StageRunner, scratch};
 pub use tool::{NVDISASM_FOLDER, Tool};
-pub use workshop::{Call, Fault, Input, SCRATCH, Workshop, scratch};
 
 use bytes::Bytes;
-use shadercache_command::occ::{Family, Language, Product, Request, Switch, Target};
-use shadercache_key::Digest;
-use shadercache_proto::{Run, Written};
+use shadercache_compilers::occ::{Family, Language, Product, Request, Switch, Target};
+use shadercache_model::Digest;
+use shadercache_model::{OutputFile, Run};
 use steps::Steps;
 
 /// The setting that names tools, as `NAME=PATH` pairs.
@@ -78,8 +79,8 @@ pub fn tools(request: &Request) -> Vec<Tool> {
 }
 
 /// Builds a request. Its files are numbered as [`Product`]s; a failed run has none.
-pub fn build(request: &Request, workshop: &dyn Workshop) -> Run {
-    let mut steps = Steps::new(workshop);
+pub fn build(request: &Request, runner: &dyn StageRunner) -> Run {
+    let mut steps = Steps::new(runner);
     let products = match request.target {
         Target::Vulkan(version) => vulkan::build(&mut steps, request, version),
         Target::Spir(_) => opencl::spir(&mut steps, request),
@@ -88,8 +89,11 @@ pub fn build(request: &Request, workshop: &dyn Workshop) -> Run {
         Target::Host(tier) => native::host(&mut steps, request, tier),
         Target::Air(platform, version) => air::build(&mut steps, request, platform, version),
     };
-    let written =
-        |(product, content)| Written { output: product as u32, content, ..Written::default() };
+    let written = |(product, content)| OutputFile {
+        output: product as u32,
+        content,
+        ..OutputFile::default()
+    };
     let (status, files) = match products {
         Ok(products) => (0, products.into_iter().map(written).collect()),
         Err(failure) => {

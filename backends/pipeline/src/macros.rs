@@ -1,6 +1,6 @@
 //! The macros that tell a source about its target, under libfloor's names.
 
-use shadercache_command::occ::{
+use shadercache_compilers::occ::{
     Architecture, Device, Family, Request, Switch, Target, Tier, Version,
 };
 

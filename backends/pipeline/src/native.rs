@@ -4,7 +4,7 @@ use crate::steps::{Failure, Steps};
 use crate::{Call, Products, Tool, builtins, clang};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::occ::{Architecture, Language, Product, Request, Sm, Switch, Tier};
+use shadercache_compilers::occ::{Architecture, Language, Product, Request, Sm, Switch, Tier};
 
 pub(crate) fn ptx(
     steps: &mut Steps,

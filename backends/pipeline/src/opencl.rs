@@ -5,7 +5,7 @@ use crate::steps::{Failure, Steps};
 use crate::{Call, Products, Tool, clang};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::occ::{Language, Product, Request, Version};
+use shadercache_compilers::occ::{Language, Product, Request, Version};
 use spirv_tools::TargetEnv;
 
 pub(crate) fn spir(steps: &mut Steps, request: &Request) -> Result<Products, Failure> {
@@ -44,7 +44,7 @@ fn translate(steps: &mut Steps, request: &Request) -> Result<Bytes, Failure> {
         && let Err(Failure::Tool(..)) =
             spirv::validate(steps, &translated, module.universal_environment())
     {
-        if request.kernel_options.debug == shadercache_command::occ::DebugInfo::Full {
+        if request.kernel_options.debug == shadercache_compilers::occ::DebugInfo::Full {
             steps.say("llvm-spirv's debug info is not valid, so only the line numbers are kept");
         }
         return Ok(module.without_debug_instructions());

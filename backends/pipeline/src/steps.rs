@@ -1,9 +1,9 @@
 //! Runs the calls of one build, and gathers what they print.
 
-use crate::{Call, Fault, SCRATCH, Tool, Workshop};
+use crate::{Call, Fault, SCRATCH, StageRunner, Tool};
 use bstr::{BStr, ByteSlice};
 use bytes::Bytes;
-use shadercache_proto::Run;
+use shadercache_model::Run;
 
 pub(crate) enum Failure {
     /// A tool failed, with what it printed.
@@ -30,39 +30,39 @@ const UNKNOWN_ARGUMENT: [&str; 8] = [
 ];
 
 pub(crate) struct Steps<'a> {
-    workshop: &'a dyn Workshop,
+    runner: &'a dyn StageRunner,
     log: Vec<u8>,
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(workshop: &'a dyn Workshop) -> Self {
-        Self { workshop, log: Vec::new() }
+    pub fn new(runner: &'a dyn StageRunner) -> Self {
+        Self { runner, log: Vec::new() }
     }
 
     pub fn read(&self, path: &BStr) -> Result<Bytes, Failure> {
-        Ok(self.workshop.read(path)?)
+        Ok(self.runner.read(path)?)
     }
 
     /// Returns the call's only output.
     pub fn front_end(&mut self, call: &Call) -> Result<Bytes, Failure> {
-        let run = self.workshop.front_end(call)?;
+        let run = self.runner.front_end(call)?;
         self.accept(call, &run).map(|[output]| output)
     }
 
     /// What a front end would print. It is not passed on.
     pub fn diagnose(&self, call: &Call) -> Result<Bytes, Failure> {
-        Ok(self.workshop.front_end(call)?.stderr)
+        Ok(self.runner.front_end(call)?.stderr)
     }
 
     /// Returns the call's first `N` outputs.
     pub fn stage<const N: usize>(&mut self, call: &Call) -> Result<[Bytes; N], Failure> {
-        let run = self.workshop.stage(call)?;
+        let run = self.runner.stage(call)?;
         self.accept(call, &run)
     }
 
     /// Returns what the tool prints.
     pub fn stage_text(&mut self, call: &Call) -> Result<Bytes, Failure> {
-        let mut run = self.workshop.stage(call)?;
+        let mut run = self.runner.stage(call)?;
         let text = if run.status == 0 { std::mem::take(&mut run.stdout) } else { Bytes::new() };
         self.accept(call, &run).map(|[]| text)
     }

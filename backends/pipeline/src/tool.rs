@@ -1,7 +1,8 @@
 //! The programs and libraries that pipelines use.
 
-use shadercache_command::Compiler;
-use shadercache_command::compilers::{DISASSEMBLER, Residency, VALIDATOR};
+use shadercache_compilers::compilers::{DISASSEMBLER, VALIDATOR};
+use shadercache_model::Compiler;
+use shadercache_model::PersistentWorker;
 
 macro_rules! tools {
     ($($variant:ident $name:literal [$($file:literal),*], $purpose:literal, $remedy:literal;)*) => {
@@ -73,7 +74,7 @@ impl Tool {
             Self::SpirvDis => &DISASSEMBLER,
             Self::Worker => &WORKER,
             Self::Cuobjdump => &CUOBJDUMP,
-            other => Compiler::named(other.name()).unwrap_or(&OTHER),
+            other => shadercache_compilers::named(other.name()).unwrap_or(&OTHER),
         }
     }
 }
@@ -106,7 +107,7 @@ static CLANG: Compiler = Compiler {
 /// Loading LLVM takes longer than most kernels do. A fork for each job keeps them apart.
 static WORKER: Compiler = Compiler {
     names: &["shadercache-llvm"],
-    resident: Residency::forked(
+    persistent: PersistentWorker::forked(
         &[(
             "check.ll",
             b"define ptx_kernel void @k(ptr %p) {\n store i32 1, ptr %p\n ret void\n}\n",

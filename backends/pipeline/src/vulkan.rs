@@ -4,8 +4,8 @@ use crate::steps::{Failure, Steps};
 use crate::{Call, Products, Tool, macros, spirv};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::Word;
-use shadercache_command::occ::{DebugInfo, Language, Request, Switch, Version};
+use shadercache_compilers::occ::{DebugInfo, Language, Request, Switch, Version};
+use shadercache_model::Word;
 use spirv_tools::TargetEnv;
 
 pub(crate) fn build(

@@ -2,31 +2,32 @@
 //!
 //! A [`Runner`] gives a task to a resident compiler if the tool has passed its self-check.
 //! Otherwise the tool runs confined: in a new process, in a virtual file system. It also keeps the
-//! [`Parked`] compilers, whose forks clients run on their own files.
+//! [`RunningForkServer`] compilers, whose forks clients run on their own files.
 
-mod confined;
+mod fork_server;
 mod lifeline;
-mod parked;
+mod persistent;
 mod preload;
-mod resident;
 mod sandbox;
+mod sandboxed;
 mod self_check;
 mod sources;
 mod virtual_files;
 
-pub use parked::Parked;
+pub use fork_server::RunningForkServer;
 pub use sandbox::check_sandbox;
 pub use sources::{MemorySources, Sources};
 
 use bstr::BString;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shadercache_command::Compiler;
-use shadercache_key::{Digest, KeyBuilder};
+use shadercache_key::KeyBuilder;
+use shadercache_model::Compiler;
+use shadercache_model::Digest;
+use shadercache_model::{LimitExceeded, Limits, Toolchain};
 use shadercache_observe::intercept::Stopped;
-use shadercache_observe::process::KILLED;
-use shadercache_observe::{Environment, Identity, Looker, Probe, ToolchainError, identify};
-use shadercache_proto::{LimitExceeded, Limits, Toolchain};
+use shadercache_observe::{Environment, FileHasher, Identity, Probe, ToolchainError, identify};
+use shadercache_platform::process::KILLED;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -56,7 +57,7 @@ fn fixed_at_start(toolchain: &Toolchain) -> KeyBuilder {
     for variable in toolchain.variables.iter().chain(&toolchain.loader_variables) {
         key.field(&variable.name).field(&variable.value);
     }
-    key.field(&toolchain.digest).field(&toolchain.program);
+    key.field(toolchain.digest).field(&toolchain.program);
     key
 }
 
@@ -64,7 +65,7 @@ fn fixed_at_start(toolchain: &Toolchain) -> KeyBuilder {
 pub struct Task<'a> {
     pub tool: &'a Tool,
     pub args: &'a [BString],
-    /// See [`shadercache_command::Invocation::resident_class`].
+    /// See [`shadercache_model::Invocation::worker_class`].
     pub class: &'a [BString],
     pub limits: Limits,
 }
@@ -97,7 +98,7 @@ pub enum RunError {
     Withdrawn,
     /// Another way of running the tool may well work.
     #[error("{0}")]
-    NotResident(String),
+    NotWarm(String),
     #[error("the compiler resolves {0}, which is a link")]
     Link(BString),
     #[error("{0} is machine code, which the compiler might load")]
@@ -130,20 +131,20 @@ const IDLE_TIME: Duration = Duration::from_secs(120);
 /// All calls block. The caller decides how many run at once.
 pub struct Runner {
     notes: PathBuf,
-    looker: Looker,
-    pool: resident::Pool,
-    lot: parked::Lot,
+    hasher: FileHasher,
+    pool: persistent::Pool,
+    lot: fork_server::Lot,
     /// The self-checks, by the toolchain's digest.
-    verdicts: Mutex<HashMap<Bytes, SelfCheck>>,
+    verdicts: Mutex<HashMap<Digest, SelfCheck>>,
 }
 
 impl Runner {
     /// `notes` is the private folder for what is learnt of toolchains.
     pub fn new(notes: &Path, cores: usize) -> Self {
-        let (looker, pool) = (Looker::new(notes), resident::Pool::new(cores));
+        let (hasher, pool) = (FileHasher::new(notes), persistent::Pool::new(cores));
         Self {
             notes: notes.into(),
-            looker,
+            hasher,
             pool,
             lot: Default::default(),
             verdicts: Mutex::default(),
@@ -152,7 +153,7 @@ impl Runner {
 
     /// Costs a few `stat` calls once the program is known.
     pub fn tool(&self, probe: &Probe) -> Result<Tool, ToolchainError> {
-        Ok(Tool { compiler: probe.compiler, identity: identify(probe, &self.notes, &self.looker)? })
+        Ok(Tool { compiler: probe.compiler, identity: identify(probe, &self.notes, &self.hasher)? })
     }
 
     /// The toolchain that a local client describes, if the daemon finds the same at that path.
@@ -161,7 +162,7 @@ impl Runner {
         compiler: &'static Compiler,
         toolchain: &Toolchain,
     ) -> Result<Tool, RunError> {
-        preload::check_eligible(toolchain).map_err(RunError::NotResident)?;
+        preload::check_eligible(toolchain).map_err(RunError::NotWarm)?;
         let environment = &Environment::of(toolchain);
         let probe = Probe {
             compiler,
@@ -172,9 +173,7 @@ impl Runner {
         };
         let tool =
             self.tool(&probe).ok().filter(|tool| tool.toolchain().digest == toolchain.digest);
-        tool.ok_or_else(|| {
-            RunError::NotResident("the daemon finds another program at its path".into())
-        })
+        tool.ok_or_else(|| RunError::NotWarm("the daemon finds another program at its path".into()))
     }
 
     /// Runs the self-check if it is still due. The error says why the tool runs cold.
@@ -182,7 +181,7 @@ impl Runner {
         preload::check_eligible(tool.toolchain())?;
         let check = {
             let mut verdicts = self.verdicts.lock();
-            let check = verdicts.entry(tool.toolchain().digest.clone()).or_default();
+            let check = verdicts.entry(tool.toolchain().digest).or_default();
             if matches!(check.get(), Some((Err(_), at)) if at.elapsed() > FAILED_CHECK_HOLDS) {
                 *check = SelfCheck::default();
             }
@@ -193,25 +192,25 @@ impl Runner {
     }
 
     /// For a compiler that has [`Compiler::parking`].
-    pub fn park(&self, tool: &Tool) -> Result<Arc<Parked>, RunError> {
-        self.check_residency(tool).map_err(RunError::NotResident)?;
+    pub fn park(&self, tool: &Tool) -> Result<Arc<RunningForkServer>, RunError> {
+        self.check_residency(tool).map_err(RunError::NotWarm)?;
         Ok(self.lot.park(tool)?)
     }
 
     /// Resident if possible, and otherwise confined. `sources` may be asked the same thing twice.
     pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
-        match self.run_resident(task, sources) {
-            Err(RunError::NotResident(_)) => self.run_confined(task, sources),
+        match self.run_persistent(task, sources) {
+            Err(RunError::NotWarm(_)) => self.run_sandboxed(task, sources),
             ran => ran,
         }
     }
 
-    pub fn run_resident(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+    pub fn run_persistent(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
         let tool = task.tool;
-        if tool.compiler.resident.is_none() {
-            return Err(RunError::NotResident("it has no resident mode".into()));
+        if tool.compiler.persistent.is_none() {
+            return Err(RunError::NotWarm("it has no resident mode".into()));
         }
-        preload::check_eligible(tool.toolchain()).map_err(RunError::NotResident)?;
+        preload::check_eligible(tool.toolchain()).map_err(RunError::NotWarm)?;
         let ran = if self.is_checked(tool) {
             self.check_residency(tool).map(|()| self.pool.run(task, sources))
         } else {
@@ -223,7 +222,7 @@ impl Runner {
                 verdict.map(|()| ran).inspect_err(|_| self.pool.retire(tool))
             })
         };
-        self.if_unchanged(tool, ran.map_err(RunError::NotResident)??)
+        self.if_unchanged(tool, ran.map_err(RunError::NotWarm)??)
     }
 
     fn is_checked(&self, tool: &Tool) -> bool {
@@ -233,7 +232,7 @@ impl Runner {
             .is_some_and(|check| check.get().is_some())
     }
 
-    pub fn run_confined(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
+    pub fn run_sandboxed(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
         self.confine(task, None, sources)
     }
 
@@ -245,8 +244,8 @@ impl Runner {
         working_folder: &[u8],
         sources: &mut dyn Sources,
     ) -> Result<Ran, RunError> {
-        match self.run_resident(task, sources) {
-            Err(RunError::NotResident(_)) => self.confine(task, Some(working_folder), sources),
+        match self.run_persistent(task, sources) {
+            Err(RunError::NotWarm(_)) => self.confine(task, Some(working_folder), sources),
             ran => ran,
         }
     }
@@ -269,18 +268,18 @@ impl Runner {
         working_folder: Option<&[u8]>,
         sources: &mut dyn Sources,
     ) -> Result<Ran, RunError> {
-        let mut ran = confined::run(task, working_folder, sources)?;
+        let mut ran = sandboxed::run(task, working_folder, sources)?;
         // No compiler does that to itself, and our own limits come as errors.
         for _ in 0..RETRIES_AFTER_KILL {
             if ran.status == KILLED {
-                ran = confined::run(task, working_folder, sources)?;
+                ran = sandboxed::run(task, working_folder, sources)?;
             }
         }
         self.if_unchanged(task.tool, ran)
     }
 
     fn if_unchanged(&self, tool: &Tool, ran: Ran) -> Result<Ran, RunError> {
-        if !tool.identity.still_holds(&self.looker) {
+        if !tool.identity.still_holds(&self.hasher) {
             self.pool.retire(tool);
             return Err(RunError::ToolChanged);
         }
@@ -291,7 +290,7 @@ impl Runner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use shadercache_proto::Variable;
+    use shadercache_model::Variable;
 
     #[test]
     fn callers_with_different_library_paths_share_no_process() {

@@ -1,9 +1,10 @@
 //! Starts the user's own program with one of our libraries in it.
 
 use crate::lifeline::Lifeline;
-use shadercache_observe::process::{MemoryFile, kill_tree};
-use shadercache_observe::{Environment, as_path, interpreter};
-use shadercache_proto::Toolchain;
+use shadercache_model::Toolchain;
+use shadercache_observe::{Environment, interpreter};
+use shadercache_platform::as_path;
+use shadercache_platform::process::{MemoryFile, kill_tree};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::process::{Child, Command};
@@ -11,7 +12,7 @@ use std::process::{Child, Command};
 /// Why no library of ours can keep this toolchain alive.
 pub fn check_eligible(toolchain: &Toolchain) -> Result<(), String> {
     let steers_loader =
-        |set: &shadercache_proto::Variable| set.name != "LD_LIBRARY_PATH" && !set.value.is_empty();
+        |set: &shadercache_model::Variable| set.name != "LD_LIBRARY_PATH" && !set.value.is_empty();
     if toolchain.scripted {
         Err("it is started through a wrapper".into())
     } else if toolchain.loader_variables.iter().any(steers_loader) {

@@ -1,16 +1,17 @@
 //! A toolchain goes warm only after it has given the same results as in new processes.
 
-use crate::parked::{self, Parked};
-use crate::resident::{Pool, SHIM};
+use crate::fork_server::{self, RunningForkServer};
+use crate::persistent::{Pool, SHIM};
 use crate::{MemorySources, Ran, Task, Tool, Verdict};
 use bstr::BString;
 use bytes::Bytes;
-use shadercache_command::compilers::Samples;
 use shadercache_key::KeyBuilder;
+use shadercache_model::Samples;
+use shadercache_model::{Limits, RELEASE};
+use shadercache_observe::Environment;
 use shadercache_observe::intercept::{Call, Fork, Handler, Reply, Stopped};
-use shadercache_observe::process::{MemoryFile, shell_status};
-use shadercache_observe::{Environment, as_bytes, as_path};
-use shadercache_proto::{Limits, RELEASE};
+use shadercache_platform::process::{MemoryFile, shell_status};
+use shadercache_platform::{as_bytes, as_path};
 use std::fs;
 use std::io;
 use std::path::Path;
@@ -22,12 +23,12 @@ const LIMITS: Limits = Limits { compile_millis: 30_000, ..Limits::DEFAULT };
 /// A pass is noted on disk, for this toolchain and these libraries of ours.
 pub fn run(tool: &Tool, notes: &Path) -> Verdict {
     let mut name = KeyBuilder::new("self-check");
-    name.field(RELEASE).field(SHIM).field(parked::LIBRARY).field(&tool.toolchain().digest);
+    name.field(RELEASE).field(SHIM).field(fork_server::LIBRARY).field(&tool.toolchain().digest);
     let note = notes.join(format!("resident-{:.32}", name.finish()));
     if note.exists() {
         return Ok(());
     }
-    let verdict = match (&tool.compiler.resident, &tool.compiler.parking) {
+    let verdict = match (&tool.compiler.persistent, &tool.compiler.fork_server) {
         (Some(residency), _) => check_resident(tool, &residency.samples),
         (None, Some(parking)) => check_parked(tool, &parking.samples),
         (None, None) => return Err("it has no warm mode".into()),
@@ -46,7 +47,7 @@ fn check_resident(tool: &Tool, samples: &Samples) -> Verdict {
     let pool = Pool::new(1);
     compare(tool, samples, |args| {
         let class =
-            (tool.compiler.parse)(args).map(|parsed| parsed.resident_class).unwrap_or_default();
+            (tool.compiler.parse)(args).map(|parsed| parsed.worker_class).unwrap_or_default();
         let files = samples.files.iter().map(|&(name, text)| (name.into(), text.into()));
         let task = Task { tool, args, class: &class, limits: LIMITS };
         pool.run(task, &mut MemorySources(files.collect())).map_err(|error| error.to_string())
@@ -54,8 +55,8 @@ fn check_resident(tool: &Tool, samples: &Samples) -> Verdict {
 }
 
 fn check_parked(tool: &Tool, samples: &Samples) -> Verdict {
-    let parked =
-        Parked::start(tool).map_err(|error| format!("it cannot be kept alive: {error}"))?;
+    let parked = RunningForkServer::start(tool)
+        .map_err(|error| format!("it cannot be kept alive: {error}"))?;
     compare(tool, samples, |args| {
         let ran = run_in_folder(samples, |folder| {
             let fork = Fork {

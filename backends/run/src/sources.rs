@@ -3,13 +3,13 @@
 use crate::RunError;
 use bstr::BString;
 use bytes::Bytes;
-use shadercache_command::holds;
-use shadercache_key::Digest;
-use shadercache_proto::{Kind, Look, Question, State, SuppliedFile};
+use shadercache_model::Digest;
+use shadercache_model::holds;
+use shadercache_model::{AccessKind, FileKind, FileQuery, FileState, SuppliedFile};
 
 pub trait Sources {
     /// What is at the path, with the content of a file if that is the look.
-    fn supply(&mut self, question: &Question) -> Result<SuppliedFile, RunError>;
+    fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError>;
 
     /// Checked now and then while the tool runs.
     fn is_withdrawn(&self) -> bool {
@@ -22,21 +22,23 @@ pub trait Sources {
 pub struct MemorySources(pub Vec<(BString, Bytes)>);
 
 impl Sources for MemorySources {
-    fn supply(&mut self, question: &Question) -> Result<SuppliedFile, RunError> {
-        let path = question.path.strip_prefix(b"./").unwrap_or(&question.path);
-        let mut supplied =
-            SuppliedFile { question: Some(question.clone()), ..SuppliedFile::default() };
-        supplied.state = Some(match (1..).zip(&self.0).find(|(_, (name, _))| name == path) {
-            Some((identity, (_, content))) if question.look() == Look::Content => {
+    fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError> {
+        let path = query.path.strip_prefix(b"./").unwrap_or(&query.path);
+        let mut supplied = SuppliedFile { query: query.clone(), ..SuppliedFile::default() };
+        supplied.state = match (1..).zip(&self.0).find(|(_, (name, _))| name == path) {
+            Some((identity, (_, content))) if query.access == AccessKind::Content => {
                 supplied.content = content.clone();
-                State { identity, ..State::with_digest(Kind::File, Digest::of(content)) }
+                FileState {
+                    identity,
+                    ..FileState::with_digest(FileKind::File, Digest::of(content))
+                }
             }
-            Some((identity, _)) => State { identity, ..State::of(Kind::File) },
+            Some((identity, _)) => FileState { identity, ..FileState::of(FileKind::File) },
             None if path == b"." || self.0.iter().any(|(name, _)| holds(path, name)) => {
-                State::of(Kind::Folder)
+                FileState::of(FileKind::Folder)
             }
-            None => State::of(Kind::Absent),
-        });
+            None => FileState::of(FileKind::Absent),
+        };
         Ok(supplied)
     }
 }

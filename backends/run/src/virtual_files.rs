@@ -5,10 +5,12 @@ use bstr::BString;
 use bytes::Bytes;
 use rustix::fs::{AtFlags, OFlags, StatxFlags};
 use rustix::io::Errno;
-use shadercache_command::{Nesting, holds};
+use shadercache_compilers::Nesting;
+use shadercache_model::Digest;
+use shadercache_model::holds;
+use shadercache_model::{AccessKind, FileKind, FileQuery};
 use shadercache_observe::intercept::{Action, Call, Reply, StatBuffer};
-use shadercache_observe::process::MemoryFile;
-use shadercache_proto::{Kind, Look, Question};
+use shadercache_platform::process::MemoryFile;
 use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
@@ -31,7 +33,7 @@ pub struct VirtualFiles<'a> {
     /// Each with a number of its own, which serves as the inode of a folder.
     supplied: HashMap<BString, (Node, u64)>,
     /// Two names of one file share a node, so that `#pragma once` works.
-    by_identity: HashMap<(u64, Bytes), Rc<MemoryFile>>,
+    by_identity: HashMap<(u64, Option<Digest>), Rc<MemoryFile>>,
     written: Vec<(BString, Node)>,
     nesting: Nesting,
 }
@@ -101,8 +103,8 @@ impl<'a> VirtualFiles<'a> {
             matches!(call.action, Action::ReadLink { .. } | Action::Stat { follow: false, .. });
         let is_supplied = !matches!(node, Node::Absent) && self.supplied.contains_key(&call.path);
         if self.working_folder.is_some() && sees_links && is_supplied {
-            let found = self.sources.supply(&Question::new(Look::Link, &call.path))?;
-            if found.state.is_some_and(|state| state.kind() == Kind::Link) {
+            let found = self.sources.supply(&FileQuery::new(AccessKind::Link, &call.path))?;
+            if found.state.kind == FileKind::Link {
                 return Err(RunError::Link(call.path.clone()));
             }
         }
@@ -120,16 +122,18 @@ impl<'a> VirtualFiles<'a> {
             return Ok(known.clone());
         }
         // Even `stat` needs the content, for the size.
-        let file = self.sources.supply(&Question::new(Look::Content, path))?;
-        let state = file.state.unwrap_or_default();
-        let node = match state.kind() {
-            Kind::Absent => Node::Absent,
-            Kind::Folder => Node::Folder,
+        let file = self.sources.supply(&FileQuery::new(AccessKind::Content, path))?;
+        let state = file.state;
+        let node = match state.kind {
+            FileKind::Absent => Node::Absent,
+            FileKind::Folder => Node::Folder,
             // The caller chose the flags, and some flag of some compiler loads a plugin.
-            Kind::File if self.working_folder.is_some() && file.content.starts_with(b"\x7fELF") => {
+            FileKind::File
+                if self.working_folder.is_some() && file.content.starts_with(b"\x7fELF") =>
+            {
                 return Err(RunError::MachineCode(path.clone()));
             }
-            Kind::File => {
+            FileKind::File => {
                 self.nesting.learn(path, &file.content);
                 let new = Rc::new(MemoryFile::with_content(&file.content)?);
                 Node::File(

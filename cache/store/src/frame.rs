@@ -13,7 +13,7 @@
 //!
 //! Any change here raises [`crate::FORMAT`].
 
-use crate::{Entry, Shelf};
+use crate::{Entry, EntryKind};
 use bytes::{Buf, BufMut, Bytes};
 use shadercache_key::Digest;
 use std::cell::RefCell;
@@ -29,7 +29,7 @@ const COMPRESSION_LEVEL: i32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Blob,
-    Record(Shelf),
+    Record(EntryKind),
     Removed,
 }
 
@@ -37,16 +37,17 @@ impl Kind {
     fn code(self) -> u8 {
         match self {
             Self::Blob => 0,
-            Self::Record(Shelf::Compiled) => 1,
-            Self::Record(Shelf::Stage) => 2,
-            Self::Record(Shelf::Caller) => 3,
-            Self::Record(Shelf::Cts) => 4,
+            Self::Record(EntryKind::Compiled) => 1,
+            Self::Record(EntryKind::Stage) => 2,
+            Self::Record(EntryKind::Caller) => 3,
+            Self::Record(EntryKind::Cts) => 4,
             Self::Removed => 255,
         }
     }
 
     fn from_code(code: u8) -> Option<Self> {
-        let records = [Shelf::Compiled, Shelf::Stage, Shelf::Caller, Shelf::Cts].map(Self::Record);
+        let records = [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts]
+            .map(Self::Record);
         records.into_iter().chain([Self::Blob, Self::Removed]).find(|kind| kind.code() == code)
     }
 
@@ -56,7 +57,7 @@ impl Kind {
 
     /// What a frame of this kind adds to the number of entries.
     pub fn count(self) -> u64 {
-        u64::from(self.is_record() && self != Self::Record(Shelf::Stage))
+        u64::from(self.is_record() && self != Self::Record(EntryKind::Stage))
     }
 }
 
@@ -155,7 +156,7 @@ fn header_check(fields: &[u8], salt: u64, offset: u64) -> [u8; 8] {
 }
 
 pub fn encode_record(entry: &Entry) -> Vec<u8> {
-    let mut out = Vec::with_capacity(entry.trace.len() + 256);
+    let mut out = Vec::with_capacity(entry.manifest.len() + 256);
     out.put_slice(&entry.id.0);
     out.put_slice(&entry.result.0);
     out.put_u64_le(entry.compile_micros);
@@ -164,15 +165,15 @@ pub fn encode_record(entry: &Entry) -> Vec<u8> {
         out.put_u32_le(text.len() as u32);
         out.put_slice(text.as_bytes());
     }
-    out.put_slice(&entry.trace);
+    out.put_slice(&entry.manifest);
     out
 }
 
 pub fn decode_record(header: &Header, mut body: Bytes) -> Option<Entry> {
-    let Kind::Record(shelf) = header.kind else { return None };
+    let Kind::Record(kind) = header.kind else { return None };
     Some(Entry {
         key: header.name,
-        shelf,
+        kind,
         id: Digest(take(&mut body)?),
         result: Digest(take(&mut body)?),
         compile_micros: body.try_get_u64_le().ok()?,
@@ -180,7 +181,7 @@ pub fn decode_record(header: &Header, mut body: Bytes) -> Option<Entry> {
         producer: take_text(&mut body)?,
         label: take_text(&mut body)?,
         origin: take_text(&mut body)?,
-        trace: body,
+        manifest: body,
     })
 }
 

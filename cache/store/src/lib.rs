@@ -27,49 +27,21 @@ mod verify;
 mod volume;
 mod write;
 
-use bytes::Bytes;
 use shadercache_key::Digest;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 pub use folder::FORMAT;
+pub use shadercache_model::{Entry, EntryKind};
 pub use store::Store;
 
 /// The most entries kept under one key.
 pub const ENTRIES_PER_KEY: usize = 256;
 
-/// What an entry is for. Keys differ between shelves; the shelf is for listing and counting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shelf {
-    Compiled,
-    Stage,
-    Caller,
-    Cts,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub key: Digest,
-    /// The digest of the trace.
-    pub id: Digest,
-    pub shelf: Shelf,
-    pub trace: Bytes,
-    /// The digest of the result.
-    pub result: Digest,
-    pub producer: String,
-    /// A name for people, such as the source's.
-    pub label: String,
-    pub compile_micros: u64,
-    pub created: SystemTime,
-    /// Where the entry was fetched from, or is meant for; empty if it is tied to no farm.
-    pub origin: String,
-}
-
 #[derive(Clone, Copy)]
 pub struct NewEntry<'a> {
     pub key: Digest,
-    pub shelf: Shelf,
-    pub trace: &'a [u8],
+    pub kind: EntryKind,
+    pub manifest: &'a [u8],
     pub result: &'a [u8],
     pub producer: &'a str,
     pub label: &'a str,
@@ -78,7 +50,7 @@ pub struct NewEntry<'a> {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// Entries on every shelf but [`Shelf::Stage`].
+    /// Entries on every shelf but [`EntryKind::Stage`].
     pub entries: u64,
     /// Disk blocks taken, the index included.
     pub bytes: u64,

@@ -163,6 +163,16 @@ impl Volume {
         })
     }
 
+    pub fn unpack_small(&self, name: &Digest, max_bytes: u64) -> Option<Bytes> {
+        let mut search = self.search(Row::named(short(name), Role::Blob), |found| {
+            if found.header.name != *name || u64::from(found.header.body_len) > max_bytes {
+                return Ok(None);
+            }
+            Ok(frame::decode_blob(name, &found.body()?, max_bytes).ok())
+        });
+        search.found.pop()
+    }
+
     /// Whether a frame without a row is certain not to exist.
     pub fn knows_everything(&self) -> bool {
         let catalog = self.catalog.read();

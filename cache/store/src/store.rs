@@ -6,7 +6,7 @@ use crate::frame::{Header, Kind, short};
 use crate::row::Row;
 use crate::upkeep::Chores;
 use crate::volume::{Common, Volume};
-use crate::{Entry, NewEntry, OpenError, Shelf, Usage, Verified};
+use crate::{Entry, EntryKind, NewEntry, OpenError, Usage, Verified};
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use shadercache_key::Digest;
@@ -145,6 +145,13 @@ impl Store {
         None
     }
 
+    /// As [`Self::result`], but quick: a larger result is not even read, and nothing is mended.
+    pub fn small_result(&self, entry: &Entry, max_bytes: u64) -> Option<Bytes> {
+        let content = self.home.current()?.unpack_small(&entry.result, max_bytes)?;
+        self.touch(&entry.key, &entry.id);
+        Some(content)
+    }
+
     /// Marks an entry as used, without touching the disk.
     pub fn touch(&self, key: &Digest, id: &Digest) {
         if self.home.common.touches.note(key, id) {
@@ -195,12 +202,12 @@ impl Store {
     }
 
     /// Every entry of a shelf once, in bounded memory.
-    pub fn scan(&self, shelf: Shelf) -> impl Iterator<Item = Entry> + '_ {
+    pub fn scan(&self, kind: EntryKind) -> impl Iterator<Item = Entry> + '_ {
         self.whole().into_iter().flat_map(move |volume| {
             let lister = volume.clone();
             let names = Row::pages().flat_map(move |page| lister.names(page));
             names.flat_map(move |name| {
-                volume.entries(name, |record| record.kind == Kind::Record(shelf))
+                volume.entries(name, |record| record.kind == Kind::Record(kind))
             })
         })
     }

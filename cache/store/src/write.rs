@@ -38,9 +38,9 @@ impl Volume {
     pub fn put(&self, new: NewEntry, origin: &str, created: SystemTime) -> io::Result<Entry> {
         let entry = Entry {
             key: new.key,
-            id: Digest::of(new.trace),
-            shelf: new.shelf,
-            trace: Bytes::copy_from_slice(new.trace),
+            id: Digest::of(new.manifest),
+            kind: new.kind,
+            manifest: Bytes::copy_from_slice(new.manifest),
             result: Digest::of(new.result),
             producer: new.producer.to_owned(),
             label: new.label.to_owned(),
@@ -49,7 +49,7 @@ impl Volume {
             origin: origin.to_owned(),
         };
         let record = frame::encode_record(&entry);
-        let mut header = Header::new(Kind::Record(entry.shelf), entry.key, &record)?;
+        let mut header = Header::new(Kind::Record(entry.kind), entry.key, &record)?;
         (header.id, header.result) = (short(&entry.id), short(&entry.result));
         header.used = frame::micros(SystemTime::now());
         let packed = frame::encode_blob(new.result)?;

@@ -11,12 +11,16 @@ use crate::{deliver, program};
 use anyhow::{Context, Result, bail, ensure};
 use bstr::BString;
 use bytes::Bytes;
-use shadercache_command::Invocation;
-use shadercache_command::occ::{Args, Product};
+use shadercache_compilers::occ::{Args, Product};
+use shadercache_engine::Recorder;
+use shadercache_model::Invocation;
+use shadercache_model::Run;
 use shadercache_observe::intercept::Stopped;
-use shadercache_observe::process::shell_status;
-use shadercache_observe::{as_bytes, as_path, inputs_of, trace};
-use shadercache_proto::{Begin, Build, Lease, Outcome, Run, begin};
+use shadercache_observe::{SeccompRecorder, inputs_of};
+use shadercache_platform::process::shell_status;
+use shadercache_platform::{as_bytes, as_path};
+use shadercache_proto::session::Outcome;
+use shadercache_proto::{Begin, Build, begin};
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -130,7 +134,7 @@ impl<'a> Compilers<'a> {
             let compiler = own_compiler::kind_of(&path).filter(|_| !self.settings.disable);
             let known = compiler.ok_or(own_compiler::UNKNOWN.into()).and_then(|compiler| {
                 let own =
-                    OwnCompiler::identify(compiler, &path, self.settings, &self.memory.looker);
+                    OwnCompiler::identify(compiler, &path, self.settings, &self.memory.hasher);
                 own.map(Arc::new).map_err(|error| error.to_string())
             });
             Some(Arc::new(Program { path, known }))
@@ -142,12 +146,18 @@ impl<'a> Compilers<'a> {
         &self,
         job: &Job,
         own: Arc<OwnCompiler>,
-        understood: shadercache_command::Job,
-        (lease, line): (Lease, Dialogue),
+        understood: shadercache_key::Job,
+        (lease, line): (Option<Bytes>, Dialogue),
         files: &JobFiles<'_>,
     ) -> Result<Finished> {
-        let (looker, limits) = (self.memory.looker.clone(), self.settings.limits());
-        let run = move || trace(&understood, &own.identity, &lease, &looker, limits);
+        let (hasher, limits) = (self.memory.hasher.clone(), self.settings.limits());
+        let run = move || {
+            SeccompRecorder { identity: &own.identity, hasher: &hasher }.record(
+                &understood,
+                lease.as_deref(),
+                limits,
+            )
+        };
         let ((run, report), written) = self.run_here(job, run).await?;
         files.note_observed(&report.observations);
         Ok(Finished { run: with_notice(run, &line.report(report).await), hit: false, written })
@@ -160,15 +170,15 @@ impl<'a> Compilers<'a> {
         program: Arc<Program>,
         files: &JobFiles<'_>,
     ) -> Result<Finished> {
-        let (args, looker, output) =
-            (job.arguments(), self.memory.looker.clone(), job.output.clone());
+        let (args, hasher, output) =
+            (job.arguments(), self.memory.hasher.clone(), job.output.clone());
         let run = move || {
             let command = || {
                 let mut command = Command::new(&program.path);
                 command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open("/dev/null")?);
                 std::io::Result::Ok(command)
             };
-            match inputs_of(command()?, as_bytes(&output), &looker) {
+            match inputs_of(command()?, as_bytes(&output), &hasher) {
                 Err(Stopped::System(_)) => {
                     let output = command()?.output()?;
                     let (stdout, stderr) = (output.stdout.into(), output.stderr.into());

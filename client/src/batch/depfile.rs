@@ -3,8 +3,8 @@
 use super::output::make_folder_of;
 use crate::deliver::Draft;
 use anyhow::{Result, ensure};
-use shadercache_key::Digest;
-use shadercache_observe::as_bytes;
+use shadercache_model::Digest;
+use shadercache_platform::as_bytes;
 use std::fs::{self, File};
 use std::io::{BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};

@@ -2,10 +2,12 @@
 
 use crate::answerer::Files;
 use bytes::Bytes;
-use shadercache_observe::Looker;
-use shadercache_proto::{
-    InputBudget, Kind, LimitExceeded, Look, Observation, Question, State, SuppliedFile,
+use shadercache_model::FilePath;
+use shadercache_model::{
+    AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Observation,
+    SuppliedFile,
 };
+use shadercache_observe::FileHasher;
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -18,16 +20,16 @@ const CONTENT_BYTES: usize = 16 << 20;
 pub type FileId = u32;
 
 pub struct Memory {
-    pub looker: Arc<Looker>,
+    pub hasher: Arc<FileHasher>,
     max_bytes: u64,
     known: RefCell<Known>,
 }
 
 #[derive(Default)]
 struct Known {
-    ids: HashMap<Question, FileId>,
-    /// The first answer to each question. A later edit then shows as a change.
-    answers: Vec<(Question, State)>,
+    ids: HashMap<FileQuery, FileId>,
+    /// The first answer to each query. A later edit then shows as a change.
+    answers: Vec<(FileQuery, FileState)>,
     /// Those that a compile found otherwise, even if the edit was then taken back.
     wavered: HashSet<FileId>,
     contents: HashMap<FileId, Bytes>,
@@ -36,58 +38,55 @@ struct Known {
 
 impl Memory {
     pub fn new(settings: &Settings) -> Self {
-        let looker = Arc::new(Looker::new(&settings.places().private));
-        Self { looker, max_bytes: settings.limits().input_bytes, known: RefCell::default() }
+        let hasher = Arc::new(FileHasher::new(&settings.places().private));
+        Self { hasher, max_bytes: settings.limits().input_bytes, known: RefCell::default() }
     }
 
-    fn answer(&self, question: &Question, first: impl FnOnce() -> State) -> (FileId, State) {
+    fn answer(&self, query: &FileQuery, first: impl FnOnce() -> FileState) -> (FileId, FileState) {
         let Known { ids, answers, .. } = &mut *self.known.borrow_mut();
-        let id = ids.get(question).copied().unwrap_or_else(|| {
+        let id = ids.get(query).copied().unwrap_or_else(|| {
             // A copy, so that the message that it came in is not kept.
-            let question = Question::new(question.look(), &question.path);
-            ids.insert(question.clone(), answers.len() as FileId);
-            answers.push((question, first()));
+            let query = FileQuery::new(query.access, &query.path);
+            ids.insert(query.clone(), answers.len() as FileId);
+            answers.push((query, first()));
             answers.len() as FileId - 1
         });
-        (id, answers[id as usize].1.clone())
+        (id, answers[id as usize].1)
     }
 
     /// Notes what a compile has found. Returns whether that is what is remembered.
-    fn witness(&self, question: &Question, found: &State) -> (FileId, bool) {
-        let (id, state) = self.answer(question, || found.clone());
+    fn witness(&self, query: &FileQuery, found: &FileState) -> (FileId, bool) {
+        let (id, state) = self.answer(query, || *found);
         if differ(&state, found) {
             self.known.borrow_mut().wavered.insert(id);
         }
         (id, state == *found)
     }
 
-    fn look(&self, question: &Question) -> (FileId, State) {
-        self.answer(question, || self.looker.look(question.look(), &question.path, self.max_bytes))
+    fn look(&self, query: &FileQuery) -> (FileId, FileState) {
+        self.answer(query, || self.hasher.look(query.access, &query.path, self.max_bytes))
     }
 
-    pub fn content_state(&self, path: &[u8]) -> (FileId, State) {
-        self.look(&Question::new(Look::Content, path))
+    pub fn content_state(&self, path: &[u8]) -> (FileId, FileState) {
+        self.look(&FileQuery::new(AccessKind::Content, path))
     }
 
     fn supply(
         &self,
-        question: Question,
+        query: FileQuery,
         budget: &mut InputBudget,
     ) -> Result<(FileId, SuppliedFile), LimitExceeded> {
         let known = self.known.borrow();
         if let Some((&id, content)) =
-            known.ids.get(&question).and_then(|id| known.contents.get_key_value(id))
+            known.ids.get(&query).and_then(|id| known.contents.get_key_value(id))
         {
-            budget.admit(&question.path, content.len() as u64)?;
-            let state = Some(known.answers[id as usize].1.clone());
-            return Ok((
-                id,
-                SuppliedFile { question: Some(question), state, content: content.clone() },
-            ));
+            budget.admit(&query.path, content.len() as u64)?;
+            let state = known.answers[id as usize].1;
+            return Ok((id, SuppliedFile { query, state, content: content.clone() }));
         }
         drop(known);
-        let file = self.looker.supply(question.clone(), budget)?;
-        let (id, is_remembered) = self.witness(&question, &file.state.clone().unwrap_or_default());
+        let file = self.hasher.supply(query.clone(), budget)?;
+        let (id, is_remembered) = self.witness(&query, &file.state);
         if !file.content.is_empty() && is_remembered {
             self.known.borrow_mut().keep(id, &file.content);
         }
@@ -98,23 +97,23 @@ impl Memory {
     pub fn changed(&self) -> HashSet<FileId> {
         let known = &mut *self.known.borrow_mut();
         known.forget_contents();
-        let changed = (0..).zip(&mut known.answers).filter_map(|(id, (question, state))| {
-            let now = self.looker.look(question.look(), &question.path, self.max_bytes);
+        let changed = (0..).zip(&mut known.answers).filter_map(|(id, (query, state))| {
+            let now = self.hasher.look(query.access, &query.path, self.max_bytes);
             differ(&std::mem::replace(state, now), state).then_some(id)
         });
         changed.chain(known.wavered.drain()).collect()
     }
 
     /// The path, if a file was read there.
-    pub fn path_read(&self, id: FileId) -> Option<Bytes> {
-        let (question, state) = &self.known.borrow().answers[id as usize];
-        (question.look() == Look::Content && state.kind() == Kind::File)
-            .then(|| question.path.clone())
+    pub fn path_read(&self, id: FileId) -> Option<FilePath> {
+        let (query, state) = &self.known.borrow().answers[id as usize];
+        (query.access == AccessKind::Content && state.kind == FileKind::File)
+            .then(|| query.path.clone())
     }
 }
 
 /// Editors save by renaming, which gives equal content a new identity.
-fn differ(one: &State, other: &State) -> bool {
+fn differ(one: &FileState, other: &FileState) -> bool {
     (one.kind, &one.digest) != (other.kind, &other.digest)
 }
 
@@ -146,16 +145,13 @@ impl<'a> JobFiles<'a> {
         Self { memory, asked: RefCell::default(), used: RefCell::default() }
     }
 
-    pub fn note_used(&self, questions: &[Question]) {
-        self.used
-            .borrow_mut()
-            .extend(questions.iter().map(|question| self.memory.look(question).0));
+    pub fn note_used(&self, queries: &[FileQuery]) {
+        self.used.borrow_mut().extend(queries.iter().map(|query| self.memory.look(query).0));
     }
 
     pub fn note_observed(&self, observations: &[Observation]) {
-        let seen =
-            observations.iter().filter_map(|seen| seen.question.as_ref().zip(seen.state.as_ref()));
-        let ids = seen.map(|(question, state)| self.memory.witness(question, state).0);
+        let seen = observations.iter().map(|seen| (&seen.query, &seen.state));
+        let ids = seen.map(|(query, state)| self.memory.witness(query, state).0);
         self.used.borrow_mut().extend(ids);
     }
 
@@ -168,18 +164,18 @@ impl<'a> JobFiles<'a> {
 }
 
 impl Files for JobFiles<'_> {
-    fn look(&self, look: Look, path: &[u8], _: u64) -> State {
-        let (id, state) = self.memory.look(&Question::new(look, path));
+    fn look(&self, look: AccessKind, path: &[u8], _: u64) -> FileState {
+        let (id, state) = self.memory.look(&FileQuery::new(look, path));
         self.asked.borrow_mut().push(id);
         state
     }
 
     fn supply(
         &self,
-        question: Question,
+        query: FileQuery,
         budget: &mut InputBudget,
     ) -> Result<SuppliedFile, LimitExceeded> {
-        let (id, file) = self.memory.supply(question, budget)?;
+        let (id, file) = self.memory.supply(query, budget)?;
         self.asked.borrow_mut().push(id);
         Ok(file)
     }
@@ -194,12 +190,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (settings, path) =
             (Settings::in_folder(folder.path().into()), folder.path().join("a.h"));
-        let (memory, name) = (Memory::new(&settings), shadercache_observe::as_bytes(&path));
+        let (memory, name) = (Memory::new(&settings), shadercache_platform::as_bytes(&path));
         std::fs::write(&path, "old").unwrap();
         let (id, _) = memory.content_state(name);
         std::fs::write(&path, "new").unwrap();
         let budget = &mut InputBudget::new(settings.limits());
-        memory.supply(Question::new(Look::Content, name), budget).unwrap();
+        memory.supply(FileQuery::new(AccessKind::Content, name), budget).unwrap();
         std::fs::write(&path, "old").unwrap();
         assert_eq!([memory.changed(), memory.changed()], [HashSet::from([id]), HashSet::new()]);
     }

@@ -1,7 +1,7 @@
 //! One compile of a batch, and how each compiler spells it.
 
-use shadercache_command::occ::{Family, Language};
-use shadercache_observe::as_bytes;
+use shadercache_compilers::occ::{Family, Language};
+use shadercache_platform::as_bytes;
 use std::path::{Component, Path, PathBuf};
 
 /// A compile, in the manifest's terms. Paths are as seen from the working folder.

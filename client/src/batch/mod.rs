@@ -19,7 +19,7 @@ use anyhow::{Context, Result, anyhow};
 use files::Memory;
 use plan::{Common, Mistake, Plan};
 use round::Batch;
-use shadercache_observe::as_bytes;
+use shadercache_platform::as_bytes;
 use shadercache_settings::Settings;
 use std::io::Write;
 use std::path::PathBuf;

@@ -3,8 +3,8 @@
 use super::job::Job;
 use super::{manifest, shadermake};
 use bstr::BString;
-use shadercache_command::resolved;
-use shadercache_observe::as_bytes;
+use shadercache_model::resolved;
+use shadercache_platform::as_bytes;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 

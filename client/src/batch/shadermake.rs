@@ -4,7 +4,7 @@ use super::job::{Dialect, Job, contained};
 use super::manifest::merge_args;
 use super::plan::{Common, Group, Mistake, Parsed, Setting, as_text};
 use bstr::ByteSlice;
-use shadercache_command::libstdcxx_hash;
+use shadercache_compilers::libstdcxx_hash;
 use std::path::Path;
 use std::sync::Arc;
 

@@ -4,9 +4,9 @@ use super::farm::Farm;
 use crate::own_compiler::OwnCompiler;
 use crate::{Connection, program};
 use anyhow::Result;
-use shadercache_command::Compiler;
-use shadercache_command::compilers::ALL;
-use shadercache_observe::Looker;
+use shadercache_compilers::compilers::ALL;
+use shadercache_model::Compiler;
+use shadercache_observe::FileHasher;
 use shadercache_proto::{InspectRequest, StatsRequest};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
@@ -71,7 +71,9 @@ fn installed(compiler: &Compiler) -> Vec<PathBuf> {
         return vec![found.path];
     }
     let mut names = program::compilers_on_path();
-    names.retain(|name| Compiler::named(name).is_some_and(|named| named.names == compiler.names));
+    names.retain(|name| {
+        shadercache_compilers::named(name).is_some_and(|named| named.names == compiler.names)
+    });
     names.iter().filter_map(|name| Some(program::find(name.as_ref())?.path)).collect()
 }
 
@@ -104,12 +106,12 @@ async fn mode(
     farm: Option<&Farm>,
 ) -> Result<String> {
     let connection = connection.ok_or_else(|| anyhow::anyhow!("there is no daemon"))?;
-    let looker = Looker::new(&settings.places().private);
-    let own = OwnCompiler::identify(compiler, path, settings, &looker)?;
+    let hasher = FileHasher::new(&settings.places().private);
+    let own = OwnCompiler::identify(compiler, path, settings, &hasher)?;
     if settings.preferences.cold {
         return Ok("runs cold, as SHADERCACHE_COLD is set".into());
     }
-    let remark = farm.map_or("", |farm| farm.remark_on(&own.identity.toolchain.digest));
+    let remark = farm.map_or("", |farm| farm.remark_on(&own.identity.toolchain.digest.0));
     let residency = connection.admin().check_residency(own.launch()).await?.into_inner();
     Ok(if residency.warm {
         format!("runs warm{remark}")

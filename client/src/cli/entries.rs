@@ -5,8 +5,9 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use shadercache_key::Digest;
-use shadercache_proto::{Empty, EntryName, Kind, ShownEntry, Step};
+use shadercache_model::ManifestEntry;
+use shadercache_model::{FileKind, Step};
+use shadercache_proto::{Empty, EntryName, ShownEntry};
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -76,8 +77,8 @@ fn describe(out: &mut impl Write, entry: &ShownEntry) -> io::Result<()> {
         entry.producer.escape_debug(),
         entry.compile_micros as f64 / 1e6
     )?;
-    let Some(trace) = &entry.trace else { return Ok(()) };
-    if !trace.bound_to.is_empty() {
+    let Some(trace) = entry.trace.clone().map(ManifestEntry::from) else { return Ok(()) };
+    if trace.bound_to.is_some() {
         writeln!(out, "Bound     to the paths of the build that made it")?;
     }
     trace.steps.iter().try_for_each(|step| writeln!(out, "Needs     {}", needed(step)))
@@ -89,9 +90,9 @@ fn needed(step: &Step) -> String {
         0 => name.escape_debug().to_string(),
         anchor => format!("<root {anchor}>/{}", name.trim_start_matches('/').escape_debug()),
     };
-    let state = match (step.kind(), Digest::from_slice(&step.digest)) {
+    let state = match (step.kind, step.digest) {
         (_, Some(digest)) => format!("{digest:.16}"),
-        (Kind::Absent, _) => "absent".into(),
+        (FileKind::Absent, _) => "absent".into(),
         (kind, _) => format!("{kind:?}").to_lowercase(),
     };
     format!("{state:<16}  {path}")

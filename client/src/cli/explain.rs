@@ -1,9 +1,10 @@
 //! `shadercache explain`. It reads the daemon's journal, so it needs no daemon.
 
 use anyhow::{Result, bail};
-use shadercache_command::explain::{JOURNALS, concerns, decode, explain};
-use shadercache_observe::as_bytes;
-use shadercache_proto::Miss;
+use shadercache_key::explain::{concerns, explain};
+use shadercache_model::Miss;
+use shadercache_platform::as_bytes;
+use shadercache_proto::journal;
 use shadercache_settings::Settings;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ pub struct Options {
 
 pub fn show(settings: &Settings, options: Options) -> Result<()> {
     let read = |name| std::fs::read(settings.places().private.join(name)).unwrap_or_default();
-    let misses: Vec<Miss> = decode(&JOURNALS.map(read).concat()).collect();
+    let misses: Vec<Miss> = journal::decode(&journal::FILES.map(read).concat()).collect();
     let here = std::env::current_dir()?;
     let last_of = |file: &Path, exactly| {
         misses.iter().rposition(|miss| concerns(miss, as_bytes(&here), as_bytes(file), exactly))
@@ -34,7 +35,7 @@ pub fn show(settings: &Settings, options: Options) -> Result<()> {
     let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
     let age = humantime::format_duration(Duration::from_secs(now.saturating_sub(miss.seconds)));
     let out = &mut std::io::stdout().lock();
-    if miss.first_digest.is_empty() {
+    if miss.manifest_key.is_none() {
         writeln!(out, "{} ran uncached {age} ago, in {}:", miss.compiler, miss.working_folder)?;
     } else {
         writeln!(out, "{} missed {age} ago ({}):", miss.sources.join(", "), miss.compiler)?;

@@ -3,7 +3,7 @@
 use crate::Connection;
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use shadercache_key::Digest;
+use shadercache_model::Digest;
 use shadercache_proto::purge_rule::Target;
 use shadercache_proto::uplink_client::UplinkClient;
 use shadercache_proto::{

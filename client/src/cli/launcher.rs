@@ -8,10 +8,12 @@ use crate::own_compiler::{self, OwnCompiler};
 use crate::{deliver, program};
 use anyhow::{Context, Result, anyhow};
 use bstr::BString;
-use shadercache_command::{Compiler, Uncacheable};
+use shadercache_engine::Recorder;
+use shadercache_model::{Compiler, Uncacheable};
 use shadercache_observe::intercept::Stopped;
-use shadercache_observe::process::signal_of;
-use shadercache_observe::{Looker, ToolchainError, as_bytes, as_path, trace};
+use shadercache_observe::{FileHasher, SeccompRecorder, ToolchainError};
+use shadercache_platform::process::signal_of;
+use shadercache_platform::{as_bytes, as_path};
 use shadercache_proto::begin;
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
@@ -108,14 +110,15 @@ fn serve(
     let compiler = own_compiler::kind_of(program).ok_or_else(unknown)?;
     let args = expand_response_files(compiler, args)?;
     let invocation = (compiler.parse)(&args)?;
-    let looker = Looker::new(&settings.places().private);
-    let own = OwnCompiler::identify(compiler, program, settings, &looker)?;
+    let hasher = FileHasher::new(&settings.places().private);
+    let own = OwnCompiler::identify(compiler, program, settings, &hasher)?;
     let launch = begin::Job::Launch(own.launch());
-    let begin = dialogue::begin(launch, &args, &invocation, settings, &looker)?;
+    let begin = dialogue::begin(launch, &args, &invocation, settings, &hasher)?;
     let job = own.job(args, invocation, &begin.working_folder)?;
-    let (run, notice) = match line.compile(begin, &looker)? {
+    let (run, notice) = match line.compile(begin, &hasher)? {
         Verdict::Lease(lease, line) => {
-            let (run, report) = trace(&job, &own.identity, &lease, &looker, settings.limits())?;
+            let (run, report) = SeccompRecorder { identity: &own.identity, hasher: &hasher }
+                .record(&job, lease.as_deref(), settings.limits())?;
             (run, line.report(report))
         }
         Verdict::Done(outcome) => {

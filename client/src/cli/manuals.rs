@@ -4,7 +4,7 @@ use super::commands::CommandLine;
 use anyhow::{Context, Result};
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
-use shadercache_command::occ;
+use shadercache_compilers::occ;
 use std::io::Write;
 use std::path::Path;
 

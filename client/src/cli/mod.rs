@@ -23,7 +23,7 @@ use std::path::Path;
 
 /// Returns the exit status.
 pub fn main(args: Vec<OsString>) -> u8 {
-    shadercache_observe::interruption::survive_file_size_limit();
+    shadercache_platform::interruption::survive_file_size_limit();
     dispatch(args).unwrap_or_else(|error| {
         match error.downcast_ref::<tonic::Status>() {
             Some(status) if std::error::Error::source(status).is_some() => {

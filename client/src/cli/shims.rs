@@ -2,7 +2,7 @@
 
 use crate::program;
 use anyhow::{Context, Result, bail};
-use shadercache_command::compilers;
+use shadercache_compilers::compilers;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;

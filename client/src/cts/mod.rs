@@ -6,7 +6,7 @@ use crate::deliver::Draft;
 use crate::harness::{Address, Client};
 use anyhow::{Context, Result, anyhow, bail};
 use file::Reader;
-use shadercache_observe::interruption;
+use shadercache_platform::interruption;
 use shadercache_proto::{CtsImported, MAX_HARNESS_MESSAGE_BYTES};
 use shadercache_settings::Settings;
 use std::fs::{self, File};

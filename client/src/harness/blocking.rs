@@ -4,7 +4,7 @@
 //! a hit costs one write and one read, and a fork leaves nothing half alive.
 
 use super::{Address, Client, Error, HarnessReply, Work};
-use shadercache_proto::Limits;
+use shadercache_model::Limits;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -136,8 +136,10 @@ impl Lane {
         let (calls, queue) = mpsc::unbounded_channel();
         let (replies, limits, client) = runtime.block_on(async {
             let client = Client::connect(address).await?;
-            let limits =
-                client.context.as_ref().and_then(|context| context.preferences.as_ref()?.limits);
+            let limits = client
+                .context
+                .as_ref()
+                .and_then(|context| Some(context.preferences.as_ref()?.limits()));
             let replies =
                 timeout(CONNECT_TIME, client.exchange(UnboundedReceiverStream::new(queue)));
             Ok::<_, Error>((

@@ -1,41 +1,27 @@
-//! What the daemon needs on a network. It knows no compiler and no local store.
+//! One cache for many machines.
 //!
-//! | On a replica | |
+//! | Side | What it adds to the engine |
 //! |---|---|
-//! | [`listener`], [`tokens`], [`guard`] | who gets in |
-//! | [`bucket`], [`ledger`] | what replicas share: entries and purges in an object store |
-//! | [`activity`], [`monitor`] | metrics and the status page |
+//! | `client`, on a workstation | A tier and a remote executor for each farm and token |
+//! | `server`, on a replica | The TCP port with its tokens, and the object store as a tier |
 //!
-//! A workstation holds a [`link::Link`] for each farm and token. Both send through an [`outbox`].
+//! [`Farm`] gives each request the tiers and the programs that its caller may use.
 
-pub mod activity;
-pub mod bucket;
-pub mod guard;
-pub mod ledger;
-pub mod link;
-pub mod listener;
-pub mod monitor;
-pub mod outbox;
+mod caller;
+mod client;
+mod farm;
+mod known_purges;
+mod outbox;
 pub mod packing;
-pub mod purges;
-mod reloading;
-mod tls;
-pub mod tokens;
+mod purges;
+mod server;
+mod transport;
 
-use std::error::Error;
-use std::time::{SystemTime, UNIX_EPOCH};
-
-pub fn now_micros() -> u64 {
-    micros(SystemTime::now())
-}
-
-/// Since 1970.
-pub fn micros(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_micros() as u64)
-}
-
-/// Transport errors wrap the telling one in several that say nothing.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.last().unwrap_or(error).to_string()
-}
+pub use caller::{caller_of, require_local};
+pub use client::remote::RemoteExecutor;
+pub use client::service::UplinkService;
+pub use farm::Farm;
+pub use known_purges::KnownPurges;
+pub use server::options::FarmOptions;
+pub use server::port::Port;
+pub use server::tokens;

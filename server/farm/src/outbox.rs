@@ -72,9 +72,9 @@ impl Outbox {
     }
 
     /// Sends for ever. What `send` fails on is tried again later.
-    pub async fn run<F>(&self, send: impl Fn(Name) -> F)
+    pub async fn run<F, E: ToString>(&self, send: impl Fn(Name) -> F)
     where
-        F: Future<Output = Result<(), String>>,
+        F: Future<Output = Result<(), E>>,
     {
         let mut pause = FIRST_PAUSE;
         loop {
@@ -91,29 +91,29 @@ impl Outbox {
     }
 
     /// Sends until the queue is empty or something fails, and returns that failure.
-    async fn drain<F>(&self, send: &impl Fn(Name) -> F) -> Option<String>
+    async fn drain<F, E: ToString>(&self, send: &impl Fn(Name) -> F) -> Option<String>
     where
-        F: Future<Output = Result<(), String>>,
+        F: Future<Output = Result<(), E>>,
     {
-        let (mut flying, mut failure) = (FuturesUnordered::new(), None);
+        let (mut sends, mut failure) = (FuturesUnordered::new(), None);
         loop {
             while failure.is_none()
-                && flying.len() < PARALLEL_SENDS
+                && sends.len() < PARALLEL_SENDS
                 && let Some(name) = self.take()
             {
                 let sending = send(name);
-                flying.push(async move { (name, sending.await) });
+                sends.push(async move { (name, sending.await) });
             }
-            let landed = tokio::select! {
-                landed = flying.next() => landed,
+            let ended = tokio::select! {
+                ended = sends.next() => ended,
                 () = self.pushed.notified() => continue,
             };
-            let Some((name, outcome)) = landed else { return failure };
+            let Some((name, outcome)) = ended else { return failure };
             let mut state = self.state.lock();
             state.sending -= 1;
             if let Err(why) = outcome {
                 state.queue.push_back(name);
-                failure = Some(why);
+                failure = Some(why.to_string());
             }
         }
     }

@@ -1,9 +1,13 @@
 //! Bytes as they travel: compressed, and checked on arrival.
 
 use bytes::Bytes;
+use shadercache_engine::{QUICK_BYTES, Tier, blocking, sized};
 use shadercache_key::{Digest, KeyBuilder};
-use shadercache_proto::SharedEntry;
+use shadercache_model::Entry;
 use std::io::{self, Read};
+
+/// A few packed bytes can stand for very many.
+const QUICK_RESULT_BYTES: u64 = 256 << 10;
 
 pub fn pack(content: &[u8]) -> io::Result<Bytes> {
     zstd::bulk::compress(content, 1).map(Bytes::from)
@@ -19,13 +23,33 @@ pub fn unpack(packed: &[u8], limit: u64) -> io::Result<Bytes> {
     Ok(content.into())
 }
 
-/// The result of `entry`, if `packed` is that.
-pub fn unpack_result(entry: &SharedEntry, packed: &[u8], limit: u64) -> io::Result<Bytes> {
-    let result = unpack(packed, limit)?;
-    if Digest::of(&result).as_ref() != entry.result {
-        return Err(io::Error::other("the result does not match its digest"));
+/// The result with this digest, if `packed` is that. A large one is unpacked on another thread.
+pub async fn unpack_checked(digest: Digest, packed: Bytes, limit: u64) -> io::Result<Bytes> {
+    let check = move |result: Bytes| {
+        if Digest::of(&result) != digest {
+            return Err(io::Error::other("the result does not match its digest"));
+        }
+        Ok(result)
+    };
+    if packed.len() < QUICK_BYTES
+        && let Ok(small) = unpack(&packed, limit.min(QUICK_RESULT_BYTES))
+    {
+        return check(small);
     }
-    Ok(result)
+    blocking(move || check(unpack(&packed, limit)?)).await.map_err(io::Error::other)?
+}
+
+/// A local entry with its packed result, unless either has been evicted.
+pub(crate) async fn load_packed(
+    local: &dyn Tier,
+    key: Digest,
+    id: Digest,
+) -> Option<(Entry, Bytes)> {
+    let found = local.lookup(key, &[]).await?;
+    let (_, candidate) = found.manifest.iter().find(|(_, it)| it.entry.id == id)?;
+    let result = local.fetch(candidate, u64::MAX).await?;
+    let packed = sized(result.len(), move || pack(&result)).await.ok()?.ok()?;
+    Some((candidate.entry.clone(), packed))
 }
 
 /// Names a source file in a way that cannot be worked out from its digest.
@@ -37,15 +61,13 @@ pub fn ticket(content: &[u8]) -> Digest {
 mod tests {
     use super::*;
 
-    #[test]
-    fn only_the_right_bytes_within_the_limit_come_out() {
+    #[tokio::test]
+    async fn only_the_right_bytes_within_the_limit_come_out() {
         let result = vec![7; 1000];
-        let digest = Digest::of(&result).0.to_vec();
-        let entry = SharedEntry { result: digest.into(), ..SharedEntry::default() };
-        let packed = pack(&result).unwrap();
-        assert_eq!(unpack_result(&entry, &packed, 1000).unwrap(), result);
-        assert!(unpack_result(&entry, &packed, 999).is_err());
-        assert!(unpack_result(&entry, &packed[..packed.len() - 1], 1000).is_err());
-        assert!(unpack_result(&entry, &pack(b"other").unwrap(), 1000).is_err());
+        let (digest, packed) = (Digest::of(&result), pack(&result).unwrap());
+        assert_eq!(unpack_checked(digest, packed.clone(), 1000).await.unwrap(), result);
+        assert!(unpack_checked(digest, packed.clone(), 999).await.is_err());
+        assert!(unpack_checked(digest, packed.slice(..packed.len() - 1), 1000).await.is_err());
+        assert!(unpack_checked(digest, pack(b"other").unwrap(), 1000).await.is_err());
     }
 }

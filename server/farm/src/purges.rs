@@ -2,12 +2,17 @@
 //! the purge also reaches copies on machines that were off at the time.
 
 use bytes::Bytes;
-use shadercache_key::{seal, unseal};
+use shadercache_model::{seal, unseal};
 use shadercache_proto::PurgeRule;
 use shadercache_proto::purge_rule::Target;
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
+
+/// Since 1970.
+pub fn now_micros() -> u64 {
+    shadercache_proto::micros(std::time::SystemTime::now())
+}
 
 /// The rules of one namespace.
 #[derive(Clone, Debug, Default)]

@@ -1,10 +1,10 @@
 //! Which system calls name a path, and what they do with it.
 
 use super::seccomp::{Memory, Notification};
-use crate::as_bytes;
 use bstr::BString;
 use libc::c_long;
 use rustix::fs::{Mode, OFlags};
+use shadercache_platform::as_bytes;
 
 #[cfg(target_arch = "x86_64")]
 pub const AUDIT_ARCH: u32 = 0xc000_003e;

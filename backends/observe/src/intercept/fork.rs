@@ -10,8 +10,7 @@
 
 use super::seccomp::{FILTER_FLAGS, Listener, filter_bytes};
 use super::{Action, Call, Handler, Reply, Stopped};
-use crate::process::{Watchdog, peer_of, readable};
-use crate::{as_bytes, as_path};
+use crate::Watchdog;
 use bstr::{BString, ByteSlice};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{
@@ -22,7 +21,9 @@ use rustix::process::{
     Pid, Resource, getpriority_process, getrlimit, prlimit, setpriority_process,
 };
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
-use shadercache_proto::Limits;
+use shadercache_model::Limits;
+use shadercache_platform::process::{peer_of, readable};
+use shadercache_platform::{as_bytes, as_path};
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, PipeReader, Read};
 use std::mem::MaybeUninit;

@@ -10,14 +10,16 @@ mod seccomp;
 pub use call::{Action, Call, StatBuffer, WATCHED};
 pub use fork::Fork;
 pub use seccomp::Memory;
+pub use shadercache_engine::RecordError as Stopped;
 
-use crate::process::{Watchdog, end_with_parent, kill_tree, readable};
+use crate::Watchdog;
 use rustix::fs::Access;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::thread::gettid;
 use seccomp::{Listener, Notification};
-use shadercache_proto::{LimitExceeded, Limits};
+use shadercache_model::Limits;
+use shadercache_platform::process::{end_with_parent, kill_tree, readable};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -46,16 +48,6 @@ pub trait Handler {
 
     /// Called now and then, even if the program makes no call.
     fn tick(&mut self) -> Result<(), Self::Error>;
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Stopped {
-    #[error(transparent)]
-    Limit(#[from] LimitExceeded),
-    #[error("it was interrupted")]
-    Interrupted,
-    #[error(transparent)]
-    System(#[from] io::Error),
 }
 
 /// Runs the command to its end. `restrict` runs on the thread that starts it, and what it sets up

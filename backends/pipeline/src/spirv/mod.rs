@@ -10,7 +10,7 @@ use crate::steps::{Failure, Steps};
 use crate::{Call, Products, Tool};
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_command::occ::{Product, Request, Switch};
+use shadercache_compilers::occ::{Product, Request, Switch};
 use shadercache_fubar::Function;
 use spirv_tools::TargetEnv;
 

@@ -159,7 +159,7 @@ fn mutated_records_and_blobs_never_panic_and_never_yield_other_content() {
     let result = b"OpCapability Shader ".repeat(20);
     let entry = store.put(new_entry(1, b"trace", &result)).unwrap();
     let (record, blob) = (frame::encode_record(&entry), frame::encode_blob(&result).unwrap());
-    let header = Header::new(Kind::Record(Shelf::Compiled), entry.key, &record).unwrap();
+    let header = Header::new(Kind::Record(EntryKind::Compiled), entry.key, &record).unwrap();
     let mut random = Rng::with_seed(3);
     let mut mutate = |bytes: &[u8]| {
         let mut bytes = bytes.to_vec();

@@ -27,8 +27,8 @@ fn a_fetched_entry_keeps_its_origin_and_age() {
 #[test]
 fn traces_under_one_key_come_newest_first_and_an_equal_trace_replaces() {
     let (_dir, store) = fresh(ROOMY);
-    for (trace, result) in [(b"a", b"1"), (b"b", b"2"), (b"a", b"3")] {
-        store.put(new_entry(1, trace, result)).unwrap();
+    for (manifest, result) in [(b"a", b"1"), (b"b", b"2"), (b"a", b"3")] {
+        store.put(new_entry(1, manifest, result)).unwrap();
         store.flush();
     }
     let results: Vec<_> = store.entries(&key(1)).iter().flat_map(|e| store.result(e, 9)).collect();
@@ -83,14 +83,14 @@ fn a_removed_entry_stays_removed_when_the_index_is_rebuilt() {
 #[test]
 fn shelves_are_listed_apart_and_stages_are_not_counted() {
     let (_dir, store) = fresh(ROOMY);
-    let shelves = [Shelf::Compiled, Shelf::Stage, Shelf::Caller, Shelf::Cts];
+    let shelves = [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts];
     for n in 0..40 {
-        store.put(NewEntry { shelf: shelves[n as usize % 4], ..new_entry(n, b"", b"") }).unwrap();
+        store.put(NewEntry { kind: shelves[n as usize % 4], ..new_entry(n, b"", b"") }).unwrap();
         if n == 20 {
             store.flush();
         }
     }
-    let mut listed: Vec<_> = store.scan(Shelf::Cts).map(|entry| entry.compile_micros).collect();
+    let mut listed: Vec<_> = store.scan(EntryKind::Cts).map(|entry| entry.compile_micros).collect();
     listed.sort_unstable();
     assert_eq!(listed, (3..40).step_by(4).collect::<Vec<_>>());
     assert_eq!(store.usage().entries, 30);

@@ -22,7 +22,7 @@ fn the_cap_holds_on_disk_under_churn_and_entries_in_use_survive() {
         assert!((cap * 9 / 10..=cap).contains(&real), "{real} of {cap}");
         assert!(usage.bytes.abs_diff(real) < cap / 50, "{usage:?} against {real}");
         assert!((total - total / 5..total).all(|n| hits(&store, n, len)));
-        assert_eq!(usage.entries, store.scan(Shelf::Compiled).count() as u64);
+        assert_eq!(usage.entries, store.scan(EntryKind::Compiled).count() as u64);
         assert_eq!(usage.entries + told.lock().unwrap().len() as u64, total);
     }
 }

@@ -1,6 +1,7 @@
 use super::*;
 
-const SHELVES: [Shelf; 4] = [Shelf::Compiled, Shelf::Stage, Shelf::Caller, Shelf::Cts];
+const SHELVES: [EntryKind; 4] =
+    [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts];
 
 /// fixtures/v1 was written once and never changes: entry `n` of 0 to 4 lies on shelf `n % 4` with
 /// the trace "trace n" and the result "result n/2" a hundred times, and entry 4 was removed.
@@ -15,13 +16,13 @@ fn the_committed_store_of_format_1_opens_with_and_without_its_index() {
             fs::copy(file, copy).unwrap();
         }
         let store = Store::open(dir.path(), ROOMY).unwrap();
-        for (n, shelf) in (0..).zip(SHELVES) {
+        for (n, kind) in (0..).zip(SHELVES) {
             let entry = store.entries(&key(n)).remove(0);
             let expected = Entry {
                 key: key(n),
-                id: Digest::of(&entry.trace),
-                shelf,
-                trace: format!("trace {n}").into(),
+                id: Digest::of(&entry.manifest),
+                kind,
+                manifest: format!("trace {n}").into(),
                 result: entry.result,
                 producer: "glslc".into(),
                 label: "a.frag".into(),

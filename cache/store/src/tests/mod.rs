@@ -3,7 +3,7 @@ mod entries;
 mod eviction;
 mod format;
 
-use crate::{Entry, NewEntry, Shelf, Store};
+use crate::{Entry, EntryKind, NewEntry, Store};
 use shadercache_key::Digest;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -25,12 +25,12 @@ fn content(n: u64, len: usize) -> Vec<u8> {
     bytes
 }
 
-fn new_entry<'a>(n: u64, trace: &'a [u8], result: &'a [u8]) -> NewEntry<'a> {
+fn new_entry<'a>(n: u64, manifest: &'a [u8], result: &'a [u8]) -> NewEntry<'a> {
     let (producer, label) = ("glslc", "a.frag");
     NewEntry {
         key: key(n),
-        shelf: Shelf::Compiled,
-        trace,
+        kind: EntryKind::Compiled,
+        manifest,
         result,
         producer,
         label,

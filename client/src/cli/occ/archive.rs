@@ -7,7 +7,7 @@ use crate::builder::{Builder, Built};
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::{BStr, ByteSlice};
 use futures_util::future::join_all;
-use shadercache_command::occ::{
+use shadercache_compilers::occ::{
     Args, Error, Language, Product, Request, Resolved, Switch, split_build_string,
 };
 use shadercache_fubar::{

@@ -4,7 +4,7 @@ use super::{load, print, read_file};
 use crate::program;
 use anyhow::{Context, Result, ensure};
 use bstr::{BStr, ByteSlice};
-use shadercache_command::occ::Args;
+use shadercache_compilers::occ::Args;
 use shadercache_fubar::{Archive, Backend, Entry, read_spvc};
 use shadercache_settings::Settings;
 use std::io::Write;

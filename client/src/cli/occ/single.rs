@@ -5,9 +5,9 @@ use crate::builder::{Builder, Built};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
-use shadercache_command::occ::{Args, Family, Product, Request, Resolved};
+use shadercache_compilers::occ::{Args, Family, Product, Request, Resolved};
 use shadercache_fubar::{Function, Module, write_spvc};
-use shadercache_observe::as_path;
+use shadercache_platform::as_path;
 use shadercache_settings::Settings;
 
 pub fn build(args: &Args, settings: &Settings) -> Result<bool> {

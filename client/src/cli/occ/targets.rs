@@ -1,7 +1,7 @@
 //! The command line that builds one target of an archive.
 
 use anyhow::{Result, ensure};
-use shadercache_command::occ::{Args, Backend, Emulation, Family, Language, Switch, Version};
+use shadercache_compilers::occ::{Args, Backend, Emulation, Family, Language, Switch, Version};
 use shadercache_fubar::{Arch, Cuda, Metal, OpenCl, OpenClDevice, Pair, Target, Vulkan};
 
 /// The flags that a target's own fields replace.
@@ -132,7 +132,7 @@ fn for_cuda(args: &mut Args, cuda: &Cuda) -> Result<()> {
         &format!("sm_{}{}{}", sm.0, sm.1, if cuda.sm_aa { "a" } else { "" }),
     );
     let stated = u32::from(ptx.0) * 10 + u32::from(ptx.1);
-    let sm: shadercache_command::occ::Sm =
+    let sm: shadercache_compilers::occ::Sm =
         args.sub_target.as_deref().unwrap_or_default().parse()?;
     // Raising it, as a single build does, would make the target word untrue.
     ensure!(

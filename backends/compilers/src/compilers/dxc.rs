@@ -1,0 +1,133 @@
+//! The DirectX Shader Compiler, to DXIL and to SPIR-V.
+
+use super::makefile::{cut_at_last_dot, without_leading_dots};
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use bstr::{BStr, BString};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
+use shadercache_model::{Compiler, ForkServer, Samples};
+
+pub static COMPILER: Compiler = Compiler {
+    names: &["dxc"],
+    parse,
+    variables: &["DXC_DXIL_DLL_PATH", "LANG", "LC_ALL", "LC_CTYPE", "SOURCE_DATE_EPOCH"],
+    depfile: Some(depfile),
+    fork_server: Some(ForkServer { late_libraries: &["libdxcompiler"], samples: SAMPLES }),
+    ..Compiler::CAUTIOUS
+};
+
+const SAMPLES: Samples = Samples {
+    files: &[
+        (
+            "warns.hlsl",
+            b"#warning mind\nfloat4 main(float4 c : C) : SV_Target { return sin(c); }\n",
+        ),
+        ("fails.hlsl", b"void main() { undeclared; }\n"),
+    ],
+    lines: &[&["-T", "ps_6_0", "-Fo", "out", "warns.hlsl"], &["-T", "ps_6_0", "fails.hlsl"]],
+};
+
+/// Debug information records the whole command line.
+const DEBUG: crate::flags::Role = Binds(Binding::CommandLine);
+
+const TABLE: &[Flag] = &[
+    ("-Fo -Fc -Fd -Fe -Fh -getprivate", JoinedOrSeparate, Writes(OutputKind::File)),
+    ("-Fre -Frs -Fsh", Separate(1), Writes(OutputKind::File)),
+    ("-MF", JoinedOrSeparate, Writes(OutputKind::Depfile)),
+    ("-I", JoinedOrSeparate, Folder),
+    ("-setprivate -setrootsignature -verifyrootsignature", JoinedOrSeparate, File),
+    ("-import-binding-table", Separate(1), File),
+    ("-Zi -Zs -Zss -Qembed_debug -Qsource_in_debug_module -Qpdb_in_private -fcgl", Switch, DEBUG),
+    ("-fspv-debug=", Joined, DEBUG),
+    ("-D -E -T -Vn -denorm -force-rootsig-ver -force_rootsig_ver", JoinedOrSeparate, Keyed),
+    (
+        "-Cc -Gec -Ges -Gfa -Gfp -Gis -H -Lx -MD -Ni -No -O0 -O1 -O2 -O3 -Od -Vd -Vi -Zpc -Zpr -Zsb
+         -Qkeep_reflect_in_dxil -Qstrip_debug -Qstrip_priv -Qstrip_reflect
+         -Qstrip_reflect_from_dxil -Qstrip_rootsignature -Qunused-arguments --all-warnings
+         -all-resources-bound -all_resources_bound -disable-exception-handling
+         -disable-lifetime-markers -disable-payload-qualifiers -enable-16bit-types
+         -enable-lifetime-markers -enable-payload-qualifiers -export-shaders-only
+         -extractrootsignature -fdiagnostics-color -fdiagnostics-show-option -fdisable-loc-tracking
+         -ffinite-math-only -flegacy-macro-expansion -flegacy-resource-reservation
+         -fnew-inlining-behavior -fno-diagnostics-show-option -fno-finite-math-only
+         -force-zero-store-lifetimes -ignore-line-directives -ignore-opt-semdefs
+         -no-legacy-cbuf-layout -no-warnings -nologo -not_use_legacy_cbuf_load -pack-optimized
+         -pack-prefix-stable -pack_optimized -pack_prefix_stable -preserve-intermediate-values
+         -res-may-alias -res_may_alias",
+        Switch,
+        Keyed,
+    ),
+    (
+        "-HV -auto-binding-space -binding-table-define -default-linkage -exports -ignore-semdef
+         -memdep-block-scan-limit -opt-disable -opt-enable -override-semdef -precise-output
+         -rootsig-define -select-validator -validator-version -fspv-max-id",
+        Separate(1),
+        Keyed,
+    ),
+    // Diagnostics in another encoding would hide their paths.
+    ("-encoding", Separate(1), DEBUG),
+    (
+        "-spirv -fspv-enable-maximal-reconvergence -fspv-fix-func-call-arguments
+         -fspv-flatten-resource-arrays -fspv-preserve-bindings -fspv-preserve-interface
+         -fspv-print-all -fspv-reduce-load-size -fspv-reflect -fspv-use-descriptor-heap
+         -fspv-use-emulated-heap -fspv-use-legacy-buffer-matrix-order
+         -fspv-use-unknown-image-format -fspv-use-vulkan-memory-model
+         -fvk-allow-rwstructuredbuffer-arrays -fvk-auto-shift-bindings -fvk-invert-y
+         -fvk-support-nonzero-base-instance -fvk-support-nonzero-base-vertex -fvk-use-dx-layout
+         -fvk-use-dx-position-w -fvk-use-gl-layout -fvk-use-scalar-layout",
+        Switch,
+        Keyed,
+    ),
+    (
+        "-Oconfig= -W -fdiagnostics-format= -ferror-limit= -fspv-entrypoint-name= -fspv-extension=
+         -fspv-target-env= -fvk-stage-io-order=",
+        Joined,
+        Keyed,
+    ),
+    (
+        "-fvk-b-shift -fvk-s-shift -fvk-t-shift -fvk-u-shift -fvk-bind-counter-heap
+         -fvk-bind-globals -fvk-bind-resource-heap -fvk-bind-sampler-heap -opt-select",
+        Separate(2),
+        Keyed,
+    ),
+    ("-fvk-bind-register -vkbr", Separate(4), Keyed),
+    (
+        "-? -M -Odump -P -ast-dump -dumpbin -external -external-fn -ftime-report -ftime-trace -help
+         -link -recompile --help --version",
+        Switch,
+        TooHard,
+    ),
+];
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    let flags = Flags::read_respelled(TABLE, args, with_dash)?;
+    let mut invocation = flags.invocation(Binding::Free)?;
+    // To dxc this is an ordinary name.
+    if flags.0.iter().any(|flag| matches!(flag.role, Writes(_)) && flag.values[0] == "-") {
+        return Err(Uncacheable::TooHard("an output named -"));
+    }
+    if let Some(path) = flags.last("-Fd") {
+        // The object names its PDB.
+        invocation.bind(Binding::CommandLine);
+        for output in invocation.outputs.iter_mut().filter(|output| output.path == path) {
+            output.kind = if path.ends_with(b"/") { OutputKind::Folder } else { OutputKind::File };
+        }
+    }
+    let source = BString::from(invocation.sources().last().unwrap_or_default());
+    if flags.has("-MD") && !flags.has("-MF") {
+        invocation.writes(cut_at_last_dot(&source, ".d"), OutputKind::Depfile);
+    }
+    invocation.depfile_targets = vec![flags.last("-Fo").map_or(source, BString::from)];
+    Ok(invocation)
+}
+
+/// `/Fo` is `-Fo` on Linux too, but `/Work/a.hlsl` is no warning flag.
+fn with_dash(word: &[u8]) -> Option<Vec<u8>> {
+    let name = word.strip_prefix(b"/")?;
+    (name == b"WX" || !name.starts_with(b"W")).then(|| [b"-", name].concat())
+}
+
+/// A file a line, with nothing escaped.
+fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
+    let files = files.iter().map(|file| without_leading_dots(file));
+    [&invocation.depfile_targets.concat(), &b": "[..], &bstr::join(" \\\n ", files), b"\n"].concat()
+}

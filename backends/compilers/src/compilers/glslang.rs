@@ -1,0 +1,205 @@
+//! glslang, formerly glslangValidator.
+
+use super::glslc;
+use super::makefile::escaped;
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use bstr::{BStr, BString, ByteSlice};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
+use shadercache_model::{
+    Compiler, OPTIONS_FILE, PARKING_FILE, PersistentWorker, Samples, WARM_UP_FILE, WarmUp,
+};
+
+pub static COMPILER: Compiler = Compiler {
+    names: &["glslang", "glslangValidator"],
+    parse,
+    depfile: Some(depfile),
+    prints_paths_verbatim: true,
+    adapts_to_terminal: false,
+    has_clock_macros: false,
+    persistent: Some(PersistentWorker {
+        park: &[],
+        warm_up: Some(warm_up),
+        // It keeps its options in globals, and calls `exit`.
+        reentrant: false,
+        samples: Samples {
+            files: glslc::CHECK_FILES,
+            lines: &[
+                &["-V", "-g", "-Iinclude", "warns.frag", "--depfile", "d"],
+                &["-V", "fails.vert"],
+            ],
+        },
+    }),
+    ..Compiler::CAUTIOUS
+};
+
+const TABLE: &[Flag] = &[
+    ("-o", Separate(1), Writes(OutputKind::File)),
+    ("--depfile", Separate(1), Writes(OutputKind::Depfile)),
+    ("-I", Joined, Folder),
+    ("-D -U -P -u", Joined, Keyed),
+    ("-V -V100 -G -G100 -H -R -d", Switch, ShapesTables),
+    ("--client --glsl-version --target-env", Separate(1), ShapesTables),
+    ("-g -i", Switch, Binds(Binding::Inputs)),
+    ("-gV -gVS --absolute-path", Switch, Binds(Binding::WorkingFolder)),
+    (
+        "-C -O -Od -Os -fhlsl_functionality1 -g0 -l -q -r -s -w -x
+         --amb --aml --auto-map-binding --auto-map-bindings --auto-map-locations
+         --auto-sampled-textures --bindings-per-resource-type --discard-is-terminate
+         --enhanced-msgs --error-column --flatten-uniform-array --flatten-uniform-arrays --fua
+         --hlsl-dx-position-w --hlsl-enable-16bit-types --hlsl-iomap --hlsl-iomapper
+         --hlsl-iomapping --hlsl-offsets --hlsl-dx9-compatible --invert-y --iy --keep-uncalled --ku
+         --lto --nan-clamp --no-link --no-storage-format --nsf --quiet --relax-set-binding-limits
+         --relaxed-errors --spirv-dis --spirv-val --suppress-warnings --validate-io
+         --reflect-all-block-variables --reflect-all-io-variables --reflect-basic-array-suffix
+         --reflect-intermediate-io --reflect-separate-buffers --reflect-shared-std140-ssbo
+         --reflect-shared-std140-ubo --reflect-strict-array-suffix --reflect-unwrap-io-blocks",
+        Switch,
+        Keyed,
+    ),
+    (
+        "-S -e --d --define-macro --entry-point --p --preamble-text --sep
+         --source-entrypoint --u --undef-macro --uniform-base --variable-name --vn",
+        Separate(1),
+        Keyed,
+    ),
+    ("--sacb --set-atomic-counter-block --sbs --set-block-storage", Separate(2), Keyed),
+    ("--sdub --set-default-uniform-block", Separate(3), Keyed),
+    ("--rsb --resource-set-binding --resource-set-bindings", Counted(set_words), Keyed),
+    (
+        "--sab --shift-as-binding --shift-as-bindings
+         --sbb --shift-ssbo-binding --shift-ssbo-bindings
+         --scb --shift-cbuffer-binding --shift-cbuffer-bindings
+         --scsb --shift-combined-sampler-binding --shift-combined-sampler-bindings
+         --sib --shift-image-binding --shift-image-bindings
+         --ssb --shift-sampler-binding --shift-sampler-bindings
+         --stb --shift-texture-binding --shift-texture-bindings
+         --suavb --shift-uav-binding --shift-uav-bindings
+         --sub --shift-ubo-binding --shift-ubo-bindings",
+        Counted(shift_words),
+        Keyed,
+    ),
+    (
+        "-E -c -h -m -t -v -dumpversion -dumpfullversion --dump-builtin-symbols --help --stdin
+         --version",
+        Switch,
+        TooHard,
+    ),
+];
+
+/// In the order in which it writes their modules.
+const STAGES: &str = "vert tesc tese geom frag comp rgen rint rahit rchit rmiss rcall task mesh";
+
+fn read(args: &[BString]) -> Result<Flags<'_>, Uncacheable> {
+    let lower_case = |word: &[u8]| word.starts_with(b"--").then(|| word.to_ascii_lowercase());
+    Flags::read_respelled(TABLE, args, lower_case)
+}
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    let mut flags = read(args)?;
+    for flag in flags.0.iter_mut().filter(|flag| flag.role == Source) {
+        if is_configuration(flag.values[0]) {
+            flag.role = File;
+        }
+    }
+    let mut invocation = flags.invocation(Binding::Free)?;
+    let stages: Vec<_> =
+        invocation.sources().filter_map(|source| flags.last("-S").or(stage(source))).collect();
+    let modules = STAGES.split(' ').filter(|name| stages.contains(&BStr::new(name)));
+    let named = flags.last("-o");
+    let modules = modules.map(|name| named.map_or(format!("{name}.spv").into(), BString::from));
+    invocation.depfile_targets = modules.collect();
+    match named {
+        // To glslang this is an ordinary name.
+        Some(path) if path == "-" => return Err(Uncacheable::TooHard("-o -")),
+        Some(_) => {}
+        None => {
+            for path in invocation.depfile_targets.clone() {
+                invocation.writes(path, OutputKind::File);
+            }
+        }
+    }
+    Ok(invocation)
+}
+
+/// The tables depend on the language, its version and the target. A fork builds those that the
+/// warm-up has not, so a version that is guessed wrong costs only time.
+fn warm_up(args: &[BString], source: &[u8]) -> WarmUp {
+    let flags = read(args).unwrap_or(Flags(Vec::new()));
+    let shaping = flags.0.iter().filter(|flag| flag.role == ShapesTables);
+    let words =
+        shaping.flat_map(|flag| [BStr::new(flag.name)].into_iter().chain(flag.values.clone()));
+    let mut args: Vec<BString> = words.map(BString::from).collect();
+    let is_hlsl = flags.all("-D").any(|rest| rest.is_empty())
+        || flags.all("").any(|source| source.ends_with(b".hlsl") && !flags.has("-S"));
+    let mut text = String::new();
+    if is_hlsl {
+        args.extend(["-D", "-e", "main"].map(BString::from));
+    } else {
+        text = version_line(source) + "\n#extension GL_GOOGLE_include_directive : enable\n";
+    }
+    args.extend(["-l", OPTIONS_FILE, WARM_UP_FILE].map(BString::from));
+    WarmUp { args, source: format!("{text}#include \"{PARKING_FILE}\"\n") }
+}
+
+/// Rebuilt from its number and profile, so that nothing else of a user's source stays resident.
+fn version_line(source: &[u8]) -> String {
+    let source = source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source);
+    let line = source.lines().find_map(|line| line.trim_ascii_start().strip_prefix(b"#version"));
+    let mut words = line.unwrap_or_default().fields_with(|c| !c.is_ascii_alphanumeric());
+    let Some(number) = words.next().and_then(|word| word.to_str().ok()?.parse::<u16>().ok()) else {
+        return String::new();
+    };
+    let profile = words.next().filter(|word| matches!(*word, b"es" | b"compatibility"));
+    format!("#version {number} {}", profile.unwrap_or_default().as_bstr())
+}
+
+fn is_configuration(path: &BStr) -> bool {
+    path.ends_with(b".conf")
+}
+
+fn stage(source: &BStr) -> Option<&BStr> {
+    let stem = source.strip_suffix(b".glsl").or(source.strip_suffix(b".hlsl")).unwrap_or(source);
+    stem.rsplit_once_str(".").map(|(_, stage)| stage.as_bstr())
+}
+
+fn is_number(word: &BString) -> bool {
+    word.first().is_some_and(u8::is_ascii_digit)
+}
+
+/// `[stage] number`, or `[stage]` and pairs of a number and a set.
+fn shift_words(rest: &[BString]) -> usize {
+    let stage = usize::from(!rest.first().is_some_and(is_number));
+    let numbers = rest.iter().skip(stage).take_while(|word| is_number(word)).count();
+    stage + (numbers - numbers % 2).max(1)
+}
+
+/// `set`, or a stage and all words up to the next flag.
+fn set_words(rest: &[BString]) -> usize {
+    match rest.split_first() {
+        Some((stage, more)) if !is_number(stage) => {
+            1 + more.iter().take_while(|word| !word.starts_with(b"-")).count()
+        }
+        _ => 1,
+    }
+}
+
+/// A line for each module: the sources, then the headers in sorted order.
+fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
+    let is_header = |file: &&BStr| {
+        !is_configuration(file) && !invocation.sources().any(|source| source == *file)
+    };
+    let mut headers: Vec<&BStr> = files.iter().copied().filter(is_header).collect();
+    headers.sort();
+    let escape = |path: &[u8]| escaped(path, br" :#[]\");
+    let mut text = Vec::new();
+    for target in &invocation.depfile_targets {
+        text.extend(escape(target));
+        text.push(b':');
+        for file in invocation.sources().chain(headers.iter().copied()) {
+            text.push(b' ');
+            text.extend(escape(file));
+        }
+        text.push(b'\n');
+    }
+    text
+}

@@ -1,0 +1,114 @@
+//! Slang's compiler. Imported modules, precompiled ones too, are files that it reads.
+
+use super::makefile::escaped;
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use bstr::{BStr, BString, ByteSlice};
+use shadercache_model::Compiler;
+use shadercache_model::file_name;
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
+
+pub static COMPILER: Compiler = Compiler {
+    names: &["slangc"],
+    parse,
+    variables: &[
+        "CUDA_PATH",
+        "SLANG_ASSERT",
+        "SLANG_RECORD_LAYER",
+        "SLANG_RUN_SPIRV_VALIDATION",
+        "SLANG_USE_SPV_SOURCE_LANGUAGE_UNKNOWN",
+    ],
+    probe: &["-v"],
+    depfile: Some(depfile),
+    resolves_dependencies: true,
+    own_files: &["/slang-cpp-prelude.h", "/slang-cuda-prelude.h"],
+    ..Compiler::CAUTIOUS
+};
+
+const TABLE: &[Flag] = &[
+    ("-o -reflection-json -separate-debug-info-output", Separate(1), Writes(OutputKind::File)),
+    ("-depfile", Separate(1), Writes(OutputKind::Depfile)),
+    ("-I", JoinedOrSeparate, Folder),
+    ("-r -spirv-core-grammar", Separate(1), File),
+    ("-D", JoinedOrSeparate, Keyed),
+    ("-W", Joined, Keyed),
+    ("-g", Joined, Binds(Binding::WorkingFolder)),
+    (
+        "-debug-info-include-source -embed-downstream-ir -emit-ir -emit-spirv-via-glsl -obfuscate
+         -output-includes -separate-debug-info -verbose-paths",
+        Switch,
+        Binds(Binding::WorkingFolder),
+    ),
+    ("-source-embed-style", Separate(1), Binds(Binding::WorkingFolder)),
+    (
+        "-O -O0 -O1 -O2 -O3 -Onone -Odefault -Ohigh -Omaximal -g0 -gnone -allow-glsl
+         -default-image-format-unknown -disable-dynamic-dispatch -disable-non-essential-validations
+         -disable-short-circuit -disable-source-map -disable-specialization -emit-spirv-directly
+         -enable-effect-annotations -enable-experimental-dynamic-dispatch
+         -enable-experimental-passes -enable-experimental-rich-diagnostics
+         -enable-machine-readable-diagnostics -experimental-feature -force-glsl-scalar-layout
+         -fspv-reflect -fvk-invert-y -fvk-use-c-layout -fvk-use-dx-layout -fvk-use-dx-position-w
+         -fvk-use-entrypoint-name -fvk-use-gl-layout -fvk-use-scalar-layout -ignore-capabilities
+         -incomplete-library -matrix-layout-column-major -matrix-layout-row-major
+         -minimum-slang-optimization -msvc-style-bitfield-packing -no-codegen -no-hlsl-binding
+         -no-hlsl-pack-constant-buffer-elements -no-mangle -parameter-blocks-use-register-spaces
+         -preserve-params -restrictive-capability-check -skip-codegen -skip-spirv-validation
+         -spirv-unified-descriptor-heap-stride -unscoped-enum -validate-ir -validate-uniformity
+         -zero-initialize",
+        Switch,
+        Keyed,
+    ),
+    (
+        "-bindless-space-index -capability -conformance -denorm-mode-fp16 -denorm-mode-fp32
+         -denorm-mode-fp64 -diagnostic-color -entry -floating-point-mode -fp-mode -lang
+         -line-directive-mode -module-name -profile -source-embed-language -source-embed-name
+         -specialize -spirv-resource-heap-stride -spirv-sampler-heap-stride -stage -std -target
+         -warnings-as-errors -warnings-disable",
+        Separate(1),
+        Keyed,
+    ),
+    ("-fvk-b-shift -fvk-s-shift -fvk-t-shift -fvk-u-shift -fvk-bind-globals", Separate(2), Keyed),
+    ("-X -dump- -report-", Joined, TooHard),
+    ("-E -output-preprocessor -pass-through -h -v -version", Switch, TooHard),
+];
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    // It takes all words after `--` for sources; they are read as such here, unless they have a dash.
+    let end = args.iter().position(|word| word == "--").unwrap_or(args.len());
+    let mut flags = Flags::read(TABLE, &args[..end])?;
+    flags.0.extend(Flags::read(&[], args.get(end + 1..).unwrap_or_default())?.0);
+    // A hit could not make its output executable.
+    let is_program =
+        |target: &BStr| ["exe", "shared", "dll"].iter().any(|s| target.contains_str(s));
+    let names_program = |path: &BStr| {
+        let name = file_name(path);
+        path != "-"
+            && name
+                .rsplit_once_str(".")
+                .is_none_or(|(_, end)| matches!(end, b"exe" | b"so" | b"dll"))
+    };
+    if flags.all("-target").any(is_program)
+        || (!flags.has("-target") && flags.all("-o").any(names_program))
+    {
+        return Err(Uncacheable::TooHard("a program for the host"));
+    }
+    // Other targets hold paths, in `#line` directives or in a compressed module.
+    let is_spirv = flags.all("-target").all(|target| target == "spirv")
+        && flags.all("-o").all(|path| path.ends_with(b".spv"))
+        && flags.has("-o");
+    let mut invocation =
+        flags.invocation(if is_spirv { Binding::Free } else { Binding::WorkingFolder })?;
+    // Each target and entry point has an `-o` of its own.
+    invocation.depfile_targets = flags.all("-o").map(BString::from).collect();
+    for path in flags.all("-o").filter(|&path| path != "-" && Some(path) != flags.last("-o")) {
+        invocation.writes(path, OutputKind::File);
+    }
+    Ok(invocation)
+}
+
+/// A line for each output.
+fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
+    let escape = |path: &[u8]| escaped(path, br" :#[]\");
+    let files = bstr::join(" ", files.iter().map(|file| escape(file)));
+    let line = |target: &BString| [&escape(target), &b": "[..], files.as_bytes(), b"\n"].concat();
+    invocation.depfile_targets.iter().flat_map(line).collect()
+}

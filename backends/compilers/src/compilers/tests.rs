@@ -1,0 +1,185 @@
+use super::{ALL, response_file};
+use bstr::BString;
+use shadercache_model::{Binding, OutputKind};
+use shadercache_model::{Invocation, Uncacheable};
+use std::collections::HashMap;
+
+fn parsed(line: &str) -> Result<Invocation, Uncacheable> {
+    let mut words = line.split_whitespace();
+    let compiler = crate::named(words.next().unwrap()).unwrap();
+    (compiler.parse)(&words.map(BString::from).collect::<Vec<_>>())
+}
+
+#[test]
+fn outputs_are_found_where_each_compiler_puts_them() {
+    for (line, expected) in [
+        ("glslangValidator -V d/a.frag.glsl b.vert --depfile x.d", "x.d vert.spv frag.spv"),
+        ("glslang -V -S comp a.glsl limits.conf", "comp.spv"),
+        ("dxc /T ps_6_0 /Work/a.hlsl /Fo o -Fhh -Fre r -MD", "o h r /Work/a.d"),
+        ("slangc a.slang -entry a -o a.spv -entry b -o b.spv", "b.spv a.spv"),
+        ("spirv-as a.spvasm", "out.spv"),
+        ("spirv-cross a.spv --reflect --output a.json", "a.json"),
+        ("llvm-spirv-15 d/a.bc --spirv-max-version=1.0", "d/a.spv"),
+        ("llvm-spirv --r a.spv --spirv-target-env CL2.0", "a.bc"),
+        ("llvm-spirv -s a.bc --o=b", "b"),
+        ("clang-22 -c -emit-llvm d/a.cl -MD", "a.bc a.d"),
+        ("clang -S -x cl a.txt -o d.x/k -MMD", "d.x/k d.x/k.d"),
+        ("metal -c -std=metal3.0 d/a.metal", "a.air"),
+        ("occ --src a.cpp --cuda-sass s --target ptx -- -DX=1", "cuda.ptx s cuda.cubin"),
+        ("occ --spirv-text t --src a.cpp --target spirv --out o", "o t"),
+    ] {
+        let paths = parsed(line).unwrap().outputs.into_iter().map(|output| output.path);
+        assert_eq!(BString::from(bstr::join(" ", paths)), expected, "{line}");
+    }
+    let named_by_dxc = parsed("dxc a.hlsl -Zi -Fd pdbs/").unwrap();
+    assert_eq!(named_by_dxc.outputs[0].kind, OutputKind::Folder);
+}
+
+#[test]
+fn values_of_flags_are_not_taken_for_sources() {
+    for line in [
+        "glslang --shift-UBO-binding frag 1 0 2 1 --sib 3 --rsb frag t0 0 1 -V source",
+        "glslang --sdub name 0 1 --D X --rsb 2 source",
+        "dxc -vkbr t0 0 1 2 -fvk-b-shift 1 all -denorm ftz -fspv-max-id FF source",
+        "slangc -fvk-t-shift 1 0 -r library -- source",
+        "spirv-opt --loop-fission 4 --set-spec-const-default-value 1:2 source",
+        "spirv-cross --rename-entry-point a b vert --version 450 source",
+        "llvm-spirv -r --spec-const 1:i8:2 --spirv-mem2reg=false source",
+        "clang -c -x cl -Xclang -mlink-builtin-bitcode -Xclang clc.bc -include h source",
+    ] {
+        assert_eq!(parsed(line).unwrap().sources().collect::<Vec<_>>(), ["source"], "{line}");
+    }
+}
+
+#[test]
+fn results_are_bound_to_the_paths_that_they_can_hold() {
+    for (line, binding) in [
+        ("glslang -V a.frag -g0", Binding::Free),
+        ("glslang -V a.frag -g", Binding::Inputs),
+        ("glslang -V a.frag -gVS", Binding::WorkingFolder),
+        ("dxc a.hlsl -spirv", Binding::Free),
+        ("dxc a.hlsl -spirv -fspv-debug=tool", Binding::CommandLine),
+        ("dxc a.hlsl /Zi", Binding::CommandLine),
+        ("slangc a.slang -o a.spv", Binding::Free),
+        ("slangc a.slang -o a.slang-module", Binding::WorkingFolder),
+        ("clang -c a.cl", Binding::Inputs),
+        ("clang -c a.cl -g", Binding::WorkingFolder),
+    ] {
+        assert_eq!(parsed(line).unwrap().binding, binding, "{line}");
+    }
+}
+
+#[test]
+fn what_is_not_understood_is_refused_with_its_reason() {
+    for (line, reason) in [
+        ("glslang --stdin -S vert", "--stdin is not cached"),
+        ("dxc a.hlsl -fnew-flag=1", "unknown flag -fnew-flag"),
+        ("slangc a.slang -Xdxc -Zi", "-X is not cached"),
+        ("slangc a.slang -target exe -o a", "a program for the host is not cached"),
+        ("spirv-opt - -o a", "standard input"),
+        ("llvm-spirv -r", "no source"),
+        ("llvm-spirv a.bc --fnvar-spv-out=b", "-fnvar- is not cached"),
+        ("clang -c a.c -fanything", "clang on other languages than OpenCL is not cached"),
+        ("clang a.cl", "linking is not cached"),
+        ("clang -c a.cl -march=native", "a native processor is not cached"),
+        ("clang -c a.cl -Wp,-MD,a.d", "-Wp, is not cached"),
+        ("clang -c a.cl -Xclang -load", "unknown flag -Xclang -load"),
+        ("occ --src a.cpp -- -DX=$USER", "a word for occ's shell is not cached"),
+        ("occ --src a.cpp --target air", "a result with a random name is not cached"),
+    ] {
+        assert_eq!(parsed(line).unwrap_err().to_string(), reason, "{line}");
+    }
+}
+
+const DXC_SPIRV_OPTIONS: &str = "-fcgl; -Zi; -fspv-debug=source; -fspv-debug=rich; -Zpr; -Vd;
+    -enable-16bit-types; -ffinite-math-only; -fno-finite-math-only; -Gis; -denorm ftz; -denormany;
+    -fspv-reflect; -fvk-invert-y; -fvk-use-dx-position-w; -Wno-vk-emulated-features;
+    -Wno-vk-ignored-features; -fspv-preserve-bindings; -fspv-preserve-interface; -fvk-use-dx-layout;
+    -fvk-use-gl-layout; -fvk-use-scalar-layout; -fspv-use-legacy-buffer-matrix-order;
+    -fspv-flatten-resource-arrays; -fspv-reduce-load-size; -fvk-auto-shift-bindings;
+    -fvk-support-nonzero-base-instance; -fvk-support-nonzero-base-vertex;
+    -fspv-fix-func-call-arguments; -fspv-enable-maximal-reconvergence;
+    -fspv-use-vulkan-memory-model; -fspv-use-unknown-image-format; -fvk-stage-io-order=alpha;
+    -fspv-target-env=vulkan1.2; -fspv-max-id FF; -fvk-b-shift 1 0; -fvk-b-shift 2 0;
+    -fvk-s-shift 1 0; -fvk-t-shift 1 all; -fvk-u-shift 1 0; -fvk-bind-register t3 0 1 2;
+    -vkbr t3 0 2 2; -fvk-bind-globals 1 0; -fvk-bind-resource-heap 1 0; -fvk-bind-sampler-heap 1 0;
+    -fvk-bind-counter-heap 1 0; -fspv-extension=KHR; -Oconfig=--ccp,-O; -Oconfig=-O,--ccp;
+    -fspv-entrypoint-name=x; -pack-optimized; -pack_optimized; -fspv-print-all; -HV 2021; -Od; -O3;
+    -fspv-use-descriptor-heap; -fspv-use-emulated-heap";
+
+const TRANSLATOR_OPTIONS: &str =
+    "--spirv-max-version=1.0; -spirv-max-version 1.1; --spirv-ext=+all;
+    --spirv-ext=-all; --spirv-mem2reg; --spirv-mem2reg=false; --spirv-gen-kernel-arg-name-md;
+    --spec-const=1:i8:2; --spirv-ext-inst=none; --spirv-target-env=CL2.0; --spirv-fp-contract=off;
+    --spirv-allow-unknown-intrinsics; --spirv-allow-unknown-intrinsics=llvm.;
+    --spirv-allow-extra-diexpressions; --spirv-debug-info-version=legacy;
+    --spirv-replace-fmuladd-with-ocl-mad=false; --spirv-replace-fmuladd-with-ocl-mad=true;
+    --preserve-ocl-kernel-arg-type-metadata-through-string; --spirv-emit-function-ptr-addr-space;
+    --spirv-preserve-auxdata; --spirv-builtin-format=global; -r; -s; --to-text; --to-binary;
+    --spirv-tools-dis; --spec-const-info; --spirv-print-report";
+
+#[test]
+fn every_spirv_option_is_understood_and_keyed_in_its_order() {
+    for (start, options) in
+        [("dxc -spirv a", DXC_SPIRV_OPTIONS), ("llvm-spirv a", TRANSLATOR_OPTIONS)]
+    {
+        let options: Vec<_> = options.split(';').map(str::trim).collect();
+        let mut seen = HashMap::new();
+        for first in &options {
+            for second in &options {
+                let line = format!("{start} {first} {second}");
+                let words = format!("{:?}", parsed(&line).unwrap().words);
+                assert_eq!(seen.insert(words, line), None);
+            }
+        }
+    }
+}
+
+#[test]
+fn no_command_line_makes_a_parser_panic() {
+    let pieces = [
+        "",
+        "-",
+        "--",
+        "/",
+        "=",
+        "-o",
+        "-o=",
+        "--o",
+        "-I",
+        "-MD",
+        "-MF",
+        "-Fd",
+        "-Xclang",
+        "-c",
+        "1",
+        "a.cl",
+        "é.frag",
+        ".",
+        "--sib",
+        "--rsb",
+        "--src",
+        "--out",
+        "--reflect",
+        "-S",
+        "--D",
+        "/Fo",
+    ];
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut understood = 0;
+    for _ in 0..2000 {
+        let args: Vec<BString> =
+            (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())].into()).collect();
+        understood += ALL.iter().filter(|compiler| (compiler.parse)(&args).is_ok()).count();
+    }
+    assert!(understood > 100);
+}
+
+#[test]
+fn response_files_are_split_as_llvm_splits_them() {
+    let words = response_file::read_as_llvm(b"\xef\xbb\xbf-c\r\n'a b'.cl \"-DX=\\\"1\\\"\" c\\ d");
+    assert_eq!(words.unwrap(), ["-c", "a b.cl", "-DX=\"1\"", "c d"]);
+    for unusual in [&b"\xff\xfe-\0c\0"[..], b"@nested", b"''", b"'open", b"end\\"] {
+        assert!(response_file::read_as_llvm(unusual).is_err());
+    }
+}

@@ -1,0 +1,14 @@
+//! What each compiler's command line means. Nothing here touches a file or starts a program.
+//!
+//! Each known compiler has one file under [`compilers`], which turns arguments into an invocation
+//! with the help of a table of [`flags`]. [`occ`] reads the command line of our own back ends.
+
+pub mod compilers;
+pub mod flags;
+mod hash_order;
+mod nesting;
+pub mod occ;
+
+pub use compilers::named;
+pub use hash_order::libstdcxx_hash;
+pub use nesting::Nesting;

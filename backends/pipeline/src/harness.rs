@@ -1,0 +1,134 @@
+//! A harness's build as a pipeline: a chain of tools, each on one file in memory. The plan is all
+//! that is keyed, so whatever changes a run changes the key, and nothing else does.
+
+use crate::call::{Call, Fault, StageRunner};
+use crate::tool::Tool;
+use bstr::ByteSlice;
+use bytes::Bytes;
+use shadercache_key::KeyBuilder;
+use shadercache_model::{Digest, HarnessResult, PhaseTimes, Run};
+use std::time::Instant;
+
+const OUTPUT: &str = "output";
+
+/// Older releases of glslc cannot set these.
+pub const MESH_LIMITS: &str =
+    "-flimit=MaxMeshOutputVerticesEXT 2048 MaxMeshOutputPrimitivesEXT 2048";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Compile,
+    Assemble,
+    Disassemble,
+    Strip,
+    Optimize,
+    Validate,
+}
+
+impl Phase {
+    fn time(self, times: &mut PhaseTimes) -> &mut u64 {
+        match self {
+            Self::Compile | Self::Assemble | Self::Disassemble => &mut times.translate_micros,
+            Self::Strip => &mut times.strip_micros,
+            Self::Optimize => &mut times.optimize_micros,
+            Self::Validate => &mut times.validate_micros,
+        }
+    }
+
+    pub fn tool(self) -> Tool {
+        match self {
+            Self::Compile => Tool::Glslc,
+            Self::Assemble => Tool::SpirvAs,
+            Self::Disassemble => Tool::SpirvDis,
+            Self::Strip | Self::Optimize => Tool::SpirvOpt,
+            Self::Validate => Tool::SpirvVal,
+        }
+    }
+}
+
+/// Reads the last result as the file `input`. Unless it validates, it writes the next as `output`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub phase: Phase,
+    pub input: &'static str,
+    pub options: Vec<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub input: Bytes,
+    pub steps: Vec<Step>,
+}
+
+impl Plan {
+    pub fn tools(&self) -> Vec<Tool> {
+        self.steps.iter().map(|step| step.phase.tool()).collect()
+    }
+
+    /// `tools` is the digest of [`Self::tools`].
+    pub fn key(&self, tools: &[u8]) -> Digest {
+        // One field, which hashes faster than many small ones. No word holds a NUL.
+        let mut steps = Vec::with_capacity(1024);
+        for step in &self.steps {
+            steps.extend([step.phase as u8, step.options.len() as u8]);
+            for word in step.options.iter().chain([&step.input]) {
+                steps.extend_from_slice(word.as_bytes());
+                steps.push(0);
+            }
+        }
+        KeyBuilder::new("harness").field(tools).field(steps).field(&self.input).finish()
+    }
+
+    /// A result is the tools' verdict on the shader. Whatever else goes wrong is a fault.
+    pub fn run(&self, runner: &dyn StageRunner) -> Result<HarnessResult, Fault> {
+        let mut result = HarnessResult::default();
+        let mut latest = None;
+        for step in &self.steps {
+            let (name, started) = (step.phase.tool().name(), Instant::now());
+            let run = step.run(runner, latest.as_ref().unwrap_or(&self.input))?;
+            *step.phase.time(&mut result.times) += started.elapsed().as_micros() as u64;
+            result.log.extend([run.stdout.to_str_lossy(), run.stderr.to_str_lossy()]);
+            match (run.status, run.files.into_iter().next()) {
+                (0, _) if step.phase == Phase::Validate => {}
+                (0, Some(output)) => latest = Some(output.content),
+                (0, None) => return Err(Fault(format!("{name} wrote nothing"))),
+                (1, _) => return Ok(result),
+                (status, _) => {
+                    return Err(Fault(format!("{}{name} ended with status {status}", result.log)));
+                }
+            }
+        }
+        Ok(HarnessResult { data: Some(latest.unwrap_or_default()), ..result })
+    }
+}
+
+impl Step {
+    fn run(&self, runner: &dyn StageRunner, input: &Bytes) -> Result<Run, Fault> {
+        let tool = self.phase.tool();
+        // A harness's log names the file as the CTS would, without a folder.
+        let mut call = Call { in_working_folder: true, ..Call::new(tool) };
+        call = call.args(&self.options).input(self.input, input.clone());
+        if self.phase != Phase::Validate {
+            call = call.output("-o", OUTPUT);
+        }
+        let run = runner.front_end(&call)?;
+        if !refuses_options(&run) {
+            return Ok(run);
+        }
+        let mut plainer = self.clone();
+        plainer.options.retain(|&option| option != MESH_LIMITS);
+        if plainer != *self {
+            return plainer.run(runner, input);
+        }
+        let (options, said) = (self.options.join(" "), run.stderr.to_str_lossy());
+        Err(Fault(format!("{said}this release of {} does not take all of: {options}", tool.name())))
+    }
+}
+
+/// An old tool ends with the same status for an option that it lacks as for a bad shader.
+fn refuses_options(run: &Run) -> bool {
+    let complaints = ["glslc: error:", "error: Unrecognized target env"];
+    let shows_usage = run.stdout.lines().any(|line| line.starts_with(b"USAGE: "));
+    run.status == 1
+        && (shows_usage || complaints.iter().any(|start| run.stderr.starts_with_str(start)))
+}

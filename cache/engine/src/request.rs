@@ -1,0 +1,277 @@
+//! One request, from its key to its answer.
+
+use crate::action::{Action, Comparison, Source};
+use crate::context::{Context, Reuse};
+use crate::engine::{Engine, Hit};
+use crate::executor::{Executed, Executor};
+use crate::flight::{Joined, Leader};
+use crate::request_id;
+use crate::tier::{Candidate, Candidates, Event};
+use shadercache_key::Manifest;
+use shadercache_model::{Digest, ManifestEntry, RequestError, Role};
+use std::sync::Arc;
+
+/// Requests with one key may need different headers. A request waits for at most this many
+/// leaders whose result turns out not to be its own.
+pub(crate) const MAX_WAITS: usize = 4;
+/// A shared tier gives a long manifest in pages. Only this many are read.
+pub(crate) const MAX_PAGES: usize = 4;
+
+/// What a request came to.
+#[derive(Debug)]
+pub struct Answer<T> {
+    /// The action's output. A failed compile is one too.
+    pub output: T,
+    /// Whether it was stored before, here or on another machine.
+    pub hit: bool,
+    /// The local entry that holds it.
+    pub entry_id: Option<Digest>,
+    /// A line for the user, such as that a recheck failed.
+    pub notice: Option<String>,
+}
+
+impl<T> Answer<T> {
+    fn new(output: T, hit: bool, entry_id: Option<Digest>) -> Self {
+        Self { output, hit, entry_id, notice: None }
+    }
+}
+
+impl Engine {
+    /// Serves the action from a tier, or has the first executor that takes it compute it.
+    ///
+    /// Equal requests wait for one of them to finish. Dropping the future withdraws the request, and
+    /// a waiter takes over.
+    pub async fn get_or_compute<A: Action>(
+        &self,
+        context: &Context,
+        action: &Arc<A>,
+        executors: &[&dyn Executor<A>],
+    ) -> Result<Answer<A::Output>, RequestError> {
+        let key = context.caller.scoped(action.key());
+        let can_recheck = executors.iter().any(|executor| !executor.is_remote());
+        let is_recheck_due =
+            can_recheck && context.recheck > 0.0 && fastrand::f64() < context.recheck;
+        let request = Request { engine: self, context, action, executors, key, is_recheck_due };
+        // Every request's task is as large as this future, so what a hit does not need is boxed.
+        match request.find_or_lead().await? {
+            Found::Hit(hit) if is_recheck_due => {
+                Box::pin(request_id::scope(None, request.serve(hit, None))).await
+            }
+            Found::Hit(hit) => Ok(request.serve_unchecked(hit, None)),
+            Found::Rejection(output) => {
+                self.counters.hit(A::KIND, 0);
+                Ok(Answer::new(output, true, None))
+            }
+            Found::Nothing(leader) => Box::pin(request_id::scope(None, request.miss(leader))).await,
+        }
+    }
+}
+
+struct Request<'a, A: Action> {
+    engine: &'a Engine,
+    context: &'a Context,
+    action: &'a Arc<A>,
+    executors: &'a [&'a dyn Executor<A>],
+    /// Within the caller's namespace.
+    key: Digest,
+    is_recheck_due: bool,
+}
+
+enum Found<'a, T> {
+    Hit(Hit<T>),
+    Rejection(T),
+    /// Equal requests wait for this one, unless it has itself given up waiting.
+    Nothing(Option<Leader<'a>>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Here,
+    Remote,
+}
+
+type Outcome<A> = Result<Answer<<A as Action>::Output>, RequestError>;
+
+impl<'a, A: Action> Request<'a, A> {
+    async fn find_or_lead(&self) -> Result<Found<'a, A::Output>, RequestError> {
+        let Self { engine, context, action, key, .. } = *self;
+        if context.reuse == Reuse::Nothing {
+            return Ok(Found::Nothing(None));
+        }
+        let mut waits = 0;
+        loop {
+            let known = self.local_entries().await;
+            let selected = engine.select(context, &**action, engine.local(), &known, Source::Local);
+            if let Ok(hit) = selected.await? {
+                return Ok(Found::Hit(hit));
+            }
+            let joined = engine.flights.join(key);
+            let rejection = engine.rejections.get(&key);
+            let rejection = rejection.and_then(|it| action.render(&ManifestEntry::default(), it));
+            if let Some(output) = rejection {
+                return Ok(Found::Rejection(output));
+            }
+            match joined {
+                Joined::Leader(leader) => {
+                    // Another leader may have finished during the lookup.
+                    if !has_news(&known.manifest, &self.local_entries().await.manifest) {
+                        return Ok(Found::Nothing(Some(leader)));
+                    }
+                }
+                Joined::Waiter(_) if waits == MAX_WAITS => return Ok(Found::Nothing(None)),
+                Joined::Waiter(done) => {
+                    waits += 1;
+                    let wait =
+                        tokio::time::timeout(context.limits.compile_time(), done.cancelled());
+                    if Box::pin(wait).await.is_err() {
+                        return Ok(Found::Nothing(None));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn local_entries(&self) -> Candidates {
+        let found = self.engine.local.lookup(self.key, &[]).await;
+        found.unwrap_or_else(|| Candidates { manifest: Arc::default(), more: false })
+    }
+
+    async fn miss(&self, leader: Option<Leader<'a>>) -> Outcome<A> {
+        if let Some((hit, position)) = self.find_shared().await? {
+            drop(leader);
+            return self.serve(hit, Some(position)).await;
+        }
+        let counters = &self.engine.counters;
+        for executor in self.executors_that_are(Place::Remote) {
+            match executor.execute(self.context, self.action, self.context.reuse).await? {
+                Executed::Adopted { hit, was_stored } => {
+                    drop(leader);
+                    counters.answered(A::KIND, was_stored, self.saved_micros(&hit));
+                    return Ok(Answer { hit: was_stored, ..self.recheck_if_due(hit).await? });
+                }
+                // With no entry to evict, the way to recheck it is to compute it here.
+                Executed::Unkeyed { output, was_stored } if !self.is_recheck_due => {
+                    counters.answered(A::KIND, was_stored, 0);
+                    return Ok(Answer::new(output, was_stored, None));
+                }
+                _ => {}
+            }
+        }
+        counters.miss(A::KIND);
+        self.context.shared.iter().for_each(|tier| tier.note(Event::Miss));
+        let output = self.execute_here(self.context.reuse).await?;
+        let known = self.local_entries().await;
+        let (output, stored) = self.engine.put(self.context, self.action, output).await?;
+        drop(leader);
+        if let Err(reason) = &stored {
+            counters.not_stored(A::KIND, reason);
+        }
+        tracing::debug!(label = self.action.label(), not_stored = ?stored.as_ref().err(), "computed");
+        self.action.note_miss(&known.manifest, &output, stored.as_ref().err());
+        Ok(Answer::new(output, false, stored.ok()))
+    }
+
+    /// Also returns the position of the tier that had it.
+    async fn find_shared(&self) -> Result<Option<(Hit<A::Output>, usize)>, RequestError> {
+        let Self { engine, context, action, key, .. } = *self;
+        for (position, tier) in context.shared.iter().enumerate() {
+            let (mut known, mut changed_files) = (Vec::new(), Vec::new());
+            for _ in 0..MAX_PAGES {
+                let Some(found) = tier.lookup(key, &known).await else { break };
+                known.extend(found.manifest.iter().map(|(_, candidate)| candidate.entry.id));
+                match engine.select(context, &**action, &**tier, &found, Source::Shared).await? {
+                    Ok(hit) => return Ok(Some((hit, position))),
+                    Err(changed) if changed_files.is_empty() => changed_files = changed,
+                    Err(_) => {}
+                }
+                if !found.more {
+                    break;
+                }
+            }
+            tier.note(Event::Changed(&changed_files));
+        }
+        Ok(None)
+    }
+
+    fn executors_that_are(&self, place: Place) -> Vec<&'a dyn Executor<A>> {
+        let is_there =
+            |executor: &&dyn Executor<A>| executor.is_remote() == (place == Place::Remote);
+        self.executors.iter().copied().filter(is_there).collect()
+    }
+
+    async fn execute_here(&self, reuse: Reuse) -> Result<A::Output, RequestError> {
+        let executors = self.executors_that_are(Place::Here);
+        executors.first().ok_or(RequestError::Absent)?;
+        self.context.caller.require(Role::Compile)?;
+        self.engine.counters.compiled(A::KIND);
+        for executor in executors {
+            let executed = executor.execute(self.context, self.action, reuse).await?;
+            if let Executed::Ran { output, warm } = executed {
+                if warm {
+                    self.engine.counters.ran_warm(A::KIND);
+                }
+                return Ok(output);
+            }
+        }
+        Err(RequestError::Unsupported("this daemon has no way to run it".into()))
+    }
+
+    /// A hit that is computed again saves no time.
+    fn saved_micros(&self, hit: &Hit<A::Output>) -> u64 {
+        if self.is_recheck_due { 0 } else { hit.entry().compile_micros }
+    }
+
+    fn count(&self, hit: &Hit<A::Output>, from: Option<usize>) {
+        Engine::note_hit(self.context, hit.entry(), from);
+        self.engine.counters.hit(A::KIND, self.saved_micros(hit));
+    }
+
+    fn serve_unchecked(&self, hit: Hit<A::Output>, from: Option<usize>) -> Answer<A::Output> {
+        self.count(&hit, from);
+        let id = hit.entry().id;
+        Answer::new(hit.output, true, Some(id))
+    }
+
+    async fn serve(&self, hit: Hit<A::Output>, from: Option<usize>) -> Outcome<A> {
+        self.count(&hit, from);
+        self.recheck_if_due(hit).await
+    }
+
+    /// After a recheck the caller gets what the compiler gives now.
+    async fn recheck_if_due(&self, hit: Hit<A::Output>) -> Outcome<A> {
+        let Self { engine, context, action, .. } = *self;
+        if !self.is_recheck_due {
+            let id = hit.entry().id;
+            return Ok(Answer::new(hit.output, true, Some(id)));
+        }
+        let mut fresh = self.execute_here(Reuse::Nothing).await?;
+        let what = match action.compare(hit.manifest_entry(), &hit.output, &fresh) {
+            Comparison::Differs(what) => what,
+            comparison => {
+                if comparison == Comparison::Same {
+                    engine.counters.rechecked(false);
+                }
+                return Ok(Answer::new(fresh, true, None));
+            }
+        };
+        engine.counters.rechecked(true);
+        let label = action.label();
+        let notice =
+            format!("recheck of {label}: {what} differs from the cached result, which was evicted");
+        tracing::warn!(producer = hit.entry().producer, "{notice}");
+        engine.local.remove(hit.entry());
+        // The next lookup would otherwise fetch a shared tier's copy again.
+        if !context.shared.is_empty() {
+            fresh = engine.put(context, action, fresh).await?.0;
+        }
+        action.note_eviction(&notice);
+        Ok(Answer { notice: Some(notice), ..Answer::new(fresh, true, None) })
+    }
+}
+
+/// Whether `now` has an entry that `before` lacks.
+fn has_news(before: &Arc<Manifest<Candidate>>, now: &Arc<Manifest<Candidate>>) -> bool {
+    let version = |(_, Candidate { entry, .. }): (_, &Candidate)| (entry.id, entry.created);
+    let is_known = |new| before.iter().map(version).any(|old| old == new);
+    !Arc::ptr_eq(before, now) && !now.iter().map(version).all(is_known)
+}

@@ -1,0 +1,6 @@
+#![allow(clippy::unwrap_used)]
+
+mod fakes;
+mod sharing;
+mod storing;
+mod waiting;

@@ -1,0 +1,113 @@
+//! Shared tiers, purges and remote executors.
+
+use super::fakes::*;
+use crate::request::MAX_PAGES;
+use crate::*;
+use std::sync::Arc;
+
+/// A farm that has `a`, as the compiler with this prefix gave it.
+async fn filled_farm(prefix: &'static str) -> Arc<FakeTier> {
+    let farm = farm("farm");
+    Machine::new(prefix).run(&with_tier(&farm), &compile("a")).await;
+    farm.events.lock().clear();
+    farm
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_hit_is_copied_so_that_the_next_asks_nobody() {
+    let (machine, farm) = (Machine::new("here"), filled_farm("there").await);
+    let before = *farm.lookups.lock();
+    for _ in 0..2 {
+        assert_eq!(machine.run(&with_tier(&farm), &compile("a")).await.output, "there a header");
+    }
+    assert_eq!((*farm.lookups.lock() - before, machine.counts()), (1, [2, 0, 0]));
+    assert_eq!(*farm.events.lock(), ["hit", "hit elsewhere"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tier_hears_which_file_kept_its_entry_from_being_a_hit() {
+    let (machine, farm) = (Machine::new("here"), filled_farm("there").await);
+    machine.run(&with_tier(&farm), &Arc::new(Compile { source: "a", header: "edited" })).await;
+    assert_eq!(*farm.events.lock(), ["changed a.h", "miss"]);
+    assert_eq!(farm.count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fetched_entry_is_served_only_to_callers_of_the_tier_that_it_came_from() {
+    for other in [local(), with_tier(&farm("another token"))] {
+        let (machine, farm) = (Machine::new("here"), filled_farm("there").await);
+        assert!(machine.run(&with_tier(&farm), &compile("a")).await.hit);
+        assert_eq!(machine.run(&other, &compile("a")).await.output, "here a header");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_purged_entry_is_served_to_nobody_from_any_tier_and_is_removed() {
+    let (machine, farm) = (Machine::new("error"), filled_farm("there").await);
+    assert!(machine.run(&with_tier(&farm), &compile("a")).await.hit);
+    machine.purges.0.lock().push("a");
+    assert!(!machine.run(&local(), &compile("a")).await.hit);
+    assert!(!machine.run(&with_tier(&farm), &compile("a")).await.hit);
+    assert_eq!([machine.disk.count(), farm.count()], [0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_pages_of_a_long_manifest_are_read() {
+    let farm = Arc::new(FakeTier { origin: "farm", is_paged: true, ..FakeTier::default() });
+    let headers = ["1", "2", "3", "4", "5"].map(|header| Arc::new(Compile { source: "a", header }));
+    assert_eq!(headers.len(), MAX_PAGES + 1);
+    for action in &headers {
+        Machine::new("there").run(&with_tier(&farm), action).await;
+    }
+    let is_hit = async |action| Machine::new("error").run(&with_tier(&farm), action).await.hit;
+    assert_eq!([is_hit(&headers[0]).await, is_hit(&headers[1]).await], [false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_entry_that_fails_a_recheck_is_not_fetched_again() {
+    let (machine, farm) = (Machine::new("right"), filled_farm("wrong").await);
+    machine.run(&Context { recheck: 1.0, ..with_tier(&farm) }, &compile("a")).await;
+    let answer = machine.run(&with_tier(&farm), &compile("a")).await;
+    assert_eq!((&*answer.output, answer.hit), ("right a header", true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_remote_result_is_a_miss_that_no_local_compiler_ran_for_unless_it_is_rechecked() {
+    let elsewhere = filled_farm("there").await;
+    for (recheck, tier, output, compiles) in [
+        (0.0, Some(&*elsewhere), "there a header", 0),
+        (1.0, Some(&*elsewhere), "here a header", 1),
+        (0.0, None, "unkeyed", 0),
+        (1.0, None, "here a header", 1),
+    ] {
+        let (machine, action) = (Machine::new("here"), compile("a"));
+        let context = Context { recheck, ..with_tier(&farm("farm")) };
+        let remote = FakeRemote(&machine.engine, tier);
+        let executors: [&dyn Executor<_>; 2] = [&remote, &machine.compiler];
+        let answer = machine.engine.get_or_compute(&context, &action, &executors).await.unwrap();
+        assert_eq!(
+            (&*answer.output, answer.hit, machine.counts()),
+            (output, false, [0, 1, compiles])
+        );
+        assert_eq!(answer.notice.is_some(), recheck > 0.0 && tier.is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_remote_entry_that_does_not_fit_the_files_is_compiled_here() {
+    let (machine, elsewhere) = (Machine::new("here"), filled_farm("there").await);
+    let (context, edited) =
+        (with_tier(&farm("farm")), Arc::new(Compile { source: "a", header: "x" }));
+    let remote = FakeRemote(&machine.engine, Some(&elsewhere));
+    let answer =
+        machine.engine.get_or_compute(&context, &edited, &[&remote, &machine.compiler]).await;
+    assert_eq!(answer.unwrap().output, "here a x");
+}
+
+#[tokio::test]
+async fn a_request_keeps_its_id_in_nested_work_and_on_other_threads() {
+    let given = "00000000000000ab".parse().ok();
+    let nested = request_id::scope(None, blocking(request_id::current));
+    assert_eq!(request_id::scope(given, nested).await, Ok(given));
+    assert_eq!(given.unwrap().to_string(), "00000000000000ab");
+}

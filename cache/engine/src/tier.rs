@@ -1,0 +1,71 @@
+//! Where entries are held: in memory, on disk, on a farm or in an object store.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use shadercache_key::Manifest;
+use shadercache_model::{Digest, Entry};
+use std::io;
+use std::sync::Arc;
+
+/// A place that holds entries. Reading never fails: a tier that is in trouble has nothing.
+#[async_trait]
+pub trait Tier: Send + Sync {
+    /// Marks the local copies of this tier's entries. Only callers that use a tier of the same
+    /// origin are served those. It is empty for a tier that every caller of this daemon may trust.
+    fn origin(&self) -> &str {
+        ""
+    }
+
+    /// The entries under `key`, the newest first. A tier may leave out the `known` ones.
+    async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates>;
+
+    /// The candidate's result, checked against its digest, unless it is larger than `max_bytes`.
+    async fn fetch(&self, candidate: &Candidate, max_bytes: u64) -> Option<Bytes>;
+
+    /// Adds an entry, or replaces the one with its key and id. A shared tier sends it on in the
+    /// background, so that no build waits.
+    async fn put(&self, entry: &Entry, result: &Bytes) -> io::Result<()>;
+
+    /// Drops an entry that was purged or has failed a recheck, if this tier is ours to change.
+    fn remove(&self, _entry: &Entry) {}
+
+    /// Hears what became of a request.
+    fn note(&self, _event: Event) {}
+}
+
+/// The answer to a lookup.
+#[derive(Clone)]
+pub struct Candidates {
+    /// What has to hold for each entry.
+    pub manifest: Arc<Manifest<Candidate>>,
+    /// Whether a lookup that names these as known might find more.
+    pub more: bool,
+}
+
+/// An entry that may turn out to be a hit.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// The entry, as the local store would keep it.
+    pub entry: Entry,
+    /// The result in the tier's own packing, if the tier sent it along to save a round trip.
+    pub packed: Bytes,
+}
+
+impl From<Entry> for Candidate {
+    fn from(entry: Entry) -> Self {
+        Self { entry, packed: Bytes::new() }
+    }
+}
+
+/// What a tier may want to count, or to act on.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// An entry was served without this tier being read.
+    HitElsewhere(&'a Entry),
+    /// An entry was served from this tier.
+    Hit(&'a Entry),
+    /// No tier had the result.
+    Miss,
+    /// These files kept the tier's nearest entry from being a hit.
+    Changed(&'a [String]),
+}

@@ -1,0 +1,212 @@
+//! Why a compile missed. Each miss is noted in a journal, and compared with earlier ones on demand.
+
+use crate::Job;
+use bstr::ByteSlice;
+use shadercache_model::Digest;
+use shadercache_model::OutputKind;
+use shadercache_model::Sort;
+use shadercache_model::{FileKind, FileState, Ingredient, ManifestEntry, Miss, Observation, Step};
+use shadercache_model::{file_name, resolved};
+use std::collections::HashMap;
+
+const MAX_CAUSES: usize = 12;
+
+/// The form in which a [`Miss`] holds a path.
+pub fn absolute(working_folder: &[u8], path: &[u8]) -> String {
+    resolved(working_folder, path).to_string()
+}
+
+impl Job {
+    /// All of a [`Miss`] that is known before the compile.
+    pub fn describe(&self, sources: &[FileState]) -> Miss {
+        let ingredient = |sort: Sort, name: &[u8], content: &[u8]| Ingredient {
+            sort,
+            name: name.as_bstr().to_string(),
+            content: Digest::of(content)
+                .0
+                .first_chunk()
+                .map_or(0, |&start| u64::from_le_bytes(start)),
+        };
+        let named = self.invocation.sources().zip(sources);
+        let mut ingredients: Vec<_> = named
+            .map(|(path, state)| ingredient(Sort::Source, path, state.digest_bytes()))
+            .collect();
+        ingredients.extend(self.options().iter().map(|text| ingredient(Sort::Option, text, b"")));
+        let (parts, variables) = (&self.toolchain.parts, &self.toolchain.variables);
+        ingredients
+            .extend(parts.iter().map(|part| ingredient(Sort::Part, &part.path, &part.digest.0)));
+        ingredients.extend(variables.iter().map(|v| ingredient(Sort::Variable, &v.name, &v.value)));
+        let here = |path: &[u8]| absolute(&self.working_folder, path);
+        let outputs = self.invocation.outputs.iter().filter(|out| out.kind != OutputKind::Folder);
+        Miss {
+            compiler: self.compiler.name().into(),
+            working_folder: self.working_folder.to_string(),
+            sources: self.invocation.sources().map(|path| here(path)).collect(),
+            outputs: outputs.map(|output| here(&output.path)).collect(),
+            ingredients,
+            ..Miss::default()
+        }
+    }
+
+    /// Each flag with its values, without the paths that are not keyed.
+    fn options(&self) -> Vec<Vec<u8>> {
+        let is_output = |arg: &[u8]| {
+            let outputs = self.invocation.outputs.iter().map(|output| &output.path);
+            outputs.chain(&self.invocation.depfile_targets).any(|path| path == arg)
+        };
+        let mut options: Vec<Vec<u8>> = Vec::new();
+        for arg in &self.args {
+            if is_output(arg) || self.invocation.sources().any(|source| source == arg) {
+                continue;
+            }
+            let anchors = self.roots.anchors().iter().filter(|anchor| anchor.starts_with(b"/"));
+            let word = anchors.fold(arg.to_vec(), |word, anchor| word.replace(anchor, "…"));
+            match options.last_mut().filter(|_| !arg.starts_with(b"-")) {
+                Some(flag) => flag.extend([b" ", &word[..]].concat()),
+                None => options.push(word),
+            }
+        }
+        options
+    }
+
+    /// What a compile found to be other than `trace` says, in sentences.
+    pub fn differences(&self, trace: &ManifestEntry, observations: &[Observation]) -> Vec<String> {
+        let seen = observations.iter().map(|seen| (&seen.query, &seen.state));
+        let seen: HashMap<_, _> = seen.map(|(q, state)| ((q.access, &q.path[..]), state)).collect();
+        let differ = |step: &Step| {
+            let path = self.roots.join(step.anchor, &step.name)?;
+            let resolved = resolved(&self.working_folder, &path);
+            let now =
+                seen.get(&(step.access, &path[..])).or(seen.get(&(step.access, &resolved[..])))?;
+            let what = match (step.kind, now.kind) {
+                (before, after) if before == after && step.digest == now.digest => return None,
+                (FileKind::Absent, _) => "is new, and the compiler looks for it",
+                (_, FileKind::Absent) => "is gone",
+                (FileKind::Folder, FileKind::Folder) => "holds other files",
+                (FileKind::Link, FileKind::Link) => "points elsewhere",
+                _ => "changed",
+            };
+            Some(format!("{} {what}", path.as_bstr()))
+        };
+        let mut differences: Vec<_> = trace.steps.iter().filter_map(differ).collect();
+        differences.dedup();
+        differences
+    }
+
+    /// Why none of the traces under this job's first digest held. The newest comes first.
+    pub fn causes(&self, traces: &[&ManifestEntry], observations: &[Observation]) -> Vec<String> {
+        let here = traces.iter().filter(|trace| self.is_at_home(trace));
+        let nearest = here.map(|trace| self.differences(trace, observations)).min_by_key(Vec::len);
+        match nearest {
+            None if traces.is_empty() => Vec::new(),
+            None => vec![ELSEWHERE.into()],
+            Some(none) if none.is_empty() => {
+                vec!["a link among its files changed, or the stored result was damaged".into()]
+            }
+            Some(mut causes) => {
+                if causes.len() > MAX_CAUSES {
+                    let more = causes.split_off(MAX_CAUSES).len();
+                    causes.push(format!("and {more} more files"));
+                }
+                causes
+            }
+        }
+    }
+}
+
+const ELSEWHERE: &str = "the stored result is tied to other paths, through debug information, \
+    __FILE__, a wrapper script or files of the toolchain";
+
+/// Whether the miss has this source or output. `file` may be the end of a path.
+pub fn concerns(miss: &Miss, working_folder: &[u8], file: &[u8], exactly: bool) -> bool {
+    let (whole, end) = (absolute(working_folder, file), format!("/{}", file.as_bstr()));
+    let mut paths = miss.sources.iter().chain(&miss.outputs);
+    paths.any(|path| *path == whole || (!exactly && path.ends_with(&end)))
+}
+
+/// The causes of a miss, given those before it in their order.
+pub fn explain(miss: &Miss, earlier: &[Miss]) -> Vec<String> {
+    if !miss.causes.is_empty() {
+        return miss.causes.clone();
+    }
+    let Some(before) = predecessor(miss, earlier) else {
+        return vec!["no earlier compile of this source is known".into()];
+    };
+    if before.manifest_key == miss.manifest_key {
+        return vec![match before.not_stored.as_str() {
+            "" => "its result had been evicted or cleared".into(),
+            reason => format!("the compile before it was not stored: {reason}"),
+        }];
+    }
+    let sorts = [Sort::Source, Sort::Option, Sort::Part, Sort::Variable];
+    let causes: Vec<_> = sorts.into_iter().flat_map(|sort| compare(sort, before, miss)).collect();
+    if causes.is_empty() {
+        return vec![format!("{ELSEWHERE}; it was made in {}", before.working_folder)];
+    }
+    causes
+}
+
+/// A source is often compiled in many permutations, which their outputs tell apart.
+fn predecessor<'a>(miss: &Miss, earlier: &'a [Miss]) -> Option<&'a Miss> {
+    fn names(paths: &[String]) -> impl Iterator<Item = &[u8]> {
+        paths.iter().map(|path| file_name(path.as_bytes()))
+    }
+    let likeness = |other: &&Miss| {
+        let same_outputs = names(&other.outputs).eq(names(&miss.outputs));
+        (other.manifest_key == miss.manifest_key, same_outputs, other.sources == miss.sources)
+    };
+    let related = earlier.iter().filter(|other| {
+        other.manifest_key.is_some() && names(&other.sources).eq(names(&miss.sources))
+    });
+    related.max_by_key(likeness)
+}
+
+fn compare(sort: Sort, before: &Miss, now: &Miss) -> Vec<String> {
+    let of_sort = |miss: &Miss| -> Vec<(String, Ingredient)> {
+        let chosen = miss.ingredients.iter().filter(|ingredient| ingredient.sort == sort);
+        let is_file = matches!(sort, Sort::Source | Sort::Part);
+        let id = |name: &str| {
+            if is_file { file_name(name.as_bytes()).as_bstr().to_string() } else { name.into() }
+        };
+        chosen.map(|ingredient| (id(&ingredient.name), ingredient.clone())).collect()
+    };
+    let (old, new) = (of_sort(before), of_sort(now));
+    let (noun, came, went) = match sort {
+        Sort::Source => ("the source", "was added", "was removed"),
+        Sort::Option => ("the option", "was added", "was removed"),
+        Sort::Part => ("the toolchain's", "is new", "is no longer loaded"),
+        Sort::Variable => ("the variable", "was set", "is no longer set"),
+    };
+    let mut causes = Vec::new();
+    for (id, ingredient) in &new {
+        let mut namesakes = old.iter().filter(|(other, _)| other == id).peekable();
+        let what = if namesakes.peek().is_some() { "changed" } else { came };
+        if namesakes.all(|(_, other)| other.content != ingredient.content) {
+            causes.push(format!("{noun} {} {what}", ingredient.name));
+        }
+    }
+    let gone = old.iter().filter(|(id, _)| new.iter().all(|(other, _)| other != id));
+    causes.extend(gone.map(|(_, ingredient)| format!("{noun} {} {went}", ingredient.name)));
+    if sort == Sort::Option && causes.is_empty() && old != new {
+        causes.push("the order or number of its options changed".into());
+    }
+    causes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::tests::glslc_job;
+
+    fn miss(line: &str) -> Miss {
+        let job = glslc_job(line);
+        Miss { manifest_key: Some(job.manifest_key(&[])), ..job.describe(&[]) }
+    }
+
+    #[test]
+    fn a_permutation_is_compared_with_itself_and_not_with_its_sibling() {
+        let earlier = [miss("/a/x.frag -DN=1 -I /a/inc -o one"), miss("/a/x.frag -DN=2 -o two")];
+        let causes = explain(&miss("/b/x.frag -DN=1 -I /b/inc -x glsl -o one"), &earlier);
+        assert_eq!(causes, ["the option -x glsl was added"]);
+    }
+}

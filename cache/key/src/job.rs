@@ -1,0 +1,210 @@
+//! One compile as one caller spelled it, and its first digest.
+
+use crate::builder::KeyBuilder;
+use crate::roots::{Roots, is_path_byte};
+use bstr::{BStr, BString, ByteSlice};
+use shadercache_model::Digest;
+use shadercache_model::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
+use shadercache_model::{FileState, Toolchain};
+use shadercache_model::{file_name, holds};
+use std::sync::OnceLock;
+
+/// glslang has room for 1024 bytes in a `#line` directive.
+const MAX_ANCHOR_BYTES: usize = 512;
+const PATH_MACROS: [&str; 4] =
+    ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "__builtin_source_location"];
+pub const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
+
+pub struct Job {
+    pub compiler: &'static Compiler,
+    pub args: Vec<BString>,
+    pub invocation: Invocation,
+    pub working_folder: BString,
+    pub toolchain: Toolchain,
+    pub(crate) roots: Roots,
+    pub(crate) installed_folders: OnceLock<Vec<Vec<u8>>>,
+}
+
+/// What a text refers to that no trace can see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mentions {
+    pub paths: bool,
+    pub clock: bool,
+}
+
+impl std::ops::BitOrAssign for Mentions {
+    fn bitor_assign(&mut self, other: Self) {
+        self.paths |= other.paths;
+        self.clock |= other.clock;
+    }
+}
+
+impl Job {
+    /// `invocation` is what `compiler` made of `args`.
+    pub fn new(
+        compiler: &'static Compiler,
+        args: Vec<BString>,
+        mut invocation: Invocation,
+        working_folder: BString,
+        toolchain: Toolchain,
+    ) -> Result<Self, Uncacheable> {
+        if toolchain.scripted {
+            invocation.bind(Binding::WorkingFolder);
+        }
+        let is_plain = |path: &[u8]| path.iter().copied().all(is_path_byte);
+        let has_depfile =
+            invocation.outputs.iter().any(|output| output.kind == OutputKind::Depfile);
+        let is_odd = |path: &BString| !is_plain(path);
+        if has_depfile
+            && !compiler.prints_paths_verbatim
+            && invocation.depfile_targets.iter().any(is_odd)
+        {
+            invocation.bind(Binding::CommandLine);
+        }
+        let roots = Roots::of(&invocation, |root| {
+            let can_move = match compiler.prints_paths_verbatim {
+                // A path is written into a string of the preprocessed source.
+                true => !root.iter().any(|&byte| byte == b'"' || byte.is_ascii_control()),
+                // dxc, for one, puts "./" before a relative path.
+                false => root.starts_with(b"/") && is_plain(root),
+            };
+            invocation.binding == Binding::Free && can_move && root.len() <= MAX_ANCHOR_BYTES
+        });
+        let installed_folders = OnceLock::new();
+        let job = Self {
+            compiler,
+            args,
+            invocation,
+            working_folder,
+            toolchain,
+            roots,
+            installed_folders,
+        };
+        job.check_outputs()?;
+        if job.mentions_in_flags().clock {
+            return Err(Uncacheable::TooHard("a clock macro"));
+        }
+        Ok(job)
+    }
+
+    fn check_outputs(&self) -> Result<(), Uncacheable> {
+        let outputs = &self.invocation.outputs;
+        for (index, output) in outputs.iter().enumerate() {
+            let path = &output.path;
+            if path.is_empty() || outputs[..index].iter().any(|earlier| earlier.path == *path) {
+                return Err(Uncacheable::TooHard("an empty or repeated output path"));
+            }
+            if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+                .iter()
+                .any(|own| holds(own.as_bytes(), path))
+            {
+                return Err(Uncacheable::TooHard("output to a descriptor"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Covers all that is known before the compiler runs. The traces under it cover the rest.
+    pub fn manifest_key(&self, sources: &[FileState]) -> Digest {
+        let mut key = KeyBuilder::new("compile");
+        key.field(self.compiler.name()).field(self.toolchain.digest);
+        key.number(self.toolchain.variables.len() as u64);
+        for variable in &self.toolchain.variables {
+            key.field(&variable.name).field(&variable.value);
+        }
+        key.field(self.place(self.invocation.binding));
+        key.list(&sources.iter().map(FileState::digest_bytes).collect::<Vec<_>>());
+        for word in &self.invocation.words {
+            let (kind, (anchor, text)) = match word {
+                Word::Text(text) => ("text", (0, text.as_slice())),
+                Word::Source(path) => ("source", self.roots.split(path)),
+                Word::File(path) => ("file", self.roots.split(path)),
+                Word::Folder(path) => ("folder", self.roots.split(path)),
+                Word::Output(path) => ("output", (0, extension(path))),
+            };
+            key.field(kind).number(anchor.into()).field(text);
+        }
+        key.finish()
+    }
+
+    pub fn mentions_in(&self, text: &[u8]) -> Mentions {
+        // Without its zero bytes, UTF-16 and UTF-32 text shows its ASCII words.
+        let narrowed = text.contains(&0).then(|| text.replace([0], ""));
+        let text = narrowed.as_deref().unwrap_or(text);
+        // Most words of a command line have no underscore, and preparing a search is not free.
+        let has_any = |names: &[&str]| {
+            text.contains(&b'_') && names.iter().any(|name| text.contains_str(name))
+        };
+        let can_move = !self.roots.anchors().is_empty();
+        Mentions {
+            paths: can_move && (has_any(&PATH_MACROS) || self.roots.spelled_in(text)),
+            clock: self.compiler.has_clock_macros && has_any(&CLOCK_MACROS),
+        }
+    }
+
+    pub(crate) fn mentions_in_flags(&self) -> Mentions {
+        let mut mentions = Mentions::default();
+        for word in &self.invocation.words {
+            if let Word::Text(text) = word {
+                mentions |= self.mentions_in(text);
+            }
+        }
+        mentions
+    }
+
+    /// The file name of the first source, for people.
+    pub fn label(&self) -> &BStr {
+        file_name(self.invocation.sources().next().unwrap_or_default()).as_bstr()
+    }
+}
+
+fn extension(path: &[u8]) -> &[u8] {
+    file_name(path).rsplit_once_str(".").map_or(b"", |(_, extension)| extension)
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use shadercache_model::{FileKind, Variable};
+
+    pub(crate) fn glslc_job(line: &str) -> Job {
+        let compiler = shadercache_compilers::named("glslc").unwrap();
+        let args: Vec<BString> = line.split(' ').map(BString::from).collect();
+        let invocation = (compiler.parse)(&args).unwrap();
+        Job::new(compiler, args, invocation, "/build".into(), Toolchain::default()).unwrap()
+    }
+
+    fn digest(line: &str) -> Digest {
+        glslc_job(line).manifest_key(&[])
+    }
+
+    #[test]
+    fn the_place_of_checkout_and_output_is_not_keyed() {
+        assert_eq!(digest("/a/x.frag -I/a/inc -o /a/x.spv"), digest("b/x.frag -Ib/inc -o y.bin"));
+    }
+
+    #[test]
+    fn layout_options_extension_and_debug_paths_are_keyed() {
+        assert_ne!(digest("/a/x.frag -I/a/inc"), digest("/a/x.frag -I/b/inc"));
+        assert_ne!(digest("x.frag -DA -DB"), digest("x.frag -DB -DA"));
+        assert_ne!(digest("x.frag"), digest("x.vert"));
+        assert_ne!(digest("x.frag -o -"), digest("x.frag -o y"));
+        assert_ne!(digest("-g /a/x.frag"), digest("-g /b/x.frag"));
+    }
+
+    #[test]
+    fn source_toolchain_and_variables_are_keyed() {
+        let mut job = glslc_job("x.frag");
+        let mut seen = vec![
+            job.manifest_key(&[]),
+            job.manifest_key(&[FileState::with_digest(FileKind::File, Digest::of(b"a"))]),
+        ];
+        job.toolchain.digest = Digest::of(b"other");
+        seen.push(job.manifest_key(&[]));
+        job.toolchain.variables.push(Variable { name: "CPATH".into(), value: "".into() });
+        seen.push(job.manifest_key(&[]));
+        seen.sort();
+        seen.dedup();
+        assert_eq!(seen.len(), 4);
+    }
+}

@@ -1,0 +1,197 @@
+//! Turns a compile into a trace and a result that are free of the caller's folders, and back.
+
+use crate::Job;
+use crate::roots::word_starts;
+use bstr::{BStr, ByteSlice};
+use bytes::Bytes;
+use shadercache_model::Piece;
+use shadercache_model::{
+    AccessKind, FileKind, FileState, ManifestEntry, Observation, OutputFile, Report, Run, Step,
+    StoredResult,
+};
+use shadercache_model::{Binding, OutputKind};
+use shadercache_model::{FilePath, NotStored};
+use shadercache_model::{is_library, resolved};
+use std::collections::{HashMap, HashSet};
+
+impl Job {
+    /// `sources` are the states behind the first digest; the compiler must have seen the same.
+    pub fn record(
+        &self,
+        sources: &[FileState],
+        run: &Run,
+        report: &Report,
+    ) -> Result<(ManifestEntry, StoredResult), NotStored> {
+        let steps = self.steps(&report.observations);
+        self.check_storable(sources, run, &steps)?;
+        let mut binding = Binding::Free;
+        if report.mentions_paths || self.mentions_in_flags().paths {
+            binding = Binding::Inputs;
+        }
+        let mut foreign = steps.iter().filter(|step| self.is_foreign(step));
+        let has_own_files = foreign.clone().any(|step| step.name.starts_with(b"/"));
+        let installation = has_own_files.then(|| self.installation(&steps));
+        if foreign.any(|step| self.is_astray(step)) {
+            binding = Binding::WorkingFolder;
+        }
+        // A warning may name `a/../b` as `b`, outside its anchor.
+        let climbs = |step: &Step| step.anchor != 0 && step.name.contains_str("/..");
+        let has_printed = !run.stdout.is_empty() || !run.stderr.is_empty();
+        if has_printed && !self.compiler.prints_paths_verbatim && steps.iter().any(climbs) {
+            binding = binding.max(Binding::Inputs);
+        }
+        let mut result = StoredResult::default();
+        for file in &run.files {
+            let output = self.invocation.outputs.get(file.output as usize);
+            if output.ok_or(NotStored::UnknownOutput)?.kind != OutputKind::Depfile {
+                binding = binding.max(self.binding_shown_by(&file.content));
+            } else if self.depfile(&steps).is_some_and(|text| text == file.content) {
+                result.depfiles.push(file.output);
+                continue;
+            } else {
+                // It may hold any path, escaped so that a search would not find it.
+                binding = Binding::WorkingFolder;
+            }
+            result.files.push(file.clone());
+        }
+        result.stdout = self.template(&run.stdout, &mut binding);
+        result.stderr = self.template(&run.stderr, &mut binding);
+        let bound_to = (binding > self.invocation.binding).then(|| self.place(binding));
+        Ok((ManifestEntry { steps, bound_to, installation }, result))
+    }
+
+    /// What the compiler would give this caller. `None` if the records do not fit the command line.
+    pub fn render(&self, trace: &ManifestEntry, result: &StoredResult) -> Option<Run> {
+        let mut files = result.files.clone();
+        for &output in &result.depfiles {
+            let content = self.depfile(&trace.steps)?.into();
+            files.push(OutputFile { output, name: Bytes::new(), content });
+        }
+        let fill = |pieces: &[Piece]| -> Option<Bytes> {
+            let mut text = Vec::new();
+            for piece in pieces {
+                text.extend_from_slice(&piece.text);
+                text.extend(self.roots.join(piece.anchor, b"")?);
+            }
+            Some(text.into())
+        };
+        Some(Run { status: 0, stdout: fill(&result.stdout)?, stderr: fill(&result.stderr)?, files })
+    }
+
+    fn check_storable(
+        &self,
+        sources: &[FileState],
+        run: &Run,
+        steps: &[Step],
+    ) -> Result<(), NotStored> {
+        if steps.iter().any(|step| step.kind == FileKind::Other) {
+            return Err(NotStored::OddInput);
+        }
+        // By digest, as a compiler may open the source under another spelling.
+        if !sources.iter().all(|source| steps.iter().any(|step| step.digest == source.digest)) {
+            return Err(NotStored::Changed);
+        }
+        let wrote_first = run.files.iter().any(|file| file.output == 0 && !file.content.is_empty());
+        let complains = [&run.stdout, &run.stderr].iter().any(|text| text.contains_str(" error: "));
+        match self.compiler.hides_failure {
+            true if !wrote_first => Err(NotStored::NoOutput),
+            true if complains => Err(NotStored::HiddenFailure),
+            _ => Ok(()),
+        }
+    }
+
+    fn steps(&self, observations: &[Observation]) -> Vec<Step> {
+        let mut files = SameFiles::default();
+        let seen = self.relative_observations(observations);
+        seen.iter()
+            .map(|(query, state)| {
+                let (anchor, name) = self.roots.split(&query.path);
+                Step {
+                    access: query.access,
+                    anchor,
+                    name: FilePath::new(name),
+                    kind: state.kind,
+                    digest: state.digest,
+                    same_file_as: files.next(state),
+                }
+            })
+            .collect()
+    }
+
+    fn depfile(&self, steps: &[Step]) -> Option<Vec<u8>> {
+        let read = steps
+            .iter()
+            .filter(|step| step.access == AccessKind::Content && step.kind == FileKind::File);
+        // What comes before the source, and any library, only sets the compiler up.
+        let read =
+            read.skip_while(|step| self.is_foreign(step)).filter(|step| !is_library(&step.name));
+        let paths: Option<Vec<_>> =
+            read.map(|step| self.roots.join(step.anchor, &step.name)).collect();
+        let mut paths = paths?;
+        if self.compiler.resolves_dependencies {
+            let mut listed = HashSet::new();
+            paths.iter_mut().for_each(|path| *path = resolved(&self.working_folder, path).into());
+            paths.retain(|path| listed.insert(path.clone()));
+        }
+        let paths: Vec<&BStr> = paths.iter().map(|path| path.as_bstr()).collect();
+        Some((self.compiler.depfile?)(&self.invocation, &paths))
+    }
+
+    fn binding_shown_by(&self, content: &[u8]) -> Binding {
+        if self.working_folder.len() > 1 && content.contains_str(&self.working_folder) {
+            Binding::WorkingFolder
+        } else if self.invocation.outputs.iter().any(|output| content.contains_str(&output.path)) {
+            Binding::CommandLine
+        } else if self.roots.anchors().iter().any(|anchor| shows_anchor(content, anchor)) {
+            Binding::Inputs
+        } else {
+            Binding::Free
+        }
+    }
+
+    /// Cuts the anchors out of a text, and raises `binding` for whatever else of the caller is in it.
+    fn template(&self, text: &Bytes, binding: &mut Binding) -> Vec<Piece> {
+        let mut cuts = Vec::new();
+        // Text with a zero byte is a binary on standard output, whose lengths must not change.
+        if !text.contains(&0) {
+            for (number, anchor) in (1..).zip(self.roots.anchors()) {
+                let spans =
+                    word_starts(text, anchor).map(|start| (start, start + anchor.len(), number));
+                cuts.extend(spans.filter(|&(_, end, _)| text.get(end) == Some(&b'/')));
+            }
+        }
+        cuts.sort_unstable();
+        let mut pieces = Vec::new();
+        let mut done = 0;
+        for (start, end, anchor) in cuts.into_iter().chain([(text.len(), text.len(), 0)]) {
+            if start >= done {
+                *binding = self.binding_shown_by(&text[done..start]).max(*binding);
+                pieces.push(Piece { text: text.slice(done..start), anchor });
+                done = end;
+            }
+        }
+        pieces
+    }
+}
+
+/// A relative anchor is often an ordinary word, so it counts only as the start of a path.
+fn shows_anchor(content: &[u8], anchor: &[u8]) -> bool {
+    content
+        .find_iter(anchor)
+        .any(|start| anchor.starts_with(b"/") || content.get(start + anchor.len()) == Some(&b'/'))
+}
+
+/// Numbers a run of states by the first one that is the same file.
+#[derive(Default)]
+pub(crate) struct SameFiles {
+    first: HashMap<u64, u32>,
+    count: u32,
+}
+
+impl SameFiles {
+    pub(crate) fn next(&mut self, state: &FileState) -> u32 {
+        self.count += 1;
+        let first = *self.first.entry(state.identity).or_insert(self.count);
+        if state.identity == 0 || first == self.count { 0 } else { first }
+    }
+}

@@ -1,0 +1,126 @@
+//! The description of a compiler. Each one that is known has a file in `backends/compilers`.
+
+use crate::invocation::{Invocation, Uncacheable};
+use bstr::{BStr, BString};
+
+/// Writes the depfile that the compiler would, given the files that it read in the order of their
+/// first opening. A result moves to other paths only if this matched the real depfile.
+pub type DepfileWriter = fn(&Invocation, &[&BStr]) -> Vec<u8>;
+
+/// Splits the content of an `@file` argument into arguments.
+pub type ResponseFileReader = fn(&[u8]) -> Result<Vec<BString>, Uncacheable>;
+
+/// Plans the warm-up for a job's arguments and first source.
+pub type WarmUpPlan = fn(&[BString], &[u8]) -> WarmUp;
+
+/// What the cache has to know of one compiler. The files that it uses are observed, not listed.
+pub struct Compiler {
+    /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
+    pub names: &'static [&'static str],
+    pub parse: fn(&[BString]) -> Result<Invocation, Uncacheable>,
+    /// The environment variables that it reads.
+    pub variables: &'static [&'static str],
+    /// Arguments for a quick run in an empty folder that loads the program and its libraries.
+    pub probe: &'static [&'static str],
+    pub depfile: Option<DepfileWriter>,
+    /// Whether its depfile has absolute paths without `..`, however they were given.
+    pub resolves_dependencies: bool,
+    pub response_file: Option<ResponseFileReader>,
+    /// Whether it prints any path unchanged. If not, paths with unusual characters are keyed.
+    pub prints_paths_verbatim: bool,
+    /// Whether its diagnostics differ on a terminal.
+    pub adapts_to_terminal: bool,
+    /// Whether it knows `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
+    pub has_clock_macros: bool,
+    /// Whether status 0 means success only with a first output that is not empty, and no error.
+    pub hides_failure: bool,
+    /// The names of files that it looks for in the folders above its own.
+    pub own_files: &'static [&'static str],
+    /// Files that it writes in the working folder and that are no part of a result.
+    pub logs: &'static [&'static str],
+    pub persistent: Option<PersistentWorker>,
+    pub fork_server: Option<ForkServer>,
+}
+
+/// How a compiler that opens its files as C streams is kept alive between jobs, in the daemon.
+pub struct PersistentWorker {
+    /// Arguments under which it sets up its libraries and then opens [`PARKING_FILE`], where it
+    /// waits for jobs. With none it waits before `main`.
+    pub park: &'static [&'static str],
+    /// Takes the place of `park` for a compiler that must build its tables before it parks.
+    /// Jobs share a process only if their warm-ups are equal.
+    pub warm_up: Option<WarmUpPlan>,
+    /// Whether `main` can run again in the same process. If not, each job gets a fork.
+    pub reentrant: bool,
+    pub samples: Samples,
+}
+
+/// How any other compiler is held loaded before its `main`, for clients to fork and trace.
+pub struct ForkServer {
+    /// The starts of the names of those of its libraries that it would load only in `main`.
+    pub late_libraries: &'static [&'static str],
+    pub samples: Samples,
+}
+
+/// What a toolchain has to compile warm as it does in new processes, before it is used warm.
+pub struct Samples {
+    /// The files that `lines` name, with their content.
+    pub files: &'static [(&'static str, &'static [u8])],
+    pub lines: &'static [&'static [&'static str]],
+}
+
+/// A compile that opens [`OPTIONS_FILE`] right after it has read its command line, and
+/// [`PARKING_FILE`] when its tables are built. What it did to its globals before the first is undone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WarmUp {
+    pub args: Vec<BString>,
+    /// The content of [`WARM_UP_FILE`].
+    pub source: String,
+}
+
+impl PersistentWorker {
+    /// For a tool with nothing to set up: a fork for each job saves loading it.
+    pub const fn forked(
+        files: &'static [(&'static str, &'static [u8])],
+        lines: &'static [&'static [&'static str]],
+    ) -> Option<Self> {
+        Some(Self { park: &[], warm_up: None, reentrant: false, samples: Samples { files, lines } })
+    }
+}
+
+pub const WARM_UP_FILE: &str = "shadercache-warm-up.vert";
+pub const OPTIONS_FILE: &str = "shadercache-options.conf";
+pub const PARKING_FILE: &str = "shadercache-parking.vert";
+
+impl Compiler {
+    /// The cautious choice for every field but `names` and `parse`.
+    pub const CAUTIOUS: Self = Self {
+        names: &[],
+        parse: |_| Err(Uncacheable::NoSource),
+        variables: &[],
+        probe: &["--version"],
+        depfile: None,
+        response_file: None,
+        prints_paths_verbatim: false,
+        adapts_to_terminal: true,
+        has_clock_macros: true,
+        hides_failure: false,
+        resolves_dependencies: false,
+        own_files: &[],
+        logs: &[],
+        persistent: None,
+        fork_server: None,
+    };
+
+    /// For tools that have no preprocessor and do not look at their surroundings.
+    pub const PLAIN: Self = Self {
+        prints_paths_verbatim: true,
+        adapts_to_terminal: false,
+        has_clock_macros: false,
+        ..Self::CAUTIOUS
+    };
+
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+}

@@ -1,0 +1,49 @@
+//! The nouns of shadercache, as plain types. Nothing here touches a file, a process or a socket.
+//!
+//! A [`Compiler`] reads a command line into an [`Invocation`]. While it runs, a recorder notes each
+//! [`FileQuery`] that it makes and the [`FileState`] that it finds, and gives a [`Report`] of the
+//! [`Run`]. The report is stored as a [`ManifestEntry`] and a [`StoredResult`], which an [`Entry`]
+//! ties to a key. Content is named by its [`Digest`].
+//!
+//! ```
+//! use shadercache_model::{AccessKind, Digest, FileKind, FileQuery, FileState, Observation};
+//!
+//! let header = Observation {
+//!     query: FileQuery::new(AccessKind::Content, "include/lights.h"),
+//!     state: FileState::with_digest(FileKind::File, Digest::of(b"#define LIGHTS 4")),
+//! };
+//! assert_ne!(header.state.digest, Some(Digest::of(b"#define LIGHTS 8")));
+//! ```
+
+mod compiler;
+mod digest;
+mod entry;
+mod file;
+mod harness;
+mod invocation;
+mod limits;
+mod manifest;
+mod miss;
+mod path;
+mod request;
+mod run;
+mod text;
+mod toolchain;
+
+pub use compiler::*;
+pub use digest::{Digest, seal, unseal};
+pub use entry::{Entry, EntryKind};
+pub use file::{AccessKind, FileKind, FileQuery, FileState, Observation, SuppliedFile};
+pub use harness::{HarnessResult, PhaseTimes};
+pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word};
+pub use limits::{InputBudget, LimitExceeded, Limits};
+pub use manifest::{ManifestEntry, Piece, Step, StoredResult};
+pub use miss::{Ingredient, Miss, Sort};
+pub use path::{FilePath, file_name, holds, is_library, resolved};
+pub use request::{RequestError, Role};
+pub use run::{NotStored, OutputFile, Report, Run};
+pub use text::{count_reason, printable};
+pub use toolchain::{Part, Toolchain, Variable};
+
+/// Client and daemon both read command lines, so a compile needs the same release at both ends.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

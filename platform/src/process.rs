@@ -1,0 +1,144 @@
+//! Watching and ending a process together with its descendants.
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{
+    Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
+};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+/// How often a running compiler is checked against its limits.
+pub const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Which of them can be read or are closed, after waiting at most a [`WATCH_INTERVAL`] for one.
+pub fn readable<const N: usize>(descriptors: [BorrowedFd; N]) -> io::Result<[bool; N]> {
+    let interval = Timespec { tv_sec: 0, tv_nsec: WATCH_INTERVAL.subsec_nanos().into() };
+    let mut watched = descriptors.map(|one| PollFd::from_borrowed_fd(one, PollFlags::IN));
+    retry_on_intr(|| poll(&mut watched, Some(&interval)))?;
+    Ok(watched.map(|one| !one.revents().is_empty()))
+}
+
+pub fn resident_bytes(pid: u32) -> u64 {
+    let statm = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
+    let pages: u64 = statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0);
+    pages * rustix::param::page_size() as u64
+}
+
+/// Whether a signal holds the process. Being traced does not count: strace stops it all the time.
+pub fn is_stopped(pid: u32) -> bool {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit(|&byte| byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
+}
+
+/// `pid` must be a child that has not been waited for.
+pub fn kill_tree(pid: u32) {
+    for pid in tree(pid).into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+        // It may have ended by itself.
+        let _ = kill_process(pid, Signal::KILL);
+    }
+}
+
+/// The process and all its descendants.
+pub fn tree(root: u32) -> Vec<u32> {
+    let mut pids = vec![root];
+    let mut next = 0;
+    while let Some(pid) = pids.get(next) {
+        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            pids.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
+        }
+        next += 1;
+    }
+    pids
+}
+
+/// The process at the other end of a Unix socket. Its id is 0 if it is in another namespace, as
+/// seen from a sandboxed build; rustix's call cannot return that.
+#[allow(unsafe_code)]
+pub fn peer_of(socket: &impl AsRawFd) -> io::Result<libc::ucred> {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let (mut size, place) = (size_of_val(&peer) as libc::socklen_t, (&raw mut peer).cast());
+    // SAFETY: the kernel writes at most `size` bytes to `peer`.
+    let done = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size)
+    };
+    if done < 0 { Err(io::Error::last_os_error()) } else { Ok(peer) }
+}
+
+/// Has the child killed when the thread that starts it ends, as it does when this process is killed.
+#[allow(unsafe_code)]
+pub fn end_with_parent(command: &mut Command) {
+    let parent = Some(getpid());
+    let arm = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: between fork and exec this makes two system calls, and allocates nothing.
+    unsafe { command.pre_exec(arm) };
+}
+
+/// What [`shell_status`] gives after `kill -9`.
+pub const KILLED: i32 = 128 + 9;
+
+/// The signal behind a [`shell_status`]. Higher ones are a program's own, as slangc's 255 is.
+pub fn signal_of(status: i32) -> Option<i32> {
+    Some(status - 128).filter(|signal| (1..32).contains(signal))
+}
+
+/// The exit status as a shell reports it.
+pub fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
+/// A file without a name, to hand to a child.
+pub struct MemoryFile(File);
+
+impl MemoryFile {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(rustix::fs::memfd_create("shadercache", rustix::fs::MemfdFlags::CLOEXEC)?.into()))
+    }
+
+    pub fn with_content(content: &[u8]) -> io::Result<Self> {
+        let memory = Self::new()?;
+        memory.0.write_all_at(content, 0)?;
+        Ok(memory)
+    }
+
+    /// Opens it again, with a position of its own. `flags` are those of a call of `open`.
+    pub fn reopen(&self, flags: rustix::fs::OFlags) -> io::Result<File> {
+        use rustix::fs::{Mode, OFlags};
+        let flags = flags & (OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC) | OFlags::CLOEXEC;
+        let path = format!("/proc/self/fd/{}", self.0.as_raw_fd());
+        Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    }
+
+    /// For a child's standard output, which several processes may write at once.
+    pub fn appender(&self) -> io::Result<File> {
+        self.reopen(rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND)
+    }
+
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    pub fn content(&self) -> io::Result<bytes::Bytes> {
+        let mut content = vec![0; self.size() as usize];
+        self.0.read_exact_at(&mut content, 0)?;
+        Ok(content.into())
+    }
+}
+
+/// The name of this machine.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

@@ -1,0 +1,135 @@
+//! The messages of a `Compile` session, in the model's types. `compile.proto` gives their order.
+
+use crate::convert::{all, digest_from_wire, digest_to_wire};
+use crate::generated::{self as wire, client_turn, daemon_turn};
+use bytes::Bytes;
+use shadercache_model::{Digest, FilePath, FileQuery, FileState, Report, Run, SuppliedFile};
+
+pub enum ClientMessage {
+    Begin(Box<wire::Begin>),
+    /// One state for each query, in order.
+    Answers(Vec<FileState>),
+    /// What was needed, and what the client expects to be needed next.
+    Supply(Vec<SuppliedFile>),
+    Report(Box<Report>),
+}
+
+pub enum DaemonMessage {
+    Ask(Vec<FileQuery>),
+    /// The content of files is wanted too. Includes are looked for in `search_folders`.
+    Need {
+        queries: Vec<FileQuery>,
+        search_folders: Vec<FilePath>,
+    },
+    /// As `Need`, for files that the compile may not use, so that no limit ends it.
+    Wish(Vec<FileQuery>),
+    /// The client is to run the compiler: a fork from this fork server, or else a new process.
+    Lease {
+        fork_server: Option<Bytes>,
+    },
+    Outcome(Outcome),
+}
+
+/// The end of a request.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Absent if the client ran the compiler itself.
+    pub run: Option<Run>,
+    pub hit: bool,
+    /// A line for the user, such as that a recheck failed.
+    pub notice: String,
+    /// The stored entry that holds this result.
+    pub entry_id: Option<Digest>,
+    /// What the result depends on, if the client asked and the daemon knows.
+    pub inputs: Vec<FileQuery>,
+}
+
+impl From<ClientMessage> for wire::ClientTurn {
+    fn from(message: ClientMessage) -> Self {
+        use client_turn::Turn;
+        Self::from(match message {
+            ClientMessage::Begin(begin) => Turn::Begin(*begin),
+            ClientMessage::Answers(states) => Turn::Answers(wire::Answers { states: all(states) }),
+            ClientMessage::Supply(files) => Turn::Supply(wire::Supply { files: all(files) }),
+            ClientMessage::Report(report) => Turn::Report((*report).into()),
+        })
+    }
+}
+
+impl wire::ClientTurn {
+    /// `None` for a fragment, or a message that is empty or unknown.
+    pub fn into_message(self) -> Option<ClientMessage> {
+        use client_turn::Turn;
+        Some(match self.turn? {
+            Turn::Begin(begin) => ClientMessage::Begin(begin.into()),
+            Turn::Answers(answers) => ClientMessage::Answers(all(answers.states)),
+            Turn::Supply(supply) => ClientMessage::Supply(all(supply.files)),
+            Turn::Report(report) => ClientMessage::Report(Box::new(report.into())),
+            Turn::Fragment(_) => return None,
+        })
+    }
+}
+
+impl From<DaemonMessage> for wire::DaemonTurn {
+    fn from(message: DaemonMessage) -> Self {
+        use daemon_turn::Turn;
+        Self::from(match message {
+            DaemonMessage::Ask(queries) => Turn::Ask(wire::Ask { questions: all(queries) }),
+            DaemonMessage::Need { queries, search_folders } => Turn::Need(wire::Need {
+                questions: all(queries),
+                search_folders: search_folders.into_iter().map(FilePath::into_bytes).collect(),
+            }),
+            DaemonMessage::Wish(queries) => {
+                Turn::Wish(wire::Need { questions: all(queries), search_folders: Vec::new() })
+            }
+            DaemonMessage::Lease { fork_server } => {
+                Turn::Lease(wire::Lease { parked: fork_server.unwrap_or_default() })
+            }
+            DaemonMessage::Outcome(outcome) => Turn::Outcome(outcome.into()),
+        })
+    }
+}
+
+impl wire::DaemonTurn {
+    /// `None` for a fragment, or a message that is empty or unknown.
+    pub fn into_message(self) -> Option<DaemonMessage> {
+        use daemon_turn::Turn;
+        Some(match self.turn? {
+            Turn::Ask(ask) => DaemonMessage::Ask(all(ask.questions)),
+            Turn::Need(need) => DaemonMessage::Need {
+                queries: all(need.questions),
+                search_folders: all(need.search_folders),
+            },
+            Turn::Wish(wish) => DaemonMessage::Wish(all(wish.questions)),
+            Turn::Lease(lease) => DaemonMessage::Lease {
+                fork_server: Some(lease.parked).filter(|address| !address.is_empty()),
+            },
+            Turn::Outcome(outcome) => DaemonMessage::Outcome(outcome.into()),
+            Turn::Fragment(_) => return None,
+        })
+    }
+}
+
+impl From<Outcome> for wire::Outcome {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            run: outcome.run.map(Into::into),
+            hit: outcome.hit,
+            notice: outcome.notice,
+            entry_id: digest_to_wire(outcome.entry_id),
+            inputs: all(outcome.inputs),
+        }
+    }
+}
+
+impl From<wire::Outcome> for Outcome {
+    fn from(outcome: wire::Outcome) -> Self {
+        Self {
+            run: outcome.run.map(Into::into),
+            hit: outcome.hit,
+            notice: outcome.notice,
+            entry_id: digest_from_wire(&outcome.entry_id),
+            inputs: all(outcome.inputs),
+        }
+    }
+}

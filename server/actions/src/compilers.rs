@@ -1,0 +1,146 @@
+//! Takes a `Begin` message to its outcome, whether it came from a client or from a farm's peer.
+
+use crate::compile::{Compile, Plan};
+use crate::executors::{LocalExecutor, reads_clock};
+use crate::files::CallerFiles;
+use crate::journal::Journal;
+use crate::listed::Programs;
+use crate::tools::{ToolResolver, ToolSearch};
+use crate::workers::Workers;
+use bstr::BString;
+use shadercache_compilers::occ;
+use shadercache_engine::{Context, Engine, Executor};
+use shadercache_key::Job;
+use shadercache_model::{Compiler, Invocation, RELEASE, RequestError, Toolchain, Word};
+use shadercache_proto::session::Outcome;
+use shadercache_proto::{Begin, Launch, begin, convert};
+use std::sync::Arc;
+
+pub struct Compilers {
+    pub engine: Arc<Engine>,
+    pub workers: Arc<Workers>,
+    pub tools: Arc<ToolResolver>,
+    pub journal: Arc<Journal>,
+}
+
+/// What a command line means, and what would run it.
+type Parsed = (&'static Compiler, Invocation, Toolchain, Plan);
+
+impl Compilers {
+    /// Parses and keys a request.
+    pub async fn prepare(
+        &self,
+        context: &Context,
+        programs: &Programs,
+        begin: Begin,
+        files: Arc<dyn CallerFiles>,
+    ) -> Result<Arc<Compile>, RequestError> {
+        if begin.release != RELEASE {
+            return Err(RequestError::Unsupported(format!("the daemon is of release {RELEASE}")));
+        }
+        let args: Vec<BString> = begin.args.iter().map(|arg| arg[..].into()).collect();
+        let (compiler, invocation, toolchain, plan) = match begin.job {
+            Some(begin::Job::Launch(launch)) => parse_launch(programs, launch, &args)?,
+            Some(begin::Job::Build(search)) => {
+                Box::pin(self.parse_build(programs.search(search.into())?, &args)).await?
+            }
+            None => return Err(invalid("the request names no job")),
+        };
+        if invocation.sources().count() != begin.sources.len() {
+            return Err(invalid("each source needs its state"));
+        }
+        let working_folder = begin.working_folder[..].into();
+        let job =
+            Job::new(compiler, args, invocation, working_folder, toolchain).map_err(invalid)?;
+        let sources = convert::all(begin.sources);
+        Ok(Arc::new(Compile {
+            key: job.manifest_key(&sources),
+            job,
+            sources,
+            plan,
+            files,
+            limits: context.limits,
+            lists_inputs: begin.list_inputs,
+            outputs: begin.outputs,
+            journal: context.caller.is_local().then(|| self.journal.clone()),
+        }))
+    }
+
+    async fn parse_build(
+        &self,
+        search: ToolSearch,
+        args: &[BString],
+    ) -> Result<Parsed, RequestError> {
+        let request = occ::Request::from_args(args).map_err(invalid)?;
+        let mut invocation = request.invocation();
+        // An option that reads the clock is no reason to refuse a build. It gets a key under which
+        // nothing is ever stored.
+        for word in &mut invocation.words {
+            if matches!(word, Word::Text(text) if reads_clock(text)) {
+                *word = Word::Text("the clock".into());
+            }
+        }
+        let (toolchain, plan) =
+            match self.tools.resolve(shadercache_pipeline::tools(&request), search).await {
+                Ok(tools) => (tools.toolchain.clone(), Plan::Pipeline(request.into(), tools)),
+                Err(missing @ RequestError::MissingTool(_)) => {
+                    (Toolchain::default(), Plan::MissingTool(missing))
+                }
+                Err(error) => return Err(error),
+            };
+        Ok((&occ::PIPELINES, invocation, toolchain, plan))
+    }
+
+    /// On a miss, `remote` is tried first, then this daemon's own workers, and `client` last.
+    pub async fn answer(
+        &self,
+        context: &Context,
+        compile: &Arc<Compile>,
+        remote: Option<&dyn Executor<Compile>>,
+        client: Option<&dyn Executor<Compile>>,
+    ) -> Result<Outcome, RequestError> {
+        let local = LocalExecutor { engine: &self.engine, workers: &self.workers };
+        let mut executors = Vec::from_iter(remote);
+        let without_tiers;
+        let mut context = context;
+        match &compile.plan {
+            Plan::MissingTool(missing) if remote.is_none() => return Err(missing.clone()),
+            // Without the tools there is no key that a tier could know.
+            Plan::MissingTool(_) => {
+                without_tiers = Context { shared: Vec::new(), ..context.clone() };
+                context = &without_tiers;
+            }
+            _ => executors.extend([&local as &dyn Executor<_>].into_iter().chain(client)),
+        }
+        let answer = self.engine.get_or_compute(context, compile, &executors).await?;
+        let output = answer.output;
+        Ok(Outcome {
+            run: output.report.run.filter(|_| !output.is_delivered),
+            hit: answer.hit,
+            notice: answer.notice.unwrap_or_default(),
+            entry_id: answer.entry_id,
+            inputs: output.inputs,
+        })
+    }
+}
+
+/// Of a network peer's description of its toolchain, only the digest and the variables count.
+fn parse_launch(
+    programs: &Programs,
+    launch: Launch,
+    args: &[BString],
+) -> Result<Parsed, RequestError> {
+    let compiler = shadercache_compilers::named(&launch.compiler)
+        .ok_or_else(|| invalid("unknown compiler"))?;
+    let invocation = (compiler.parse)(args).map_err(invalid)?;
+    let described = Toolchain::from(launch.toolchain.unwrap_or_default());
+    let Programs::Listed(listed) = programs else {
+        return Ok((compiler, invocation, described, Plan::Own));
+    };
+    let tool = listed.matching(compiler, &described)?;
+    Ok((compiler, invocation, tool.toolchain().clone(), Plan::Listed(tool.into())))
+}
+
+fn invalid(why: impl ToString) -> RequestError {
+    RequestError::Invalid(why.to_string())
+}

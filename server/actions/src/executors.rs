@@ -1,0 +1,150 @@
+//! Runs a compile on the daemon's own workers, on files that the caller supplies.
+
+use crate::compile::{Compile, Compiled, Plan};
+use crate::files::RecordedFiles;
+use crate::stage_runner::Stages;
+use crate::tools::ToolSet;
+use crate::workers::{Workers, request_error};
+use bstr::ByteSlice;
+use shadercache_compilers::occ;
+use shadercache_engine::{
+    CancellationToken, Context, Engine, Executed, Executor, Reuse, async_trait,
+};
+use shadercache_key::reach::Tidy;
+use shadercache_key::{CLOCK_MACROS, Job};
+use shadercache_model::{NotStored, OutputFile, Report, RequestError, Run};
+use shadercache_run::{Ran, RunError, Runner, Task, Tool};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) struct LocalExecutor<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub workers: &'a Arc<Workers>,
+}
+
+#[async_trait]
+impl Executor<Compile> for LocalExecutor<'_> {
+    async fn execute(
+        &self,
+        context: &Context,
+        compile: &Arc<Compile>,
+        reuse: Reuse,
+    ) -> Result<Executed<Compiled>, RequestError> {
+        let has_worker = reuse == Reuse::All && compile.job.compiler.persistent.is_some();
+        if matches!(compile.plan, Plan::Own) && !has_worker {
+            return Ok(Executed::Declined);
+        }
+        let (engine, action) = (self.engine.clone(), compile.clone());
+        let context = Context { reuse, ..context.clone() };
+        let report = self.workers.run(move |runner, withdrawn| {
+            let failure = OnceLock::new();
+            let execution =
+                Execution { compile: &action, context: &context, runner, withdrawn, failure };
+            let report = match &action.plan {
+                Plan::Own => execution.on_persistent_worker(),
+                Plan::Listed(tool) => execution.in_sandbox(tool).map(Some),
+                Plan::Pipeline(request, tools) => {
+                    execution.pipeline(&engine, request, tools).map(Some)
+                }
+                Plan::MissingTool(missing) => Err(missing.clone()),
+            };
+            execution.failure.into_inner().map_or(report, Err)
+        });
+        Ok(match report.await?? {
+            Some(report) => {
+                Executed::Ran { warm: report.warm, output: compile.output(report, false) }
+            }
+            None => Executed::Declined,
+        })
+    }
+}
+
+/// One compile, on the thread that has a core for it.
+struct Execution<'a> {
+    compile: &'a Compile,
+    context: &'a Context,
+    runner: &'a Runner,
+    withdrawn: &'a CancellationToken,
+    failure: OnceLock<RequestError>,
+}
+
+impl Execution<'_> {
+    /// `None` if the client had better run it.
+    fn on_persistent_worker(&self) -> Result<Option<Report>, RequestError> {
+        let job = &self.compile.job;
+        let run = || {
+            let tool = self.runner.tool_of_client(job.compiler, &job.toolchain)?;
+            let (class, limits) = (&job.invocation.worker_class, self.context.limits);
+            let task = Task { tool: &tool, args: &job.args, class, limits };
+            let mut files = self.files();
+            let ran = self.runner.run_persistent(task, &mut files)?;
+            Ok(files.into_report(by_output(job, ran)?, true))
+        };
+        match run() {
+            Ok(report) => Ok(Some(report)),
+            Err(RunError::Limit(limit)) => Err(limit.into()),
+            Err(error) => {
+                tracing::debug!(%error, "leasing the compile to the client");
+                Ok(None)
+            }
+        }
+    }
+
+    /// A network peer's miss runs here or not at all: the daemon would have only the peer's word
+    /// for what a leased compile gave.
+    fn in_sandbox(&self, tool: &Tool) -> Result<Report, RequestError> {
+        let job = &self.compile.job;
+        let class = Stages::class_of(&self.context.caller, &job.invocation.worker_class);
+        let task = Task { tool, args: &job.args, class: &class, limits: self.context.limits };
+        // The self-check is no part of the compile's time, and its verdict is asked for again.
+        drop(self.runner.check_residency(tool));
+        let run = || {
+            let mut files = self.files();
+            let ran = self.runner.run_in_place_of_caller(task, &job.working_folder, &mut files)?;
+            let warm = ran.resident;
+            Ok(files.into_report(by_output(job, ran)?, warm))
+        };
+        run().map_err(|error| match error {
+            RunError::Limit(limit) => limit.into(),
+            error => request_error("the farm's sandbox cannot run this", error),
+        })
+    }
+
+    fn pipeline(
+        &self,
+        engine: &Engine,
+        request: &occ::Request,
+        tools: &Arc<ToolSet>,
+    ) -> Result<Report, RequestError> {
+        let mut files = self.files();
+        let stages = Stages::new(engine, self.runner, self.context, tools, &mut files);
+        let run = shadercache_pipeline::build(request, &stages);
+        let warm = stages.finish()?;
+        let mut report = files.into_report(run, warm);
+        if self.compile.job.args.iter().any(|arg| reads_clock(arg)) {
+            report.not_stored = Some(NotStored::Clock);
+        }
+        Ok(report)
+    }
+
+    fn files(&self) -> RecordedFiles<'_> {
+        let Compile { job, files, .. } = self.compile;
+        RecordedFiles::new(job, &**files, self.context.limits, self.withdrawn, &self.failure)
+    }
+}
+
+pub(crate) fn reads_clock(option: &[u8]) -> bool {
+    CLOCK_MACROS.iter().any(|name| option.contains_str(name))
+}
+
+/// The client writes nothing but the outputs of its command line.
+fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
+    let tidy = |path: &[u8]| Tidy::new(&job.working_folder, path);
+    let files = ran.files.into_iter().map(|(path, content)| {
+        let mut outputs = job.invocation.outputs.iter();
+        let output = outputs.position(|output| tidy(&output.path) == tidy(&path));
+        let output = output.ok_or_else(|| RunError::NotWarm(format!("it wrote {path}")))?;
+        Ok(OutputFile { output: output as u32, content, ..OutputFile::default() })
+    });
+    let files = files.collect::<Result<_, RunError>>()?;
+    Ok(Run { status: ran.status, stdout: ran.stdout, stderr: ran.stderr, files })
+}

@@ -1,0 +1,145 @@
+//! The programs that the operator lets network peers run. A peer picks among them by digest, and
+//! never by path.
+
+use crate::tools::ToolSearch;
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use shadercache_model::{Compiler, Digest, Limits, RequestError, Toolchain, Variable};
+use shadercache_observe::{Environment, Probe};
+use shadercache_pipeline::Tool as Stage;
+use shadercache_platform::as_bytes;
+use shadercache_run::{Runner, Tool};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Which programs may run for a caller.
+#[derive(Clone)]
+pub enum Programs {
+    /// The daemon's own user names them.
+    Callers,
+    Listed(Arc<ListedToolchains>),
+}
+
+impl Programs {
+    /// Where a pipeline's tools are found, if the caller asks for `given`.
+    pub fn search(&self, given: ToolSearch) -> Result<ToolSearch, RequestError> {
+        let Self::Listed(listed) = self else { return Ok(given) };
+        listed.ready()?;
+        Ok(ToolSearch {
+            tools: listed.tools.clone(),
+            library_path: library_path(),
+            ..ToolSearch::default()
+        })
+    }
+}
+
+/// Other variables could make a compiler load or run something.
+const HARMLESS_VARIABLES: [&str; 7] = [
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "C_INCLUDE_PATH",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "SOURCE_DATE_EPOCH",
+];
+
+pub struct ListedToolchains {
+    /// Those that the launcher knows.
+    compilers: Vec<Tool>,
+    /// Those that pipelines use, by their names there.
+    tools: BTreeMap<String, Bytes>,
+    sandbox: Result<(), String>,
+}
+
+impl ListedToolchains {
+    /// Each of `listed` is a path, or `NAME=PATH` for a pipeline's tool under an unusual name.
+    pub fn identify(listed: &[String], runner: &Runner) -> Result<Self> {
+        let sandbox = shadercache_run::check_sandbox();
+        let mut all = Self { compilers: Vec::new(), tools: BTreeMap::new(), sandbox };
+        for word in listed {
+            all.add(word, runner).with_context(|| format!("cannot use --toolchain {word}"))?;
+        }
+        Ok(all)
+    }
+
+    fn add(&mut self, word: &str, runner: &Runner) -> Result<()> {
+        let named = word.split_once('=').filter(|(name, _)| !name.contains('/'));
+        let program = std::path::absolute(named.map_or(word, |(_, path)| path))?;
+        ensure!(program.is_file(), "there is no such file; give its whole path");
+        let file_name = program.file_name().unwrap_or_default();
+        let is_it = |tool: &&Stage| match named {
+            Some((name, _)) => tool.name() == name,
+            None => tool.candidates().iter().any(|it| Path::new(it).ends_with(file_name)),
+        };
+        let tool = Stage::ALL.iter().find(is_it);
+        let compiler = file_name.to_str().and_then(shadercache_compilers::named);
+        ensure!(tool.is_some() || compiler.is_some(), "it is no compiler or tool that is known");
+        if let Some(tool) = tool {
+            let path = Bytes::copy_from_slice(as_bytes(&program));
+            self.tools.entry(tool.name().into()).or_insert(path);
+        }
+        if let Some(compiler) = compiler.filter(|_| self.sandbox.is_ok()) {
+            self.compilers.push(identify(compiler, &program, runner)?);
+        }
+        Ok(())
+    }
+
+    /// The error says why this replica compiles nothing for its peers.
+    pub fn ready(&self) -> Result<(), RequestError> {
+        if self.tools.is_empty() && self.compilers.is_empty() && self.sandbox.is_ok() {
+            return Err(RequestError::Unsupported(
+                "the farm was started without --toolchain".into(),
+            ));
+        }
+        self.sandbox
+            .clone()
+            .map_err(|why| RequestError::Unsupported(format!("the farm has no sandbox: {why}")))
+    }
+
+    /// The name and the digest of each compiler.
+    pub fn describe(&self) -> impl Iterator<Item = (&str, Digest)> {
+        self.compilers.iter().map(|tool| (tool.compiler.name(), tool.toolchain().digest))
+    }
+
+    /// The listed toolchain that equals a peer's, with the peer's variables.
+    pub fn matching(&self, compiler: &Compiler, theirs: &Toolchain) -> Result<Tool, RequestError> {
+        self.ready()?;
+        let is_equal = |tool: &&Tool| {
+            tool.compiler.name() == compiler.name() && tool.toolchain().digest == theirs.digest
+        };
+        let tool = self.compilers.iter().find(is_equal).cloned();
+        let mut tool = tool.ok_or_else(|| {
+            RequestError::Unsupported(format!(
+                "the farm does not have this build of {}",
+                compiler.name()
+            ))
+        })?;
+        let is_harmless = |variable: &Variable| {
+            let is_among = |names: &[&str]| names.iter().any(|&name| variable.name == name);
+            is_among(&HARMLESS_VARIABLES) && is_among(compiler.variables)
+        };
+        if let Some(variable) = theirs.variables.iter().find(|variable| !is_harmless(variable)) {
+            let name = String::from_utf8_lossy(&variable.name);
+            return Err(RequestError::Unsupported(format!(
+                "the farm does not compile with the variable {name} set"
+            )));
+        }
+        tool.identity.toolchain.variables.clone_from(&theirs.variables);
+        Ok(tool)
+    }
+}
+
+fn identify(compiler: &'static Compiler, program: &Path, runner: &Runner) -> Result<Tool> {
+    let libraries = Variable { name: "LD_LIBRARY_PATH".into(), value: library_path() };
+    let set = Some(libraries).filter(|variable| !variable.value.is_empty());
+    let environment = &Environment::Only(set.into_iter().collect());
+    let (program, limits) = (as_bytes(program), Limits::DEFAULT);
+    Ok(runner.tool(&Probe { compiler, program, extra_parts: &[], environment, limits })?)
+}
+
+/// All that tools get of the daemon's environment, which also holds the object store's keys.
+fn library_path() -> Bytes {
+    std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default().into_encoded_bytes().into()
+}

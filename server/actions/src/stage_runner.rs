@@ -1,0 +1,235 @@
+//! Runs the calls of a pipeline. A call that sees none of the user's files is an action of its own.
+
+use crate::tools::{Found, ToolSet};
+use crate::workers::request_error;
+use bstr::{BStr, BString};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use shadercache_engine::{
+    Action, Caller, Context, Engine, Executed, Executor, Record, Reuse, async_trait,
+};
+use shadercache_key::KeyBuilder;
+use shadercache_model::{
+    AccessKind, Digest, EntryKind, FileKind, FileQuery, FileState, ManifestEntry, NotStored,
+    OutputFile, RequestError, Run, SuppliedFile, holds,
+};
+use shadercache_pipeline::{Call, Fault, Input, SCRATCH, StageRunner, Tool};
+use shadercache_proto::Stored;
+use shadercache_run::{RunError, Runner, Sources, Task};
+use std::sync::Arc;
+use std::time::Instant;
+use tokio::runtime::Handle;
+
+/// What clang looks for in the working folder before it turns to its own headers. Were the
+/// caller's folder asked, no result could move to another checkout.
+const SHADOWS: [&[u8]; 2] = [b"./opencl-c-base.h", b"./opencl-c.h"];
+
+/// For use on a blocking thread that has a core.
+pub(crate) struct Stages<'a> {
+    engine: &'a Engine,
+    runner: &'a Runner,
+    context: Context,
+    tools: &'a ToolSet,
+    user_files: Mutex<&'a mut (dyn Sources + Send)>,
+    /// Whether each front end ran warm.
+    warm: Mutex<Vec<bool>>,
+    /// The first thing that kept a tool from running to its end.
+    error: Mutex<Option<RequestError>>,
+}
+
+impl<'a> Stages<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        runner: &'a Runner,
+        context: &Context,
+        tools: &'a ToolSet,
+        user_files: &'a mut (dyn Sources + Send),
+    ) -> Self {
+        // Only the whole build is shared and rechecked.
+        let context = Context { shared: Vec::new(), recheck: 0.0, ..context.clone() };
+        let (warm, error) = Default::default();
+        Self { engine, runner, context, tools, user_files: Mutex::new(user_files), warm, error }
+    }
+
+    /// Returns whether the front ends ran warm. An error says nothing of the user's source.
+    pub fn finish(self) -> Result<bool, RequestError> {
+        let warm = self.warm.into_inner();
+        self.error.into_inner().map_or(Ok(!warm.is_empty() && !warm.contains(&false)), Err)
+    }
+
+    /// Keeps each namespace on workers of its own, where one job could spoil the next.
+    pub fn class_of(caller: &Caller, class: &[BString]) -> Vec<BString> {
+        [class, &[caller.namespace.as_str().into()]].concat()
+    }
+
+    fn fault(&self, error: RequestError) -> Fault {
+        let fault = Fault(error.to_string());
+        self.error.lock().get_or_insert(error);
+        fault
+    }
+
+    fn found(&self, tool: Tool) -> Result<&Found, RequestError> {
+        self.tools.get(tool).ok_or_else(|| unannounced(tool))
+    }
+
+    fn key(&self, call: &Call) -> Result<Digest, RequestError> {
+        let mut key = KeyBuilder::new("stage");
+        key.field(self.found(call.tool)?.digest()).list(&call.args).list(&call.outputs);
+        for (name, input) in &call.inputs {
+            match input {
+                Input::Bytes(content) => key.field(name).field(Digest::of(content)),
+                Input::Installed(tool) => key.field(name).field(self.found(*tool)?.digest()),
+            };
+        }
+        Ok(key.finish())
+    }
+
+    fn run(&self, call: &Call, is_front_end: bool) -> Result<Run, RequestError> {
+        let Found::Program(tool) = self.found(call.tool)? else {
+            return Err(unannounced(call.tool));
+        };
+        let inputs = call.inputs.iter().map(|(name, input)| match input {
+            Input::Bytes(content) => Ok((call.path(name).into(), content.clone())),
+            Input::Installed(tool) => match self.found(*tool)? {
+                Found::File { content, .. } => Ok((call.path(name).into(), content.clone())),
+                Found::Program(_) => Err(unannounced(*tool)),
+            },
+        });
+        let inputs = inputs.collect::<Result<_, _>>()?;
+        let mut view = View { inputs, is_front_end, user_files: &mut **self.user_files.lock() };
+        let parsed =
+            tool.compiler.persistent.as_ref().and_then(|_| (tool.compiler.parse)(&call.args).ok());
+        let class = parsed.map(|parsed| parsed.worker_class).unwrap_or_default();
+        let class = Self::class_of(&self.context.caller, &class);
+        let task = Task { tool, args: &call.args, class: &class, limits: self.context.limits };
+        let ran = match self.context.reuse {
+            _ if view.is_withdrawn() => Err(RunError::Withdrawn),
+            Reuse::All => self.runner.run(task, &mut view),
+            Reuse::Results | Reuse::Nothing => self.runner.run_sandboxed(task, &mut view),
+        };
+        let ran = ran.map_err(|error| request_error(call.tool.name(), error))?;
+        self.warm.lock().extend(is_front_end.then_some(ran.resident));
+        let files = ran.files.into_iter().filter_map(|(path, content)| {
+            let output = call.outputs.iter().position(|name| call.path(name) == path)?;
+            Some(OutputFile { output: output as u32, content, ..OutputFile::default() })
+        });
+        Ok(Run {
+            status: ran.status,
+            stdout: ran.stdout,
+            stderr: ran.stderr,
+            files: files.collect(),
+        })
+    }
+}
+
+impl StageRunner for Stages<'_> {
+    fn front_end(&self, call: &Call) -> Result<Run, Fault> {
+        self.run(call, true).map_err(|error| self.fault(error))
+    }
+
+    fn stage(&self, call: &Call) -> Result<Run, Fault> {
+        let key = self.key(call).map_err(|error| self.fault(error))?;
+        let (stage, executors) = (Arc::new(Stage { key, call: call.clone() }), [self as _]);
+        let answer = self.engine.get_or_compute(&self.context, &stage, &executors);
+        let answer = Handle::current().block_on(answer).map_err(|error| self.fault(error))?;
+        Ok(answer.output.0)
+    }
+
+    fn read(&self, path: &BStr) -> Result<Bytes, Fault> {
+        let file = self.user_files.lock().supply(&FileQuery::new(AccessKind::Content, path));
+        let file = file.map_err(|error| self.fault(request_error(&path.to_string(), error)))?;
+        let is_file = file.state.kind == FileKind::File;
+        is_file.then_some(file.content).ok_or_else(|| Fault(format!("cannot read {path}")))
+    }
+}
+
+fn unannounced(tool: Tool) -> RequestError {
+    RequestError::Aborted(format!("the pipeline did not announce this use of {}", tool.name()))
+}
+
+/// A call whose inputs are all in its key.
+struct Stage {
+    key: Digest,
+    call: Call,
+}
+
+impl Action for Stage {
+    /// The run, and the microseconds that it took.
+    type Output = (Run, u64);
+    const KIND: EntryKind = EntryKind::Stage;
+
+    fn key(&self) -> Digest {
+        self.key
+    }
+
+    fn label(&self) -> String {
+        self.call.tool.name().into()
+    }
+
+    fn render(&self, _: &ManifestEntry, result: Bytes) -> Option<Self::Output> {
+        Some((Run::decode(result)?, 0))
+    }
+
+    fn size((run, _): &Self::Output) -> usize {
+        run.size()
+    }
+
+    fn record(&self, (run, micros): &Self::Output) -> Result<Record, NotStored> {
+        if run.status != 0 {
+            return Err(NotStored::Failed);
+        }
+        Ok(Record::Entry {
+            manifest: Bytes::new(),
+            result: run.clone().encode(),
+            compile_micros: *micros,
+        })
+    }
+}
+
+#[async_trait]
+impl Executor<Stage> for Stages<'_> {
+    /// It blocks, on the pipeline's own thread.
+    async fn execute(
+        &self,
+        _: &Context,
+        stage: &Arc<Stage>,
+        _: Reuse,
+    ) -> Result<Executed<(Run, u64)>, RequestError> {
+        let started = Instant::now();
+        let run = self.run(&stage.call, false)?;
+        Ok(Executed::Ran { output: (run, started.elapsed().as_micros() as u64), warm: false })
+    }
+}
+
+/// The files of one call.
+struct View<'a> {
+    inputs: Vec<(BString, Bytes)>,
+    is_front_end: bool,
+    user_files: &'a mut dyn Sources,
+}
+
+impl Sources for View<'_> {
+    fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError> {
+        let path = &query.path[..];
+        let input = (1..).zip(&self.inputs).find(|(_, (name, _))| name == path);
+        let is_ours = holds(SCRATCH.as_bytes(), path) || path == b"." || SHADOWS.contains(&path);
+        if self.is_front_end && !is_ours && input.is_none() {
+            return self.user_files.supply(query);
+        }
+        let holds_input = || self.inputs.iter().any(|(name, _)| holds(path, name));
+        let (state, content) = match input {
+            Some((identity, (_, content))) => {
+                (FileState { identity, ..FileState::of(FileKind::File) }, content.clone())
+            }
+            None if path == b"." || path == SCRATCH.as_bytes() || holds_input() => {
+                (FileState::of(FileKind::Folder), Bytes::new())
+            }
+            None => (FileState::of(FileKind::Absent), Bytes::new()),
+        };
+        Ok(SuppliedFile { query: query.clone(), state, content })
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        self.user_files.is_withdrawn()
+    }
+}

@@ -1,0 +1,75 @@
+//! What a farm has told a workstation. It is kept on disk, so purges hold while the farm is down.
+
+use crate::purges::{self, Purges, now_micros};
+use parking_lot::RwLock;
+use shadercache_model::Role;
+use shadercache_proto::Welcome;
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The newest handshake with one farm under one token, and its file.
+pub struct SavedHandshake {
+    file: PathBuf,
+    current: RwLock<Arc<Handshake>>,
+}
+
+impl SavedHandshake {
+    pub fn load(file: PathBuf) -> Self {
+        let saved =
+            Handshake { clock_lead: 0, ..Handshake::new(purges::load(&file).unwrap_or_default()) };
+        Self { file, current: RwLock::new(saved.into()) }
+    }
+
+    pub fn current(&self) -> Arc<Handshake> {
+        self.current.read().clone()
+    }
+
+    /// A purge is never taken back, but a new replica may not have heard of it yet.
+    pub fn accept(&self, mut welcome: Welcome) {
+        let before = &self.current().welcome;
+        if before.namespace == welcome.namespace {
+            let known: HashSet<_> = before.purges.iter().collect();
+            let news = welcome.purges.iter().filter(|rule| !known.contains(rule));
+            welcome.purges = before.purges.iter().chain(news).cloned().collect();
+        }
+        if (welcome.role, &welcome.purges) != (before.role, &before.purges)
+            && let Err(error) = purges::save(&self.file, &welcome)
+        {
+            tracing::warn!("cannot save the farm's purges in {}: {error}", self.file.display());
+        }
+        *self.current.write() = Handshake::new(welcome).into();
+    }
+}
+
+#[derive(Default)]
+pub struct Handshake {
+    pub welcome: Welcome,
+    purges: Purges,
+    /// How far the farm's clock is ahead of ours, in microseconds.
+    clock_lead: i64,
+}
+
+impl Handshake {
+    fn new(welcome: Welcome) -> Self {
+        let clock_lead = welcome.now_micros.wrapping_sub(now_micros()) as i64;
+        Self { purges: welcome.purges.iter().collect(), clock_lead, welcome }
+    }
+
+    pub fn may(&self, role: Role) -> bool {
+        Role::from(self.welcome.role()) >= role
+    }
+
+    /// For an entry that came from the farm.
+    pub fn purged(&self, key: &[u8], producer: &str, created_micros: u64) -> bool {
+        self.purges.cover(key, producer, created_micros)
+    }
+
+    /// For an entry that this machine made, and stamped by its own clock.
+    pub fn purged_own(&self, key: &[u8], host: &str, created_micros: u64) -> bool {
+        !self.welcome.purges.is_empty() && {
+            let producer = format!("{}@{host}", self.welcome.name);
+            self.purged(key, &producer, created_micros.saturating_add_signed(self.clock_lead))
+        }
+    }
+}

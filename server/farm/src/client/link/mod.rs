@@ -1,0 +1,11 @@
+//! A workstation's link to one farm under one token.
+
+mod calls;
+mod connect;
+mod error;
+mod health;
+mod state;
+mod watching;
+
+pub use error::LinkError;
+pub use state::Link;

@@ -1,0 +1,243 @@
+//! Has the farm compile a miss. Whatever goes wrong there, this machine compiles it instead.
+
+use super::link::LinkError;
+use super::uplink::Uplink;
+use crate::packing::{pack, ticket};
+use bytes::Bytes;
+use shadercache_actions::{Compile, Compiled, Gate, Plan};
+use shadercache_engine::{Action, Context, Executed, Executor, Reuse, async_trait};
+use shadercache_model::{
+    AccessKind, FileKind, FilePath, FileQuery, RequestError, Role, SuppliedFile,
+};
+use shadercache_proto::remote_reply::Turn as Reply;
+use shadercache_proto::remote_request::Turn as Request;
+use shadercache_proto::session::Outcome;
+use shadercache_proto::{
+    Begin, Contents, Finished, Offer, OfferedFile, RemoteJob, Toolchain, begin, convert,
+};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+const MAX_PREFETCH_HINTS: usize = 500;
+
+pub struct RemoteExecutor {
+    uplink: Arc<Uplink>,
+    /// The request, without what must stay on this machine.
+    begin: Begin,
+}
+
+/// Why the farm did not compile. `stats` counts each text.
+#[derive(Debug, thiserror::Error)]
+enum RemoteError {
+    #[error(transparent)]
+    Caller(#[from] RequestError),
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    #[error("the token's role is read")]
+    Role,
+    #[error("{0}")]
+    NoCompiling(String),
+    #[error("the farm does not have this build of {0}")]
+    NoToolchain(&'static str),
+    #[error("the farm ran past the time limit (SHADERCACHE_MAX_COMPILE_TIME)")]
+    Timeout,
+    #[error("the farm asked for what was not offered")]
+    NotOffered,
+    /// A compile that went on without the file might succeed, with another result.
+    #[error("the farm asked for {0}, which is outside the build or past a limit")]
+    Withheld(FilePath),
+    #[error("the farm's result does not fit the files")]
+    Misfit,
+    #[error("the compile failed on the farm, or cannot be stored")]
+    Failed,
+}
+
+#[async_trait]
+impl Executor<Compile> for RemoteExecutor {
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    async fn execute(
+        &self,
+        context: &Context,
+        compile: &Arc<Compile>,
+        _: Reuse,
+    ) -> Result<Executed<Compiled>, RequestError> {
+        let why = match self.attempt(context, compile).await {
+            Ok(executed) => return Ok(executed),
+            Err(RemoteError::Caller(error)) => return Err(error),
+            Err(why) => why.to_string(),
+        };
+        tracing::debug!(why, "not compiled on the farm");
+        self.uplink.link.note_not_remote(&why);
+        match &compile.plan {
+            Plan::MissingTool(missing) => Err(RequestError::MissingTool(format!(
+                "{missing}. The farm cannot build it: {why}"
+            ))),
+            _ => Ok(Executed::Declined),
+        }
+    }
+}
+
+impl RemoteExecutor {
+    /// The preferences hold the token and the TLS key, and the farm has no use for local paths.
+    pub(crate) fn new(uplink: Arc<Uplink>, begin: &Begin) -> Self {
+        let mut begin =
+            Begin { preferences: None, outputs: Vec::new(), keep_open: false, ..begin.clone() };
+        match &mut begin.job {
+            Some(begin::Job::Launch(launch)) => {
+                let Toolchain { digest, variables, .. } =
+                    launch.toolchain.take().unwrap_or_default();
+                launch.toolchain = Some(Toolchain { digest, variables, ..Toolchain::default() });
+            }
+            Some(begin::Job::Build(build)) => *build = Default::default(),
+            None => {}
+        }
+        Self { uplink, begin }
+    }
+
+    async fn attempt(
+        &self,
+        context: &Context,
+        compile: &Compile,
+    ) -> Result<Executed<Compiled>, RemoteError> {
+        let Uplink { link, engine, .. } = &*self.uplink;
+        self.check_farm(compile).await?;
+        let mut gate = compile.gate();
+        gate.scan().await?;
+        let (key, seen) = (compile.key(), gate.seen());
+        let known = engine.local().lookup(key, &[]).await;
+        let finished =
+            tokio::time::timeout(context.limits.compile_time(), self.run(compile, &mut gate));
+        let Finished { outcome, parcel } = finished.await.map_err(|_| RemoteError::Timeout)??;
+        let Outcome { run, hit: was_stored, mut inputs, .. } = outcome.unwrap_or_default().into();
+        // A batch goes on to watch these.
+        inputs.retain(|input| gate.may_inspect(input));
+        let succeeded = run.as_ref().is_some_and(|run| run.status == 0);
+        let unkeyed = Executed::Unkeyed { output: Compiled::stored(run, inputs), was_stored };
+        let executed = match (&compile.plan, parcel) {
+            (Plan::MissingTool(_), _) => unkeyed,
+            // It is replayed like any other entry, as a file may have been saved meanwhile.
+            (_, Some(sent)) => {
+                let found = self.uplink.candidates(key, vec![sent], false);
+                let hit = engine.adopt(context, compile, &*self.uplink, &found).await?;
+                Executed::Adopted { hit: hit.ok_or(RemoteError::Misfit)?, was_stored }
+            }
+            (Plan::Pipeline(..), None) if succeeded => unkeyed,
+            // A failure may be the farm's fault, and without a manifest entry nothing shows that a
+            // result is what the user's own compiler would give.
+            _ => return Err(RemoteError::Failed),
+        };
+        tracing::info!(
+            source = compile.label(),
+            was_stored,
+            "the farm has answered a remote compile"
+        );
+        link.count(|status| {
+            *if was_stored { &mut status.hits } else { &mut status.remote_compiles } += 1
+        });
+        if let Some(known) = known.filter(|_| !was_stored) {
+            compile.explain(&known.manifest, &seen, String::new());
+        }
+        Ok(executed)
+    }
+
+    /// Spares the farm a job that it has already said it would refuse.
+    async fn check_farm(&self, compile: &Compile) -> Result<(), RemoteError> {
+        let link = &self.uplink.link;
+        if has_local_tools(compile) {
+            link.trouble().map_or(Ok(()), Err)?;
+        } else {
+            // With no other way to build, even a slow farm is worth waiting for.
+            link.greet().await?;
+        }
+        let handshake = link.handshake();
+        let welcome = &handshake.welcome;
+        if !handshake.may(Role::Compile) {
+            return Err(RemoteError::Role);
+        }
+        if !welcome.no_compiling.is_empty() {
+            return Err(RemoteError::NoCompiling(welcome.no_compiling.clone()));
+        }
+        let digest = compile.job.toolchain.digest;
+        let is_listed = welcome.toolchains.iter().any(|listed| listed.digest == digest.as_ref());
+        if matches!(compile.plan, Plan::Own) && !is_listed {
+            return Err(RemoteError::NoToolchain(compile.job.compiler.name()));
+        }
+        Ok(())
+    }
+
+    async fn run(&self, compile: &Compile, gate: &mut Gate<'_>) -> Result<Finished, RemoteError> {
+        let compiler = compile.job.compiler.name();
+        let mut foreseen = std::mem::take(&mut gate.scanned);
+        let hints = self.uplink.prefetch_hints.lock().get(compiler).cloned();
+        if let Some(hints) = hints {
+            foreseen.extend(gate.need(hints.into_iter().collect()).await?);
+        }
+        foreseen.retain(|file| !is_withheld(file));
+        let (mut contents, has_tools) = (HashMap::new(), has_local_tools(compile));
+        let job = RemoteJob {
+            begin: Some(self.begin.clone()),
+            offer: Some(offer(foreseen, &mut contents)),
+            host: self.uplink.host.clone(),
+            key: if has_tools { Bytes::from_owner(compile.key()) } else { Bytes::new() },
+            ..RemoteJob::default()
+        };
+        let mut session = self.uplink.link.compile(compile.key(), job, has_tools).await?;
+        loop {
+            match session.receive().await? {
+                Reply::Lack(lack) => {
+                    // Each is taken out, so that a farm cannot have one file packed a million times.
+                    let packed = lack.tickets.iter().map(|it| pack(&contents.remove(it)?).ok());
+                    let packed = packed.collect::<Option<_>>().ok_or(RemoteError::NotOffered)?;
+                    session.send(Request::Contents(Contents { packed }));
+                }
+                Reply::Need(need) => {
+                    let queries = convert::all(need.questions);
+                    self.note_hints(compiler, gate, &queries);
+                    let files = gate.need(queries).await?;
+                    if let Some(withheld) = files.iter().find(|file| is_withheld(file)) {
+                        return Err(RemoteError::Withheld(withheld.query.path.clone()));
+                    }
+                    session.send(Request::Offer(offer(files, &mut contents)));
+                }
+                Reply::Finished(finished) => return Ok(finished),
+                Reply::Working(_) => {}
+            }
+        }
+    }
+
+    fn note_hints(&self, compiler: &'static str, gate: &Gate, queries: &[FileQuery]) {
+        let mut hints = self.uplink.prefetch_hints.lock();
+        for query in queries.iter().filter(|query| gate.is_public(query)) {
+            let hints = hints.entry(compiler).or_default();
+            if hints.len() < MAX_PREFETCH_HINTS {
+                hints.insert(query.clone());
+            }
+        }
+    }
+}
+
+fn has_local_tools(compile: &Compile) -> bool {
+    !matches!(compile.plan, Plan::MissingTool(_))
+}
+
+fn is_withheld(file: &SuppliedFile) -> bool {
+    file.state.kind == FileKind::Other
+}
+
+/// Adds each file's content to `contents`, under its ticket.
+fn offer(files: Vec<SuppliedFile>, contents: &mut HashMap<Bytes, Bytes>) -> Offer {
+    let offered = |SuppliedFile { query, state, content }| {
+        let has_content = query.access == AccessKind::Content && state.kind == FileKind::File;
+        let ticket = has_content.then(|| Bytes::from_owner(ticket(&content)));
+        contents.extend(ticket.clone().map(|ticket| (ticket, content)));
+        OfferedFile {
+            question: Some(query.into()),
+            state: Some(state.into()),
+            ticket: ticket.unwrap_or_default(),
+        }
+    };
+    Offer { files: files.into_iter().map(offered).collect() }
+}

@@ -1,0 +1,53 @@
+//! The `Uplink` service, through which local commands look at and act on their farm.
+
+use super::uplink::Uplink;
+use crate::caller::require_local;
+use crate::farm::Farm;
+use shadercache_proto::{
+    Empty, FarmAccess, FarmStatus, FlushRequest, InspectRequest, PurgeRequest, uplink_server,
+};
+use std::sync::Arc;
+use tonic::{Request, Response, Status};
+
+pub struct UplinkService(pub Arc<Farm>);
+
+impl UplinkService {
+    fn uplink(&self, access: Option<FarmAccess>) -> Result<Arc<Uplink>, Status> {
+        let access =
+            access.ok_or_else(|| Status::invalid_argument("SHADERCACHE_SERVER is not set"));
+        Ok(self.0.uplinks.get(&access?))
+    }
+}
+
+#[tonic::async_trait]
+impl uplink_server::Uplink for UplinkService {
+    async fn inspect(&self, call: Request<InspectRequest>) -> Result<Response<FarmStatus>, Status> {
+        let request = require_local(call)?;
+        let link = &self.uplink(request.farm)?.link;
+        match request.probe {
+            true => link.probe().await,
+            false => drop(link.ready().await),
+        }
+        Ok(Response::new(link.status(request.zero)))
+    }
+
+    async fn flush(&self, call: Request<FlushRequest>) -> Result<Response<Empty>, Status> {
+        let flushed = match require_local(call)?.farm {
+            None => self.0.flush().await,
+            access => self.uplink(access)?.flush().await,
+        };
+        flushed.map_err(|stuck| Status::unavailable(stuck.to_string()))?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn purge(&self, call: Request<PurgeRequest>) -> Result<Response<Empty>, Status> {
+        let request = require_local(call)?;
+        let uplink = self.uplink(request.farm)?;
+        uplink
+            .link
+            .purge(request.rule.unwrap_or_default())
+            .await
+            .map_err(|error| Status::unavailable(error.to_string()))?;
+        Ok(Response::new(Empty {}))
+    }
+}

@@ -1,0 +1,70 @@
+//! Every purge that this daemon has heard of, in this life or an earlier one.
+
+use crate::client::handshake::SavedHandshake;
+use crate::server::ledger::Ledger;
+use parking_lot::RwLock;
+use shadercache_engine::{Caller, PurgeRules};
+use shadercache_model::Entry;
+use shadercache_proto::micros;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+pub struct KnownPurges {
+    /// This machine, as farms record it.
+    pub(crate) host: String,
+    /// Set on a replica.
+    pub(crate) ledger: OnceLock<Arc<Ledger>>,
+    folder: PathBuf,
+    /// By origin.
+    handshakes: RwLock<HashMap<String, Arc<SavedHandshake>>>,
+}
+
+impl KnownPurges {
+    /// `private_folder` is that of the cache.
+    pub fn load(private_folder: &Path) -> Self {
+        let folder = private_folder.join("farms");
+        let files = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        let saved = files.filter_map(|file| {
+            let handshake = SavedHandshake::load(file.path());
+            let has_purges = !handshake.current().welcome.purges.is_empty();
+            has_purges.then_some((file.file_name().into_string().ok()?, Arc::new(handshake)))
+        });
+        let (host, handshakes) =
+            (shadercache_platform::process::host_name(), RwLock::new(saved.collect()));
+        Self { host, ledger: OnceLock::new(), folder, handshakes }
+    }
+
+    /// What the farm and token of this origin have said.
+    pub(crate) fn handshake(&self, origin: &str) -> Arc<SavedHandshake> {
+        let load = || Arc::new(SavedHandshake::load(self.folder.join(origin)));
+        self.handshakes.write().entry(origin.into()).or_insert_with(load).clone()
+    }
+}
+
+impl PurgeRules for KnownPurges {
+    fn cover(&self, namespace: &str, entry: &Entry) -> bool {
+        let (key, created) = (entry.key, micros(entry.created));
+        if !namespace.is_empty() {
+            let ledger = self.ledger.get();
+            return ledger.is_some_and(|it| it.covers(namespace, key, &entry.producer, created));
+        }
+        let covers = |saved: &Arc<SavedHandshake>| {
+            if is_made_here(entry) {
+                saved.current().purged_own(&key.0, &self.host, created)
+            } else {
+                saved.current().purged(&key.0, &entry.producer, created)
+            }
+        };
+        let handshakes = self.handshakes.read();
+        match entry.origin.as_str() {
+            // It may have been uploaded to any of them.
+            "" => handshakes.values().any(covers),
+            origin => handshakes.get(origin).is_some_and(covers),
+        }
+    }
+}
+
+pub(crate) fn is_made_here(entry: &Entry) -> bool {
+    entry.origin.is_empty() || Caller::is_local_name(&entry.producer)
+}

@@ -1,0 +1,285 @@
+//! The `Farm` service. Keys on the wire are the workstation's; here the namespace is folded in.
+
+use super::hosting;
+use super::replica::Replica;
+use super::tokens::{Grant, Tokens};
+use crate::caller::caller_of;
+use crate::packing::{pack, unpack_checked};
+use crate::purges::now_micros;
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use shadercache_engine::{Candidate, Context};
+use shadercache_model::{Digest, Role, printable};
+use shadercache_proto::purge_rule::Target;
+use shadercache_proto::{
+    Candidates, Empty, FarmToolchain, FetchRequest, Fragment, LookupRequest, Parcel, PurgeRule,
+    RemoteReply, RemoteRequest, SharedEntry, Usage, Welcome, farm_server, to_status,
+};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::mpsc;
+use tokio::time::{timeout, timeout_at};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+/// Also the most that is sent along with a lookup, where it may turn out to be the wrong result.
+const PIECE_BYTES: usize = 256 << 10;
+const CANDIDATE_BYTES: usize = 2 << 20;
+const MAX_MANIFEST_BYTES: usize = 8 << 20;
+const HEARTBEAT: Duration = Duration::from_secs(25);
+/// How long an upload waits for the object store before it is left to the background.
+const WRITE_THROUGH_TIME: Duration = Duration::from_secs(2);
+
+type Answer<T> = Result<Response<T>, Status>;
+type Many<T> = BoxStream<'static, Result<T, Status>>;
+
+pub struct FarmService {
+    pub replica: Arc<Replica>,
+    pub tokens: Arc<Tokens>,
+}
+
+impl FarmService {
+    fn admit<T>(&self, call: Request<T>, role: Role) -> Result<(Context, T), Status> {
+        let caller = caller_of(&call)?;
+        caller.require(role).map_err(to_status)?;
+        Ok((self.replica.context(caller), call.into_inner()))
+    }
+}
+
+#[tonic::async_trait]
+impl farm_server::Farm for FarmService {
+    type WatchStream = ReceiverStream<Result<Welcome, Status>>;
+    type FetchStream = Many<Fragment>;
+    type CompileStream = ReceiverStream<Result<RemoteReply, Status>>;
+
+    async fn watch(&self, call: Request<Empty>) -> Answer<Self::WatchStream> {
+        let grant = call.extensions().get::<Grant>().cloned();
+        let grant = grant.ok_or_else(|| Status::unauthenticated("no token"))?;
+        let (replica, tokens) = (self.replica.clone(), self.tokens.clone());
+        let (news, stream) = mpsc::channel(1);
+        tokio::spawn(async move {
+            let (mut purges, _present) = (replica.ledger.changes(), replica.presence.clone());
+            while tokens.still_holds(&grant) && news.try_send(Ok(welcome(&replica, &grant))).is_ok()
+            {
+                tokio::select! {
+                    _ = timeout(HEARTBEAT, purges.changed()) => {}
+                    () = replica.shutdown.begun() => break,
+                    () = news.closed() => break,
+                    () = tokens.change_of(&grant) => break,
+                }
+            }
+        });
+        Ok(Response::new(stream.into()))
+    }
+
+    async fn lookup(&self, call: Request<LookupRequest>) -> Answer<Candidates> {
+        let began = Instant::now();
+        let (context, request) = self.admit(call, Role::Read)?;
+        let caller = &context.caller;
+        let plain_key = digest(&request.key)?;
+        let mut candidates =
+            look_up(&self.replica, &context, caller.scoped(plain_key), &request).await;
+        for entry in candidates.parcels.iter_mut().filter_map(|parcel| parcel.entry.as_mut()) {
+            entry.key = request.key.clone();
+            self.replica.activity.record_entry(&caller.namespace, plain_key, entry);
+        }
+        tracing::debug!(
+            peer = caller.name,
+            entries = candidates.parcels.len(),
+            "answered a lookup"
+        );
+        self.replica.activity.totals.lookup_seconds.observe(began.elapsed().as_secs_f64());
+        Ok(Response::new(candidates))
+    }
+
+    async fn fetch(&self, call: Request<FetchRequest>) -> Answer<Self::FetchStream> {
+        let (context, request) = self.admit(call, Role::Read)?;
+        let caller = &context.caller;
+        let result = self.replica.result_of(
+            &context,
+            caller.scoped(digest(&request.key)?),
+            digest(&request.id)?,
+        );
+        let result = result.await.ok_or_else(|| Status::not_found("no such entry"))?;
+        // Frames of zstd can be joined, so the first piece need not wait for the last.
+        let count = result.len().div_ceil(PIECE_BYTES).max(1);
+        let piece = move |number: usize| {
+            let end = result.len().min((number + 1) * PIECE_BYTES);
+            let data = pack(&result[number * PIECE_BYTES..end])?;
+            Ok(Fragment { data, last: number + 1 == count })
+        };
+        Ok(Response::new(stream::iter(0..count).map(piece).boxed()))
+    }
+
+    async fn upload(&self, call: Request<Parcel>) -> Answer<Empty> {
+        let (context, parcel) = self.admit(call, Role::Write)?;
+        let caller = &context.caller;
+        let _busy = self.replica.shutdown.admit().map_err(to_status)?;
+        let sent = parcel.entry.filter(|entry| entry.trace.len() <= MAX_MANIFEST_BYTES);
+        let sent =
+            sent.ok_or_else(|| Status::invalid_argument("no entry, or too long a manifest entry"))?;
+        let plain_key = digest(&sent.key)?;
+        let key = caller.scoped(plain_key);
+        if holds(&self.replica, &context, key, &sent).await {
+            return Ok(Response::new(Empty {}));
+        } else if parcel.packed.is_empty() {
+            return Err(Status::not_found("send the result too"));
+        }
+        let producer = caller.on_host(&sent.producer).name;
+        let entry = SharedEntry { producer, created_micros: now_micros(), ..sent };
+        self.replica.activity.record_entry(&caller.namespace, plain_key, &entry);
+        accept(&self.replica, key, entry, parcel.packed).await?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn purge(&self, call: Request<PurgeRule>) -> Answer<PurgeRule> {
+        let (Context { caller, .. }, asked) = self.admit(call, Role::Write)?;
+        let Replica { store, ledger, bucket, .. } = &*self.replica;
+        match &asked.target {
+            Some(Target::Key(key)) => {
+                store.remove(&caller.scoped(digest(key)?), None);
+            }
+            Some(Target::Producer(name)) if !name.is_empty() && *name == printable(name) => {}
+            _ => return Err(Status::invalid_argument("a purge needs a key or a producer")),
+        }
+        tracing::info!(by = caller.name, namespace = caller.namespace, "a purge");
+        let rule = PurgeRule { namespace: caller.namespace, until_micros: now_micros(), ..asked };
+        let only_here = |why: &dyn std::fmt::Display| {
+            Status::unavailable(format!("the purge holds on one replica only so far, as {why}"))
+        };
+        ledger.add(vec![rule.clone()]).map_err(|error| only_here(&error))?;
+        if let Some(bucket) = bucket {
+            bucket.sync(ledger).await.map_err(|error| only_here(&error))?;
+        }
+        Ok(Response::new(rule))
+    }
+
+    async fn tell(&self, call: Request<Usage>) -> Answer<Empty> {
+        let (Context { caller, .. }, usage) = self.admit(call, Role::Read)?;
+        self.replica.activity.record_usage(&caller.namespace, &usage);
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn compile(
+        &self,
+        call: Request<Streaming<RemoteRequest>>,
+    ) -> Answer<Self::CompileStream> {
+        let (Context { caller, .. }, requests) = self.admit(call, Role::Compile)?;
+        Ok(Response::new(hosting::start(self.replica.clone(), caller, requests)))
+    }
+}
+
+fn welcome(replica: &Replica, grant: &Grant) -> Welcome {
+    let listed = |(name, digest): (&str, Digest)| FarmToolchain {
+        name: name.into(),
+        digest: Bytes::from_owner(digest),
+    };
+    Welcome {
+        role: shadercache_proto::Role::from(grant.role).into(),
+        namespace: grant.namespace.clone(),
+        name: grant.name.clone(),
+        purges: replica.ledger.of_namespace(&grant.namespace),
+        now_micros: now_micros(),
+        toolchains: replica.toolchains.describe().map(listed).collect(),
+        no_compiling: replica
+            .toolchains
+            .ready()
+            .err()
+            .map(|why| why.to_string())
+            .unwrap_or_default(),
+    }
+}
+
+/// The object store is asked only if the replica has nothing, or the caller could use none of it.
+async fn look_up(
+    replica: &Arc<Replica>,
+    context: &Context,
+    key: Digest,
+    request: &LookupRequest,
+) -> Candidates {
+    let mut known: Vec<_> = request.known.iter().filter_map(|id| Digest::from_slice(id)).collect();
+    let mut found = replica.own_entries(context, key, &known).await;
+    let mut first_result = match found.first() {
+        Some(first) => replica.engine().local().fetch(first, PIECE_BYTES as u64).await,
+        None => None,
+    };
+    let (has_own, mut more) = (!found.is_empty(), replica.bucket.is_some());
+    if let Some(bucket) =
+        context.shared.first().filter(|_| more && (!has_own || !request.known.is_empty()))
+    {
+        known.extend(found.iter().map(|own| own.entry.id));
+        // A slow object store must not make the workstation give up on the whole farm.
+        let wait = Duration::from_millis(request.patience_millis.into()).mul_f64(0.7);
+        let deadline = tokio::time::Instant::now() + wait;
+        let shared =
+            timeout_at(deadline, replica.engine().entries(context, &**bucket, key, &known));
+        found.extend(shared.await.unwrap_or_default());
+        more = false;
+        if let Some(first) = found.first().cloned().filter(|_| !has_own) {
+            let (replica, bucket, limit) =
+                (replica.clone(), bucket.clone(), replica.limits.result_bytes);
+            let pull =
+                tokio::spawn(async move { replica.engine().pull(&*bucket, &first, limit).await });
+            first_result = timeout_at(deadline, pull).await.ok().and_then(Result::ok).flatten();
+        }
+    }
+    let sent =
+        |it: &Candidate| Parcel { entry: Some(SharedEntry::from(&it.entry)), packed: Bytes::new() };
+    let mut parcels: Vec<_> = found.iter().map(sent).collect();
+    let first_result = first_result.filter(|result| result.len() <= PIECE_BYTES);
+    if let Some((first, result)) = parcels.first_mut().zip(first_result) {
+        first.packed = pack(&result).unwrap_or_default();
+    }
+    fit(Candidates { parcels, more })
+}
+
+/// Leaves what would make the answer slow for the next lookup.
+fn fit(mut candidates: Candidates) -> Candidates {
+    let mut bytes = 0;
+    let last = candidates.parcels.iter().position(|parcel| {
+        bytes += prost::Message::encoded_len(parcel);
+        bytes > CANDIDATE_BYTES
+    });
+    if let Some(last) = last {
+        candidates.parcels.truncate(last + 1);
+        candidates.more = true;
+    }
+    candidates
+}
+
+async fn holds(replica: &Replica, context: &Context, key: Digest, sent: &SharedEntry) -> bool {
+    let own = replica.own_entry(context, key, Digest::of(&sent.trace)).await;
+    let Some(own) = own.filter(|own| own.entry.result.as_ref() == sent.result) else {
+        return false;
+    };
+    replica.engine().local().fetch(&own, replica.limits.result_bytes).await.is_some()
+}
+
+/// Returns when the entry is in the object store too, unless that is slow or down.
+async fn accept(
+    replica: &Replica,
+    key: Digest,
+    sent: SharedEntry,
+    packed: Bytes,
+) -> Result<(), Status> {
+    let entry = sent.into_entry(key, "");
+    let entry = entry.ok_or_else(|| Status::invalid_argument("the entry is malformed"))?;
+    let result = unpack_checked(entry.result, packed.clone(), replica.limits.result_bytes).await;
+    let result = result.map_err(|error| Status::invalid_argument(error.to_string()))?;
+    // With a full disk, the object store can still take it.
+    let _ = replica.engine().local().put(&entry, &result).await;
+    replica.activity.totals.uploads.inc();
+    if let Some(bucket) = &replica.bucket
+        && !matches!(
+            timeout(WRITE_THROUGH_TIME, bucket.put(&(&entry).into(), packed)).await,
+            Ok(Ok(()))
+        )
+    {
+        replica.outbox.push((key, entry.id));
+    }
+    Ok(())
+}
+
+fn digest(bytes: &[u8]) -> Result<Digest, Status> {
+    Digest::from_slice(bytes).ok_or_else(|| Status::invalid_argument("a digest has 32 bytes"))
+}

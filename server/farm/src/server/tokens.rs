@@ -1,0 +1,179 @@
+//! The token file: a line `ROLE TOKEN [NAMESPACE [NAME]]` for each token.
+//!
+//! No message quotes the file, because a misplaced word may be a token.
+
+use crate::server::reloading::Reloading;
+use shadercache_key::{Digest, KeyBuilder};
+use shadercache_model::Role;
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+pub use shadercache_engine::scoped;
+
+/// The namespace of a token whose line names none.
+const DEFAULT_NAMESPACE: &str = "default";
+
+/// What a token stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub role: Role,
+    pub namespace: String,
+    /// Recorded as the producer of entries.
+    pub name: String,
+    /// Tokens are held and compared only as this hash, so timing tells nothing about them.
+    fingerprint: Digest,
+}
+
+pub struct Tokens(Reloading<Table>);
+
+#[derive(Default)]
+struct Table {
+    grants: HashMap<Digest, Grant>,
+    mistakes: Vec<String>,
+}
+
+impl Tokens {
+    /// Refuses a file with any mistake. On a reload only the mistaken lines are left out, so that
+    /// a typo cannot keep a revoked token alive.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let file = Reloading::open(vec![path.into()], |contents| Ok(parse(&contents[0])))?;
+        let table = file.current();
+        if let Some(mistake) = table.mistakes.first() {
+            anyhow::bail!("{}: {mistake}", path.display());
+        }
+        if table.grants.is_empty() {
+            let path = path.display();
+            anyhow::bail!("{path} holds no token; add a line `ROLE TOKEN [NAMESPACE]`");
+        }
+        Ok(Self(file))
+    }
+
+    pub fn grant(&self, token: &str) -> Option<Grant> {
+        self.0.current().grants.get(&fingerprint(token)).cloned()
+    }
+
+    /// Completes when the token behind the grant is revoked, or stands for something else.
+    pub async fn change_of(&self, grant: &Grant) {
+        while self.still_holds(grant) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Whether the token behind an earlier grant still stands for the same.
+    pub fn still_holds(&self, grant: &Grant) -> bool {
+        self.0.current().grants.get(&grant.fingerprint) == Some(grant)
+    }
+}
+
+fn fingerprint(token: &str) -> Digest {
+    KeyBuilder::new("token").field(token).finish()
+}
+
+fn parse(content: &[u8]) -> Table {
+    let text = String::from_utf8_lossy(content);
+    let mut table = Table::default();
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let words: Vec<_> =
+            line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
+        if words.is_empty() {
+            continue;
+        }
+        match parse_line(&words) {
+            Ok(grant) if table.grants.contains_key(&grant.fingerprint) => {
+                table.mistakes.push(format!("line {number}: this token is listed twice"));
+            }
+            Ok(grant) => drop(table.grants.insert(grant.fingerprint, grant)),
+            Err(why) => table.mistakes.push(format!("line {number}: {why}")),
+        }
+    }
+    for mistake in &table.mistakes {
+        tracing::warn!("token file, {mistake}");
+    }
+    table
+}
+
+fn parse_line(words: &[&str]) -> Result<Grant, &'static str> {
+    if words.iter().any(|word| word.contains('\0')) {
+        return Err("the file looks like UTF-16; save it as UTF-8");
+    }
+    let ([role, token, rest @ ..], ..=4) = (words, words.len()) else {
+        return Err("expected `ROLE TOKEN [NAMESPACE [NAME]]`");
+    };
+    let role = [Role::Read, Role::Compile, Role::Write]
+        .into_iter()
+        .find(|&known| role.eq_ignore_ascii_case(known.name()))
+        .ok_or("the first word must be read, compile or write")?;
+    if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("a token must be printable ASCII");
+    }
+    let fingerprint = fingerprint(token);
+    let namespace = rest.first().unwrap_or(&DEFAULT_NAMESPACE).to_string();
+    let name = rest.get(1).map_or_else(|| format!("token-{fingerprint:.6}"), |&name| name.into());
+    if name.contains('@') {
+        return Err("a name cannot contain @");
+    }
+    Ok(Grant { role, namespace, name, fingerprint })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(content: impl AsRef<[u8]>) -> (tempfile::NamedTempFile, anyhow::Result<Tokens>) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, content).unwrap();
+        let tokens = Tokens::open(file.path());
+        (file, tokens)
+    }
+
+    #[test]
+    fn a_file_is_read_as_people_save_it() {
+        let text = "\u{feff}# studio\r\n\r\nREAD one\r\n  Write\ttw#o game ci # nightly\r\n";
+        let (_file, tokens) = open(text);
+        let tokens = tokens.unwrap();
+        let (one, two) = (tokens.grant("one").unwrap(), tokens.grant("tw#o").unwrap());
+        assert_eq!((one.role, &*one.namespace), (Role::Read, "default"));
+        assert_eq!((two.role, &*two.namespace, &*two.name), (Role::Write, "game", "ci"));
+        assert_eq!([tokens.grant("ONE"), tokens.grant(""), tokens.grant("ci")], [None, None, None]);
+    }
+
+    #[test]
+    fn a_mistake_is_named_by_its_line_and_never_quoted() {
+        let utf16: Vec<u8> = "read sesame".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for (content, expected) in [
+            (&b"\nsesame read"[..], "line 2: the first word must be read, compile or write"),
+            (b"sesame", "line 1: expected `ROLE TOKEN [NAMESPACE [NAME]]`"),
+            (b"read sesame a b c", "line 1: expected `ROLE TOKEN [NAMESPACE [NAME]]`"),
+            (b"read sesame\nwrite sesame", "line 2: this token is listed twice"),
+            (b"read sesame\xff", "line 1: a token must be printable ASCII"),
+            (&utf16, "line 1: the file looks like UTF-16; save it as UTF-8"),
+            (b"# sesame", "holds no token; add a line `ROLE TOKEN [NAMESPACE]`"),
+        ] {
+            let message = open(content).1.err().unwrap().to_string();
+            assert!(message.ends_with(expected) && !message.contains("sesame"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_typo_does_not_keep_a_revoked_token_alive() {
+        let (file, tokens) = open("write old\nwrite demoted");
+        let tokens = tokens.unwrap();
+        let demoted = tokens.grant("demoted").unwrap();
+        std::fs::write(&file, "wirte typo\nread new\nread demoted").unwrap();
+        std::thread::sleep(Duration::from_millis(110));
+        assert!(tokens.grant("old").is_none() && tokens.grant("new").is_some());
+        assert!(!tokens.still_holds(&demoted));
+    }
+
+    #[test]
+    fn no_content_upsets_the_parser() {
+        let pieces = ["read", "write", " ", "\n", "\r\n", "#", "é", "\0", "@", "t", "\u{feff}"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let text: String = (0..12).map(|_| random.choice(pieces).unwrap()).collect();
+            let table = parse(text.as_bytes());
+            assert!(table.grants.len() + table.mistakes.len() <= text.lines().count());
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Builds the parts of a daemon. Each service takes only those that it uses.
+
+use crate::statistics::StatisticsFile;
+use anyhow::Result;
+use shadercache_actions::{Compilers, Journal, LocalTier, ToolResolver, Workers, open_local_tier};
+use shadercache_engine::{Counters, Engine, Shutdown};
+use shadercache_farm::{Farm, FarmOptions, KnownPurges, Port};
+use shadercache_settings::{Places, Settings};
+use shadercache_store::Store;
+use std::sync::Arc;
+
+pub struct Parts {
+    pub places: Places,
+    pub store: Arc<Store>,
+    pub local_tier: Arc<LocalTier>,
+    pub compilers: Arc<Compilers>,
+    pub farm: Arc<Farm>,
+    pub shutdown: Shutdown,
+    pub statistics: StatisticsFile,
+    /// Whether a client started this daemon, and so would start another.
+    pub is_replaceable: bool,
+}
+
+impl Parts {
+    /// Also returns the TCP port, if the options ask for one.
+    pub async fn open(
+        settings: &Settings,
+        options: &FarmOptions,
+        is_replaceable: bool,
+    ) -> Result<(Self, Option<Port>)> {
+        let places = settings.places();
+        let store = Arc::new(Store::open(&places.store(), settings.preferences.max_size)?);
+        let local_tier = open_local_tier(&store);
+        let purges = Arc::new(KnownPurges::load(&places.private));
+        let statistics = StatisticsFile::open(places.private.join("statistics"));
+        let counters = Counters::new(statistics.saved());
+        let engine = Arc::new(Engine::new(local_tier.clone(), purges.clone(), counters));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = Arc::new(Workers::new(&places.private, cores));
+        let compilers = Arc::new(Compilers {
+            engine: engine.clone(),
+            tools: Arc::new(ToolResolver::new(&places.private, workers.clone())),
+            workers,
+            journal: Arc::new(Journal::new(&places.private, store.clone())),
+        });
+        let shutdown = Shutdown::default();
+        let (mut replica, mut port) = (None, None);
+        if options.is_replica() {
+            let opened =
+                options.open(settings, compilers.clone(), store.clone(), &purges, shutdown.clone());
+            let opened = opened.await?;
+            (replica, port) = (Some(opened.0), opened.1);
+        }
+        let farm = Arc::new(Farm::new(engine, purges, replica));
+        Ok((
+            Self {
+                places,
+                store,
+                local_tier,
+                compilers,
+                farm,
+                shutdown,
+                statistics,
+                is_replaceable,
+            },
+            port,
+        ))
+    }
+
+    /// Saves what would be lost with the process.
+    pub fn save_statistics(&self) {
+        self.statistics.save(self.compilers.engine.counters.read(false));
+    }
+}

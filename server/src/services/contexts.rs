@@ -1,0 +1,27 @@
+//! Applies the settings that travel with each request.
+
+use shadercache_engine::{Caller, Context};
+use shadercache_farm::Farm;
+use shadercache_proto::Preferences;
+use shadercache_store::Store;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Contexts {
+    pub farm: Arc<Farm>,
+    pub store: Arc<Store>,
+}
+
+impl Contexts {
+    pub async fn of(&self, caller: Caller, given: &Preferences) -> Context {
+        self.apply_size_cap(&caller, given);
+        self.farm.context(caller, given).await
+    }
+
+    /// A local caller's cap holds for the store from now on. A replica keeps its operator's.
+    pub fn apply_size_cap(&self, caller: &Caller, given: &Preferences) {
+        if caller.is_local() && given.max_size > 0 && !self.farm.is_replica() {
+            self.store.set_max_size(given.max_size);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Has the client run its own compiler: a fork from a fork server, or else a new process.
+
+use super::session::Session;
+use shadercache_actions::{Compile, Compiled, Plan, Workers};
+use shadercache_engine::{Context, Executed, Executor, Reuse, async_trait, blocking};
+use shadercache_model::RequestError;
+use std::sync::Arc;
+
+pub struct ClientExecutor<'a> {
+    pub session: &'a Session,
+    pub workers: &'a Arc<Workers>,
+}
+
+#[async_trait]
+impl Executor<Compile> for ClientExecutor<'_> {
+    async fn execute(
+        &self,
+        context: &Context,
+        compile: &Arc<Compile>,
+        reuse: Reuse,
+    ) -> Result<Executed<Compiled>, RequestError> {
+        // The daemon has only the client's word for what a leased compile gave.
+        if !context.caller.is_local() || !matches!(compile.plan, Plan::Own) {
+            return Ok(Executed::Declined);
+        }
+        // It stays alive for as long as this holds it.
+        let mut fork_server = None;
+        if reuse == Reuse::All && compile.job.compiler.fork_server.is_some() {
+            let (workers, compile) = (self.workers.clone(), compile.clone());
+            let started = blocking(move || {
+                let (runner, job) = (&workers.runner, &compile.job);
+                runner.park(&runner.tool_of_client(job.compiler, &job.toolchain)?)
+            });
+            fork_server = started
+                .await?
+                .inspect_err(|error| tracing::debug!(%error, "leasing a cold run"))
+                .ok();
+        }
+        let address = fork_server.as_ref().map(|server| server.address.clone().into());
+        let report = self.session.lease(address).await?;
+        Ok(Executed::Ran { warm: report.warm, output: compile.output(report, true) })
+    }
+}

@@ -1,0 +1,97 @@
+//! The gRPC services, and the socket on which they are offered.
+
+mod admin;
+mod compile;
+mod contexts;
+mod deadline;
+mod direct;
+mod harness;
+mod inspect;
+mod lease;
+mod local_socket;
+mod session;
+
+use crate::parts::Parts;
+use admin::AdminService;
+use anyhow::Result;
+use compile::CompileService;
+use contexts::Contexts;
+use harness::HarnessService;
+use shadercache_engine::Caller;
+use shadercache_farm::UplinkService;
+use shadercache_proto::admin_server::AdminServer;
+use shadercache_proto::compiler_server::CompilerServer;
+use shadercache_proto::harness_server::HarnessServer;
+use shadercache_proto::uplink_server::UplinkServer;
+use shadercache_proto::{DESCRIPTORS, LOCAL_WINDOW_BYTES, MAX_HARNESS_MESSAGE_BYTES};
+use std::sync::Arc;
+use tokio::net::UnixListener;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Request;
+use tonic::service::{InterceptorLayer, Routes};
+use tonic::transport::Server;
+
+#[derive(Clone)]
+pub struct Services {
+    pub routes: Routes,
+    /// It is also reached without gRPC.
+    compile: Arc<CompileService>,
+}
+
+impl Services {
+    pub async fn new(parts: &Parts) -> Result<Self> {
+        let Parts { store, compilers, farm, shutdown, .. } = parts;
+        let contexts = Contexts { farm: farm.clone(), store: store.clone() };
+        let compile = Arc::new(CompileService {
+            compilers: compilers.clone(),
+            contexts: contexts.clone(),
+            shutdown: shutdown.clone(),
+            is_replaceable: parts.is_replaceable,
+        });
+        let admin = AdminService {
+            compilers: compilers.clone(),
+            contexts: contexts.clone(),
+            local_tier: parts.local_tier.clone(),
+            shutdown: shutdown.clone(),
+            unresponsive_note: parts.places.unresponsive_note(),
+        };
+        let harness =
+            HarnessService { compilers: compilers.clone(), contexts, shutdown: shutdown.clone() };
+        let (reporter, health) = tonic_health::server::health_reporter();
+        reporter.set_serving::<CompilerServer<compile::Grpc>>().await;
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes = Routes::new(CompilerServer::new(compile::Grpc(compile.clone())))
+            .add_service(AdminServer::new(admin))
+            .add_service(UplinkServer::new(UplinkService(farm.clone())))
+            .add_service(
+                HarnessServer::new(harness).max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES),
+            )
+            .add_service(health)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        Ok(Self { routes, compile })
+    }
+
+    /// Once the daemon is ending, running requests finish and no more are taken.
+    pub async fn serve_locally(self, listener: std::os::unix::net::UnixListener) -> Result<()> {
+        listener.set_nonblocking(true)?;
+        let shutdown = self.compile.shutdown.clone();
+        let (grpc, incoming) = mpsc::unbounded_channel();
+        tokio::spawn(local_socket::accept(self.compile, UnixListener::from_std(listener)?, grpc));
+        let end = shutdown.begun();
+        let as_local = move |mut request: Request<()>| {
+            // Even a call that is over at once starts the idle time again.
+            drop(shutdown.busy());
+            request.extensions_mut().insert(Caller::local());
+            Ok(request)
+        };
+        let server = Server::builder().initial_connection_window_size(LOCAL_WINDOW_BYTES);
+        let router = server.layer(InterceptorLayer::new(as_local)).add_routes(self.routes);
+        Ok(router.serve_with_incoming_shutdown(UnboundedReceiverStream::new(incoming), end).await?)
+    }
+}

@@ -1,0 +1,145 @@
+//! The daemon's end of a `Compile` stream.
+
+use super::deadline::{Deadline, HOLDING_A_CORE, ORDINARY};
+use bytes::Bytes;
+use shadercache_actions::CallerFiles;
+use shadercache_engine::async_trait;
+use shadercache_model::{FilePath, FileQuery, FileState, Report, RequestError, SuppliedFile};
+use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
+use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status, to_status};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{Mutex, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+use tonic::Status;
+
+pub type Messages = ReceiverStream<Result<DaemonTurn, Status>>;
+type Incoming = Pin<Box<dyn Stream<Item = Result<ClientTurn, Status>> + Send>>;
+
+/// It talks to its client one exchange at a time.
+pub struct Session {
+    outgoing: mpsc::Sender<Result<DaemonTurn, Status>>,
+    incoming: Mutex<Incoming>,
+    deadline: Deadline,
+}
+
+impl Session {
+    /// Also returns what is to be sent to the client.
+    pub fn new(
+        incoming: impl Stream<Item = Result<ClientTurn, Status>> + Send + 'static,
+        deadline: Deadline,
+    ) -> (Arc<Self>, Messages) {
+        let (outgoing, messages) = mpsc::channel(2);
+        (
+            Arc::new(Self { outgoing, incoming: Mutex::new(Box::pin(incoming)), deadline }),
+            messages.into(),
+        )
+    }
+
+    pub async fn begin(&self) -> Result<Begin, RequestError> {
+        self.begin_within(ORDINARY).await
+    }
+
+    /// Between requests a client holds nothing that others need, so it may take its time.
+    pub async fn begin_again(&self) -> Result<Begin, RequestError> {
+        self.begin_within(Duration::MAX).await
+    }
+
+    async fn begin_within(&self, limit: Duration) -> Result<Begin, RequestError> {
+        match self.exchange(None, limit).await? {
+            ClientMessage::Begin(begin) => Ok(*begin),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    /// The client keeps the time limit, as a batch may first wait for a core. Equal requests have a
+    /// limit of their own.
+    pub async fn lease(&self, fork_server: Option<Bytes>) -> Result<Report, RequestError> {
+        match self.exchange(Some(DaemonMessage::Lease { fork_server }), Duration::MAX).await? {
+            ClientMessage::Report(report) => Ok(*report),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    pub async fn conclude(&self, outcome: Outcome) -> Result<(), RequestError> {
+        self.send(DaemonMessage::Outcome(outcome)).await
+    }
+
+    pub async fn fail(&self, error: RequestError) {
+        // The client may have left.
+        drop(self.deadline.wait(ORDINARY, self.outgoing.send(Err(to_status(error)))).await);
+    }
+
+    /// Completes when the client has left.
+    pub async fn withdrawn(&self) {
+        self.outgoing.closed().await;
+    }
+
+    async fn supply(
+        &self,
+        message: DaemonMessage,
+        limit: Duration,
+    ) -> Result<Vec<SuppliedFile>, RequestError> {
+        match self.exchange(Some(message), limit).await? {
+            ClientMessage::Supply(files) => Ok(files),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    async fn send(&self, message: DaemonMessage) -> Result<(), RequestError> {
+        for piece in DaemonTurn::from(message).into_messages() {
+            let sent = self.deadline.wait(ORDINARY, self.outgoing.send(Ok(piece))).await?;
+            sent.map_err(|_| RequestError::Withdrawn)?;
+        }
+        Ok(())
+    }
+
+    async fn exchange(
+        &self,
+        message: Option<DaemonMessage>,
+        limit: Duration,
+    ) -> Result<ClientMessage, RequestError> {
+        let mut incoming = self.incoming.lock().await;
+        if let Some(message) = message {
+            self.send(message).await?;
+        }
+        let mut reassembly = Reassembly::default();
+        loop {
+            let piece =
+                self.deadline.wait(limit, incoming.next()).await?.ok_or(RequestError::Withdrawn)?;
+            if let Some(whole) =
+                piece.and_then(|piece| reassembly.add(piece)).map_err(from_status)?
+            {
+                return whole.into_message().ok_or_else(out_of_order);
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl CallerFiles for Session {
+    async fn ask(&self, queries: Vec<FileQuery>) -> Result<Vec<FileState>, RequestError> {
+        match self.exchange(Some(DaemonMessage::Ask(queries)), ORDINARY).await? {
+            ClientMessage::Answers(states) => Ok(states),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    async fn need(
+        &self,
+        queries: Vec<FileQuery>,
+        search_folders: Vec<FilePath>,
+    ) -> Result<Vec<SuppliedFile>, RequestError> {
+        self.supply(DaemonMessage::Need { queries, search_folders }, HOLDING_A_CORE).await
+    }
+
+    async fn wish(&self, queries: Vec<FileQuery>) -> Result<Vec<SuppliedFile>, RequestError> {
+        self.supply(DaemonMessage::Wish(queries), ORDINARY).await
+    }
+}
+
+fn out_of_order() -> RequestError {
+    RequestError::Invalid("that message is out of order".into())
+}
