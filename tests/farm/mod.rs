@@ -1,6 +1,7 @@
 //! Farms of real daemons, balancers and object stores, all on loopback.
 
 mod access;
+mod admission;
 mod bad_server;
 mod harness;
 mod outages;
