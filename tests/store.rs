@@ -104,6 +104,33 @@ fn a_store_of_a_newer_release_is_left_untouched_and_the_build_goes_on() {
     assert_eq!(fs::read_dir(project.cache.join("store")).unwrap().count(), 1);
 }
 
+#[test]
+fn a_store_that_is_unpacked_under_a_running_daemon_is_merged_with_its_own() {
+    let [earlier, project] = [Project::new(), Project::new()];
+    // One key, and an entry for each content of the header.
+    let compile = |project: &Project, header: &str| {
+        project.write("a.frag", FRAGMENT.to_owned() + "#include \"tint.h\"\n");
+        project.write("tint.h", header);
+        project.succeed(&["glslc", "a.frag"]);
+    };
+    compile(&earlier, "// saved\n");
+    earlier.succeed(&["glslc", "a.frag", "-DOTHER"]);
+    earlier.succeed(&["stop"]);
+    compile(&project, "// own\n");
+    compile(&project, "// own\n");
+    let mut copy = project.command("cp");
+    assert!(copy.arg("-a").args([&earlier.cache.join("store"), &project.cache]).status().unwrap().success());
+    project.write("tint.h", "// saved\n");
+    project.succeed(&["glslc", "a.frag", "-DOTHER"]);
+    for _ in 0..2 {
+        compile(&project, "// saved\n");
+        compile(&project, "// own\n");
+        project.succeed(&["stop"]);
+    }
+    project.assert_counts([6, 1, 0]);
+    assert!(project.succeed(&["verify"]).ends_with(": no damage. The store has 3 entries.\n"));
+}
+
 /// Runs a script with mounts of its own. `build N` compiles a shader and compares the result, and
 /// `counts` prints the hits and the entries.
 fn with_own_mounts(project: &Project, script: &str) -> String {

@@ -1,5 +1,7 @@
 //! The one way to the operating system: processes, signals, sockets, files and standard folders.
 
+pub mod c_stream;
+pub mod held_folder;
 pub mod interruption;
 mod paths;
 pub mod process;

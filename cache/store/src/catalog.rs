@@ -1,17 +1,19 @@
 //! What is known of the segments without reading them.
 
+use crate::folder::BLOCK;
 use crate::frame::{Header, short};
 use crate::index::{Change, Index};
 use crate::row::{Place, Role, Row, Rows};
 use crate::segment::SegmentName;
 use bytes::{Buf, BufMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-
-pub const BLOCK: u64 = 4096;
+use std::time::Instant;
 
 #[derive(Clone, Copy)]
 pub struct Segment {
+    /// What rows call it. It is the number in the name, unless a segment of another store has that.
+    pub number: u32,
     pub name: SegmentName,
     pub len: u64,
     /// The catalog has rows for the frames before this offset.
@@ -20,11 +22,25 @@ pub struct Segment {
     /// Bytes of entries that were removed or replaced.
     pub garbage: u64,
     pub damaged: bool,
+    pub arrival: Option<Arrival>,
+}
+
+/// Another program has lately changed the segment's file, and may not have finished.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    /// The segment's own length ends before a frame that is not whole yet.
+    pub file_len: u64,
+    pub seen: Instant,
 }
 
 impl Segment {
-    pub fn unread(name: SegmentName, len: u64) -> Self {
-        Self { name, len, known: 0, entries: 0, garbage: 0, damaged: false }
+    fn unread(number: u32, name: SegmentName, len: u64) -> Self {
+        Self { number, name, len, known: 0, entries: 0, garbage: 0, damaged: false, arrival: None }
+    }
+
+    /// The length that the file was last seen to have.
+    pub fn file_len(&self) -> u64 {
+        self.arrival.map_or(self.len, |arrival| arrival.file_len)
     }
 
     pub fn is_read(&self) -> bool {
@@ -68,15 +84,24 @@ impl Catalog {
         self.segments().map(|segment| segment.entries).sum()
     }
 
-    pub fn next_name(&mut self) -> SegmentName {
-        self.last_number = self.last_number.wrapping_add(1);
-        SegmentName { number: self.last_number, salt: fastrand::u64(..) }
+    pub fn next_name(&self) -> SegmentName {
+        SegmentName { number: self.last_number.wrapping_add(1), salt: fastrand::u64(..) }
     }
 
-    pub fn add(&mut self, segment: Segment) {
-        self.last_number = self.last_number.max(segment.name.number);
+    /// Adds a segment of which nothing is read yet, and returns its number.
+    pub fn add(&mut self, name: SegmentName, len: u64) -> u32 {
+        let mut number = name.number.max(self.last_number.wrapping_add(1));
+        while self.segments.contains_key(&number) {
+            number = number.wrapping_add(1);
+        }
+        self.insert(Segment::unread(number, name, len));
+        number
+    }
+
+    fn insert(&mut self, segment: Segment) {
+        self.last_number = self.last_number.max(segment.number);
         self.segment_bytes += segment.disk_bytes();
-        self.segments.insert(segment.name.number, segment);
+        self.segments.insert(segment.number, segment);
     }
 
     pub fn update(&mut self, number: u32, change: impl FnOnce(&mut Segment)) {
@@ -128,11 +153,11 @@ impl Catalog {
         self.recent.range(wanted).map(|(row, present)| (*row, *present)).collect()
     }
 
-    /// `manifest = (number:u32 salt:u64 known:u64 entries:u64 garbage:u64)*`
-    pub fn manifest(&self) -> Vec<u8> {
+    /// `coverage = (number:u32 salt:u64 known:u64 entries:u64 garbage:u64)*`
+    pub fn coverage(&self) -> Vec<u8> {
         let mut out = Vec::new();
         for segment in self.segments() {
-            out.put_u32_le(segment.name.number);
+            out.put_u32_le(segment.number);
             for field in [segment.name.salt, segment.known, segment.entries, segment.garbage] {
                 out.put_u64_le(field);
             }
@@ -140,22 +165,37 @@ impl Catalog {
         out
     }
 
-    /// Takes over what an index knows. Returns the segments in it that are no longer there.
-    pub fn adopt_manifest(&mut self, manifest: &[u8]) -> Vec<SegmentName> {
+    /// Takes over what an index knows of these files. Returns its segments that are not among them.
+    pub fn adopt_coverage(
+        &mut self,
+        coverage: &[u8],
+        files: &[(SegmentName, u64)],
+    ) -> Vec<SegmentName> {
+        let mut by_salt: HashMap<_, _> = files.iter().map(|file| (file.0.salt, *file)).collect();
         let mut lost = Vec::new();
-        for mut fields in manifest.chunks_exact(36) {
-            let name = SegmentName { number: fields.get_u32_le(), salt: fields.get_u64_le() };
-            self.last_number = self.last_number.max(name.number);
-            match self.segments.get_mut(&name.number).filter(|segment| segment.name == name) {
-                Some(segment) => {
-                    segment.known = fields.get_u64_le();
-                    segment.entries = fields.get_u64_le();
-                    segment.garbage = fields.get_u64_le();
-                }
-                None => lost.push(name),
+        for mut fields in coverage.chunks_exact(36) {
+            let number = fields.get_u32_le();
+            let salt = fields.get_u64_le();
+            self.last_number = self.last_number.max(number);
+            match by_salt.remove(&salt) {
+                Some((name, len)) => self.insert(Segment {
+                    known: fields.get_u64_le(),
+                    entries: fields.get_u64_le(),
+                    garbage: fields.get_u64_le(),
+                    ..Segment::unread(number, name, len)
+                }),
+                None => lost.push(SegmentName { number, salt }),
             }
         }
         self.dirty |= !lost.is_empty();
         lost
+    }
+
+    pub fn by_name(&self) -> HashMap<SegmentName, Segment> {
+        self.segments().map(|segment| (segment.name, segment)).collect()
+    }
+
+    pub fn has_arrivals(&self) -> bool {
+        self.segments().any(|segment| segment.arrival.is_some())
     }
 }

@@ -1,23 +1,26 @@
 //! Getting space back, by emptying segments and deleting them.
 
+use crate::error::Refusal;
 use crate::frame::{Header, Kind, short};
 use crate::row::{Place, Role, Row};
-use crate::segment::{SegmentFile, is_passing};
-use crate::volume::Volume;
-use crate::write::Writer;
-use rustix::fs::OFlags;
-use shadercache_key::Digest;
+use crate::segment::SegmentFile;
+use crate::volume::{Volume, Writer};
+use crate::write::segment_size;
+use shadercache_model::Digest;
+use shadercache_platform::held_folder::{Access, is_out_of_resources};
 use std::io::{self, ErrorKind::QuotaExceeded, ErrorKind::StorageFull};
 
 /// Eviction starts at the first share of the cap and ends at the second. At the third, writers
 /// have outrun it and wait.
 pub const HIGH_WATER: f64 = 0.97;
 const LOW_WATER: f64 = 0.92;
-pub const FLOOD: f64 = 1.02;
+pub const OVERFLOW: f64 = 1.02;
 /// The most recently used entries that fill this share of the low-water mark are never evicted.
 /// The rest go as their segments come up, which bounds the copying.
 const PROTECTED: f64 = 0.8;
 const SAMPLE: usize = 2000;
+/// Each run of the daemon begins a segment. This many small ones are joined.
+const SMALL_SEGMENTS: usize = 64;
 const KEEP_ALL: u64 = 0;
 const KEEP_NONE: u64 = u64::MAX;
 
@@ -40,7 +43,7 @@ impl Volume {
             let cutoff = self.cutoff(protected);
             let mut outcome = Ok(());
             for segment in self.segments().iter().take_while(|_| is_over()) {
-                let number = segment.name.number;
+                let number = segment.number;
                 let recycled = self.recycle(number, cutoff).or_else(|error| match error.kind() {
                     // With no room to save the warm entries, the cap matters more than they do.
                     StorageFull | QuotaExceeded => self.recycle(number, KEEP_NONE),
@@ -61,7 +64,9 @@ impl Volume {
         let mut pages = 0;
         for page in Row::pages() {
             let records = self.names(page).into_iter().flat_map(|name| self.records(name));
-            sample.extend(records.map(|(_, record)| (self.last_use(&record), record.weight)));
+            sample.extend(
+                records.map(|(_, record)| (self.common.touches.last_use(&record), record.weight)),
+            );
             pages += 1;
             if sample.len() >= SAMPLE {
                 break;
@@ -82,33 +87,44 @@ impl Volume {
     /// Saves what is intact in segments that are damaged or mostly garbage.
     pub fn salvage(&self) -> io::Result<()> {
         for segment in self.segments() {
-            let growing = self.writer.lock().head == Some(segment.name.number);
+            let growing = self.writer.lock().head == Some(segment.number);
             let waste = if growing { segment.len } else { segment.len / 2 };
-            if segment.damaged || segment.garbage >= waste.max(1) {
-                self.recycle(segment.name.number, KEEP_ALL)?;
+            if segment.arrival.is_none() && (segment.damaged || segment.garbage >= waste.max(1)) {
+                self.recycle(segment.number, KEEP_ALL)?;
             }
         }
         Ok(())
     }
 
+    pub fn join_small_segments(&self) -> io::Result<()> {
+        let head = self.writer.lock().head;
+        let limit = segment_size(self.common.max_size()) / 8;
+        let mut small = self.segments();
+        small.retain(|it| it.len < limit && it.arrival.is_none() && Some(it.number) != head);
+        if small.len() < SMALL_SEGMENTS {
+            return Ok(());
+        }
+        small.iter().try_for_each(|segment| self.recycle(segment.number, KEEP_ALL))
+    }
+
     /// Copies the entries used after `cutoff` and the blobs still needed, then deletes the segment.
     fn recycle(&self, number: u32, cutoff: u64) -> io::Result<()> {
         if !self.knows_everything() {
-            return Err(io::Error::other("the index is being rebuilt"));
+            return Err(Refusal::Rebuilding.into());
         }
         {
             let mut writer = self.writer.lock();
             writer.head.take_if(|head| *head == number);
             writer.leaving = Some(number);
         }
-        let dropped = match self.open_segment(number, OFlags::RDONLY) {
+        let dropped = match self.open_segment(number, Access::Read) {
             Ok(file) => self.evacuate(number, &file, cutoff),
-            Err(error) if is_passing(&error) => Err(error),
+            Err(error) if is_out_of_resources(&error) => Err(error),
             Err(_) => Ok(Vec::new()),
         };
         let deleted = dropped.and_then(|keys| self.delete_segment(number).map(|()| keys));
         self.writer.lock().leaving = None;
-        deleted?.iter().for_each(|key| self.common.announce_removal(key));
+        deleted?.iter().for_each(|key| self.common.announce_change(key));
         Ok(())
     }
 
@@ -152,7 +168,7 @@ impl Volume {
         let mut writer = self.writer.lock();
         // It may have been used or removed since the walk.
         let Ok(record) = file.header(place.offset) else { return Ok(false) };
-        if !record.kind.is_record() || self.last_use(&record) <= cutoff {
+        if !record.kind.is_record() || self.common.touches.last_use(&record) <= cutoff {
             return Ok(false);
         }
         // A process that was killed in here leaves copies.
@@ -186,7 +202,7 @@ impl Volume {
     ) -> io::Result<bool> {
         match file.body(offset, &header) {
             Ok(body) => self.append(writer, &[(header, &body)]).map(|()| true),
-            Err(error) if is_passing(&error) => Err(error),
+            Err(error) if is_out_of_resources(&error) => Err(error),
             Err(_) => Ok(false),
         }
     }

@@ -7,15 +7,14 @@
 //! kind   = 0 blob | 1 compiled | 2 stage | 3 caller | 4 cts | 255 removed
 //! blob   = raw_length:u64 zstd_frame
 //! record = id:32 result:32 compile_micros:u64 created:u64 text(producer) text(label)
-//!          text(origin) trace
+//!          text(origin) manifest
 //! text   = length:u32 utf8
 //! ```
 //!
 //! Any change here raises [`crate::FORMAT`].
 
-use crate::{Entry, EntryKind};
 use bytes::{Buf, BufMut, Bytes};
-use shadercache_key::Digest;
+use shadercache_model::{Digest, Entry, EntryKind};
 use std::cell::RefCell;
 use std::io::{self, Read};
 use std::time::{Duration, SystemTime};

@@ -4,12 +4,13 @@
 //! number of its keys. It can panic on a damaged file and lose keys from a cut one, so every call
 //! is guarded, and a sum over all buckets shows whether any went missing.
 
-use crate::folder::create_private;
+use crate::error::Damage;
+use crate::folder::BLOCK;
 use crate::frame::short;
 use crate::row::{Row, Rows};
-use shadercache_key::Digest;
+use shadercache_model::Digest;
+use shadercache_platform::held_folder::{allocated_bytes, create_private, make_private};
 use std::collections::BTreeSet;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -18,7 +19,7 @@ use std::{fs, io, thread};
 
 const PREFIX: &str = "index-";
 /// These two sort after every bucket.
-const MANIFEST: &[u8] = b"\xff\xffmanifest";
+const COVERAGE: &[u8] = b"\xff\xffmanifest";
 const TOTALS: &[u8] = b"\xff\xfftotals";
 /// Stands in the index's folder while sled opens it. If that ends the process, the next one knows.
 const OPENING: &str = "opening";
@@ -61,7 +62,7 @@ impl Totals {
 }
 
 fn guarded<T>(call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err(io::Error::other("sled panicked")))
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| Err(Damage::IndexPanic.into()))
 }
 
 fn unpack(bucket: &[u8]) -> impl Iterator<Item = Row> {
@@ -125,9 +126,9 @@ impl Index {
         })
     }
 
-    pub fn manifest(&self) -> io::Result<Vec<u8>> {
-        let manifest = self.with(|db| Ok(db.get(MANIFEST)?))?;
-        manifest.map(|bytes| bytes.to_vec()).ok_or_else(|| io::Error::other("it has no manifest"))
+    pub fn coverage(&self) -> io::Result<Vec<u8>> {
+        let coverage = self.with(|db| Ok(db.get(COVERAGE)?))?;
+        coverage.map(|bytes| bytes.to_vec()).ok_or_else(|| Damage::NoCoverage.into())
     }
 
     /// Applies sorted changes. Each bucket that they touch also loses the rows that `keep` refuses.
@@ -152,9 +153,9 @@ impl Index {
     }
 
     /// Records which frames the rows cover, and makes all of it durable.
-    pub fn commit(&self, manifest: &[u8]) -> io::Result<()> {
+    pub fn commit(&self, coverage: &[u8]) -> io::Result<()> {
         self.with(|db| {
-            db.insert(MANIFEST, manifest)?;
+            db.insert(COVERAGE, coverage)?;
             db.flush()?;
             Ok(())
         })
@@ -163,10 +164,10 @@ impl Index {
     pub fn audit(&self) -> io::Result<()> {
         self.with(|db| {
             let mut found = Totals::default();
-            for bucket in db.range(..MANIFEST).values() {
+            for bucket in db.range(..COVERAGE).values() {
                 found.exchange(&[], &bucket?);
             }
-            if found == Totals::read(db)? { Ok(()) } else { Err(io::Error::other("it lost rows")) }
+            if found == Totals::read(db)? { Ok(()) } else { Err(Damage::LostRows.into()) }
         })
     }
 
@@ -180,13 +181,10 @@ impl Index {
         let files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
         let sizes = files.filter_map(|file| {
             let found = file.metadata().ok()?;
-            if found.mode() & 0o077 != 0 {
-                let private = fs::Permissions::from_mode(found.mode() & 0o700);
-                let _ = fs::set_permissions(file.path(), private);
-            }
-            Some(found.len().max(found.blocks() * 512))
+            let _ = make_private(&file.path(), &found);
+            Some(found.len().max(allocated_bytes(&found)))
         });
-        sizes.sum::<u64>() + crate::catalog::BLOCK
+        sizes.sum::<u64>() + BLOCK
     }
 }
 

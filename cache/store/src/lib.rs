@@ -9,7 +9,10 @@
 #[cfg(panic = "abort")]
 compile_error!("sled panics on a damaged index, and the store has to catch that");
 
+mod arrivals;
 mod catalog;
+mod common;
+mod error;
 mod evict;
 mod folder;
 mod frame;
@@ -27,51 +30,8 @@ mod verify;
 mod volume;
 mod write;
 
-use shadercache_key::Digest;
-use std::path::PathBuf;
-
 pub use folder::FORMAT;
 pub use shadercache_model::{Entry, EntryKind};
-pub use store::Store;
-
-/// The most entries kept under one key.
-pub const ENTRIES_PER_KEY: usize = 256;
-
-#[derive(Clone, Copy)]
-pub struct NewEntry<'a> {
-    pub key: Digest,
-    pub kind: EntryKind,
-    pub manifest: &'a [u8],
-    pub result: &'a [u8],
-    pub producer: &'a str,
-    pub label: &'a str,
-    pub compile_micros: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Entries on every shelf but [`EntryKind::Stage`].
-    pub entries: u64,
-    /// Disk blocks taken, the index included.
-    pub bytes: u64,
-}
-
-/// How far [`Store::verify`] has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Verified {
-    pub checked_bytes: u64,
-    pub total_bytes: u64,
-    /// Faults found and removed since the store was opened or last verified.
-    pub damaged: u64,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the store in {} has format {found}, from a newer shadercache; this one reads format {FORMAT}. \
-     Upgrade, or set SHADERCACHE_DIR to another folder",
-    dir.display()
-)]
-pub struct OpenError {
-    pub dir: PathBuf,
-    pub found: u32,
-}
+pub use store::{OpenError, Store, Usage};
+pub use verify::Verified;
+pub use write::{ENTRIES_PER_KEY, NewEntry};

@@ -1,14 +1,14 @@
 //! Finding and reading frames. Readers wait for no writer.
 
-use crate::Entry;
+use crate::error::Damage;
 use crate::frame::{self, BlobError, Header, Kind, short};
 use crate::index::apply;
 use crate::row::{Place, Role, Row, Rows};
-use crate::segment::{SegmentFile, checked, damage, is_passing};
+use crate::segment::{SegmentFile, checked};
 use crate::volume::Volume;
 use bytes::Bytes;
-use rustix::fs::OFlags;
-use shadercache_key::Digest;
+use shadercache_model::{Digest, Entry};
+use shadercache_platform::held_folder::{Access, is_out_of_resources};
 use std::collections::{BTreeSet, HashSet};
 use std::io;
 
@@ -30,7 +30,7 @@ impl Found<'_> {
 
     fn entry(&self) -> io::Result<Entry> {
         frame::decode_record(&self.header, self.body()?)
-            .ok_or_else(|| damage("bad record", self.place.offset))
+            .ok_or_else(|| Damage::Record(self.place.offset).into())
     }
 }
 
@@ -55,7 +55,7 @@ impl Volume {
         apply(indexed.unwrap_or_default(), &changes)
     }
 
-    pub fn open_segment(&self, number: u32, access: OFlags) -> io::Result<SegmentFile> {
+    pub fn open_segment(&self, number: u32, access: Access) -> io::Result<SegmentFile> {
         let segment = self.catalog.read().segment(number).ok_or(io::ErrorKind::NotFound)?;
         SegmentFile::open(&self.folder, segment.name, access)
     }
@@ -94,7 +94,7 @@ impl Volume {
             for row in rows.iter().rev() {
                 match self.visit(row.place(), &read) {
                     Ok(found) => search.found.extend(found),
-                    Err(error) => search.complete &= !is_passing(&error),
+                    Err(error) => search.complete &= !is_out_of_resources(&error),
                 }
             }
             if search.found.len() == rows.len() {
@@ -157,7 +157,7 @@ impl Volume {
                 Err(BlobError::Damaged) => {
                     let _ =
                         self.rewrite(found.place, Header { kind: Kind::Removed, ..found.header });
-                    Err(damage("bad blob", found.place.offset))
+                    Err(Damage::Blob(found.place.offset).into())
                 }
             }
         })

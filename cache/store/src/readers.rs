@@ -1,10 +1,9 @@
 //! The segments that were read last, kept open: opening one takes longer than reading a frame.
 
 use crate::catalog::Segment;
-use crate::folder::Folder;
 use crate::segment::{SegmentFile, SegmentName};
 use parking_lot::Mutex;
-use rustix::fs::OFlags;
+use shadercache_platform::held_folder::{Access, HeldFolder};
 use std::collections::VecDeque;
 use std::io;
 
@@ -15,12 +14,12 @@ pub struct Readers(Mutex<VecDeque<(SegmentName, SegmentFile)>>);
 
 impl Readers {
     /// It has the length that the catalog knows. If the file is shorter, that shows as damage.
-    pub fn of(&self, segment: &Segment, folder: &Folder) -> io::Result<SegmentFile> {
+    pub fn of(&self, segment: &Segment, folder: &HeldFolder) -> io::Result<SegmentFile> {
         let known = self.0.lock().iter().find(|(name, _)| *name == segment.name).cloned();
         let mut file = match known {
             Some((_, file)) => file,
             None => {
-                let file = SegmentFile::open(folder, segment.name, OFlags::RDONLY)?;
+                let file = SegmentFile::open(folder, segment.name, Access::Read)?;
                 let mut kept = self.0.lock();
                 kept.truncate(KEPT - 1);
                 kept.push_front((segment.name, file.clone()));

@@ -1,17 +1,14 @@
 //! A segment: one file of frames, which only ever grows at its end.
 
-use crate::folder::Folder;
+use crate::error::Damage;
 use crate::frame::{HEADER_LEN, Header, MAGIC};
 use bytes::Bytes;
-use rustix::fs::OFlags;
-use rustix::io::Errno;
+use shadercache_platform::held_folder::{Access, HeldFolder, OffsetFile};
 use std::fmt;
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SegmentName {
     /// Rises with each new segment.
     pub number: u32,
@@ -35,31 +32,22 @@ impl fmt::Display for SegmentName {
     }
 }
 
-/// Whether a failed read says something about the process and nothing about the file.
-pub fn is_passing(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
-}
-
-pub fn damage(what: &str, offset: u64) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("{what} at byte {offset}"))
-}
-
 pub fn checked(body: Bytes, offset: u64, header: &Header) -> io::Result<Bytes> {
-    if header.matches(&body) { Ok(body) } else { Err(damage("bad checksum", offset)) }
+    if header.matches(&body) { Ok(body) } else { Err(Damage::Checksum(offset).into()) }
 }
 
 /// An open segment. It stays readable when eviction deletes the file.
 #[derive(Clone)]
 pub struct SegmentFile {
-    file: Arc<File>,
+    file: Arc<OffsetFile>,
     salt: u64,
     pub len: u64,
 }
 
 impl SegmentFile {
-    pub fn open(folder: &Folder, name: SegmentName, access: OFlags) -> io::Result<Self> {
+    pub fn open(folder: &HeldFolder, name: SegmentName, access: Access) -> io::Result<Self> {
         let file = folder.open(&name.to_string(), access)?;
-        Ok(Self { len: file.metadata()?.len(), file: file.into(), salt: name.salt })
+        Ok(Self { len: file.length()?, file: file.into(), salt: name.salt })
     }
 
     pub fn header(&self, offset: u64) -> io::Result<Header> {
@@ -72,17 +60,15 @@ impl SegmentFile {
     pub fn header_and_body(&self, offset: u64) -> io::Result<(Header, Option<Bytes>)> {
         let mut bytes = [0; 2048];
         let read = self.file.read_at(&mut bytes, offset)?;
-        let (header, rest) =
-            bytes[..read].split_first_chunk().ok_or_else(|| damage("cut header", offset))?;
+        let (header, rest) = bytes[..read].split_first_chunk().ok_or(Damage::CutFrame(offset))?;
         let header = self.check_header(header, offset)?;
         Ok((header, rest.get(..header.body_len as usize).map(Bytes::copy_from_slice)))
     }
 
     fn check_header(&self, bytes: &[u8; HEADER_LEN], offset: u64) -> io::Result<Header> {
-        let header =
-            Header::decode(bytes, self.salt, offset).ok_or_else(|| damage("bad header", offset))?;
+        let header = Header::decode(bytes, self.salt, offset).ok_or(Damage::Header(offset))?;
         if offset + header.frame_len() > self.len {
-            return Err(damage("cut frame", offset));
+            return Err(Damage::CutFrame(offset).into());
         }
         Ok(header)
     }
@@ -105,7 +91,7 @@ impl SegmentFile {
             bytes.extend_from_slice(body);
         }
         self.file.write_all_at(&bytes, self.len).inspect_err(|_| {
-            let _ = self.file.set_len(self.len);
+            let _ = self.file.set_length(self.len);
         })
     }
 

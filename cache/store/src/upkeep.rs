@@ -4,7 +4,7 @@ use crate::evict::HIGH_WATER;
 use crate::index::Index;
 use crate::row::Row;
 use crate::volume::Volume;
-use rustix::fs::OFlags;
+use shadercache_platform::held_folder::Access;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::{fs, io};
@@ -18,32 +18,28 @@ pub const RECENT_ROWS: usize = 200_000;
 const INDEX_GROWTH: u64 = 6;
 const INDEX_SLACK: u64 = 2 << 20;
 
-/// Whoever holds this may delete segments and replace the index.
-#[derive(Default)]
-pub struct Upkeep {
-    pub audit_due: bool,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Chores {
+pub enum Tasks {
     Urgent,
     Regular,
     All,
 }
 
 impl Volume {
-    pub fn maintain(&self, chores: Chores) -> io::Result<()> {
+    pub fn maintain(&self, tasks: Tasks) -> io::Result<()> {
         let mut upkeep = self.upkeep.lock();
         if std::mem::take(&mut upkeep.audit_due) {
             self.audit_index();
         }
+        self.find_arrivals();
+        self.settle_arrivals(tasks == Tasks::All);
         self.catch_up()?;
-        if chores == Chores::All || self.common.touches.are_due() {
+        if tasks == Tasks::All || self.common.touches.are_due() {
             self.save_touches();
         }
         let evicted = if self.is_above(HIGH_WATER) { self.evict() } else { Ok(()) };
-        let salvaged = self.salvage();
-        if chores != Chores::Urgent || self.has_many_recent_rows(1) {
+        let salvaged = self.salvage().and_then(|()| self.join_small_segments());
+        if tasks != Tasks::Urgent || self.has_many_recent_rows(1) {
             self.save_rows()?;
         }
         self.readers.close_all();
@@ -74,10 +70,10 @@ impl Volume {
         }
         let mut can_save = true;
         for segment in self.segments().iter().rev().filter(|segment| !segment.is_read()) {
-            if self.common.bell.calls.lock().stop {
+            if self.common.wakeup.requests.lock().stop {
                 return Err(io::ErrorKind::Interrupted.into());
             }
-            self.read_segment(segment.name.number)?;
+            self.read_segment(segment.number)?;
             if can_save && self.has_many_recent_rows(1) {
                 can_save = self.save_rows().is_ok();
             }
@@ -113,16 +109,16 @@ impl Volume {
         if !self.wants_index() || !self.catalog.read().dirty {
             return self.trim_index();
         }
-        let (changes, manifest, current) = {
+        let (changes, coverage, current) = {
             let _still = self.writer.lock();
             let mut catalog = self.catalog.write();
             catalog.dirty = false;
-            (catalog.changes(Row::ALL), catalog.manifest(), catalog.index.clone())
+            (catalog.changes(Row::ALL), catalog.coverage(), catalog.index.clone())
         };
         let index = current.map_or_else(|| self.create_index().map(Arc::new), Ok);
         let saved = index.and_then(|index| {
             let written = index.merge(&changes, self.is_current());
-            let written = written.and_then(|()| index.commit(&manifest));
+            let written = written.and_then(|()| index.commit(&coverage));
             self.settle(index, written)
         });
         if saved.is_err() {
@@ -160,7 +156,7 @@ impl Volume {
 
     /// Tells the rows of today's segments from those of deleted ones.
     fn is_current(&self) -> impl Fn(Row) -> bool {
-        let numbers: HashSet<u32> = self.segments().iter().map(|s| s.name.number).collect();
+        let numbers: HashSet<u32> = self.segments().iter().map(|s| s.number).collect();
         move |row| numbers.contains(&row.place().segment)
     }
 
@@ -201,7 +197,7 @@ impl Volume {
         let Some(old) = self.catalog.read().index.clone() else { return Ok(()) };
         let suspect = |error: &io::Error| self.suspect_index(&old, error);
         // The copy gets a sum of its own, which would hide a loss.
-        let manifest = old.audit().and_then(|()| old.manifest()).inspect_err(suspect)?;
+        let coverage = old.audit().and_then(|()| old.coverage()).inspect_err(suspect)?;
         let new = Arc::new(self.create_index()?);
         let is_current = self.is_current();
         let copied = Row::pages().try_for_each(|page| {
@@ -209,41 +205,39 @@ impl Volume {
             let kept: Vec<_> = rows.filter(|row| is_current(*row)).map(|row| (row, true)).collect();
             new.merge(&kept, |_| true)
         });
-        let written = copied.and_then(|()| new.commit(&manifest));
+        let written = copied.and_then(|()| new.commit(&coverage));
         drop(old);
         self.settle(new, written)
     }
 
     pub fn clear(&self) -> io::Result<()> {
         let _upkeep = self.upkeep.lock();
+        self.find_arrivals();
+        self.settle_arrivals(true);
         let mut keys = Vec::new();
         let mut writer = self.writer.lock();
         writer.head = None;
         let index = self.catalog.write().forget_rows();
         self.delete_index(index);
         let deleted = self.segments().iter().try_for_each(|segment| {
-            if let Ok(file) = self.open_segment(segment.name.number, OFlags::RDONLY) {
+            if let Ok(file) = self.open_segment(segment.number, Access::Read) {
                 let records = file.walk(0).flatten().filter(|(_, header)| header.kind.is_record());
                 keys.extend(records.map(|(_, header)| header.name));
             }
-            self.delete_segment(segment.name.number)
+            self.delete_segment(segment.number)
         });
         self.catalog.write().dirty = false;
         drop(writer);
-        keys.iter().for_each(|key| self.common.announce_removal(key));
-        self.common.bell.ring();
+        keys.iter().for_each(|key| self.common.announce_change(key));
+        self.common.wakeup.notify();
         deleted
     }
 
-    /// Notices segments that were deleted, cut or extended behind the store's back.
-    pub fn check_lengths(&self) {
-        for number in self.segments().iter().map(|segment| segment.name.number) {
-            let _still = self.writer.lock();
-            let Some(segment) = self.catalog.read().segment(number) else { continue };
-            match self.folder.length_of(&segment.name.to_string()) {
-                Ok(len) if len == segment.len => {}
-                Ok(_) => self.suspect(number, &io::Error::other("its length changed")),
-                Err(error) => self.suspect(number, &error),
+    /// Notices segments that were deleted behind the store's back.
+    pub fn check_presence(&self) {
+        for segment in self.segments() {
+            if let Err(error) = self.folder.length_of(&segment.name.to_string()) {
+                self.suspect(segment.number, &error);
             }
         }
     }

@@ -1,153 +1,68 @@
-//! The store while it has a folder: opening it, and what its parts share.
+//! The store while it has a folder: what its parts share.
 
-use crate::catalog::{BLOCK, Catalog, Segment};
-use crate::folder::Folder;
+use crate::catalog::{Catalog, Segment};
+use crate::common::Common;
+use crate::folder::BLOCK;
 use crate::index::Index;
 use crate::readers::Readers;
-use crate::segment::{SegmentName, is_passing};
-use crate::touches::Touches;
-use crate::upkeep::Upkeep;
-use crate::write::Writer;
-use parking_lot::{Condvar, Mutex, RwLock};
-use shadercache_key::Digest;
-use std::fmt::Display;
+use parking_lot::{Mutex, RwLock};
+use shadercache_platform::held_folder::{HeldFolder, is_out_of_resources};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Instant, SystemTime};
 
-/// An index or a stretch of segments up to this size is read before the first request. Beyond it
-/// that happens in the background, and the entries concerned miss meanwhile.
-const AUDITED_AT_ONCE: u64 = 8 << 20;
-const READ_AT_ONCE: u64 = 64 << 20;
-
-pub type Listener = Box<dyn Fn(&Digest) + Send + Sync>;
-
-/// What outlives the deletion of the folder.
+/// Whoever holds this may delete segments and replace the index.
 #[derive(Default)]
-pub struct Common {
-    pub max_size: AtomicU64,
-    /// Bytes outside the store that count towards the cap.
-    pub overhead: AtomicU64,
-    pub unreported_damage: AtomicU64,
-    pub listeners: RwLock<Vec<Listener>>,
-    pub touches: Touches,
-    pub bell: Bell,
+pub struct Upkeep {
+    pub audit_due: bool,
 }
 
-/// Calls the background thread.
+/// Whoever holds this may change segments.
 #[derive(Default)]
-pub struct Bell {
-    pub calls: Mutex<Calls>,
-    pub rung: Condvar,
+pub struct Writer {
+    /// The segment that new frames go to. It is always one that this process began: a saved copy
+    /// of the store may hold any other, and unpacking that must not overwrite new entries.
+    pub head: Option<u32>,
+    /// The segment that is being emptied. No new record may rely on a blob in it.
+    pub leaving: Option<u32>,
+    /// The bytes of all new entries so far.
+    pub added: u64,
 }
 
-#[derive(Default)]
-pub struct Calls {
-    pub work: bool,
-    pub stop: bool,
-}
-
-impl Bell {
-    pub fn ring(&self) {
-        self.calls.lock().work = true;
-        self.rung.notify_one();
-    }
-}
-
-impl Common {
-    /// What is left of the cap for the store.
-    pub fn max_size(&self) -> u64 {
-        let cap = self.max_size.load(Relaxed);
-        cap - self.overhead.load(Relaxed).min(cap / 2)
-    }
-
-    pub fn announce_removal(&self, key: &Digest) {
-        self.listeners.read_recursive().iter().for_each(|listener| listener(key));
-    }
-
-    pub fn report_damage(&self, file: impl Display, cause: impl Display) {
-        tracing::warn!(%file, %cause, "removing damage from the store");
-        self.unreported_damage.fetch_add(1, Relaxed);
-    }
+/// What the last search for copied segments saw.
+pub struct Watch {
+    pub modified: Option<SystemTime>,
+    /// Until then, lookups repeat the search.
+    pub until: Instant,
+    pub next_search: Instant,
 }
 
 /// Locks are taken in the order of these fields.
 pub struct Volume {
     pub upkeep: Mutex<Upkeep>,
+    pub watch: Mutex<Watch>,
     pub writer: Mutex<Writer>,
     /// Held while a header is rewritten in place, when a reader could see half of it.
     pub rewriting: Mutex<()>,
     pub catalog: RwLock<Catalog>,
     pub readers: Readers,
-    pub folder: Folder,
+    pub folder: HeldFolder,
     pub common: Arc<Common>,
 }
 
 impl Volume {
-    pub fn open(folder: Folder, common: Arc<Common>) -> io::Result<Self> {
-        let mut names = folder.names()?;
-        names.sort();
-        let mut catalog = Catalog::default();
-        for name in names.iter().filter_map(|name| SegmentName::parse(name)) {
-            if catalog.segment(name.number).is_none() {
-                catalog
-                    .add(Segment::unread(name, folder.length_of(&name.to_string()).unwrap_or(0)));
-            } else {
-                // Two stores were copied into one folder. It would never be read or evicted.
-                let _ = folder.delete(&name.to_string());
-            }
-        }
-        let writer = Writer::after(catalog.segments().next_back());
-        let volume = Self {
+    /// It knows no segment yet.
+    pub fn new(folder: HeldFolder, common: Arc<Common>) -> Self {
+        let now = Instant::now();
+        Self {
             upkeep: Mutex::default(),
-            writer: Mutex::new(writer),
+            watch: Mutex::new(Watch { modified: None, until: now, next_search: now }),
+            writer: Mutex::default(),
             rewriting: Mutex::default(),
-            catalog: RwLock::new(catalog),
+            catalog: RwLock::default(),
             readers: Readers::default(),
             folder,
             common,
-        };
-        // A second one is left from a rewrite that did not finish.
-        let mut indexes = names.iter().filter(|name| Index::is_named(name));
-        if let Some(name) = indexes.next()
-            && let Err(error) = volume.adopt_index(name)
-        {
-            volume.common.report_damage(name, error);
-            let _ = volume.folder.delete(name);
-        }
-        indexes.for_each(|name| drop(volume.folder.delete(name)));
-        volume.read_newest_segments();
-        Ok(volume)
-    }
-
-    fn adopt_index(&self, name: &str) -> io::Result<()> {
-        let index = Index::open(self.folder.path.join(name))?;
-        let manifest = index.manifest()?;
-        let bytes = index.disk_bytes();
-        if bytes <= AUDITED_AT_ONCE {
-            index.audit()?;
-        } else {
-            self.upkeep.lock().audit_due = true;
-        }
-        let mut catalog = self.catalog.write();
-        let lost = catalog.adopt_manifest(&manifest);
-        // An index that is behind may just not have heard of their eviction.
-        if catalog.segments().all(|segment| segment.is_read()) {
-            lost.iter().for_each(|name| self.common.report_damage(name, "the file is gone"));
-        }
-        (catalog.index, catalog.index_bytes) = (Some(Arc::new(index)), bytes);
-        Ok(())
-    }
-
-    fn read_newest_segments(&self) {
-        let mut budget = READ_AT_ONCE;
-        for segment in self.segments().into_iter().rev() {
-            if segment.known > segment.len {
-                self.suspect(segment.name.number, &io::Error::other("the file was cut"));
-            } else if !segment.is_read() && budget > 0 {
-                budget = budget.saturating_sub(segment.len - segment.known);
-                let _ = self.read_segment(segment.name.number);
-            }
         }
     }
 
@@ -169,11 +84,11 @@ impl Volume {
     pub fn suspect(&self, number: u32, error: &io::Error) {
         let mut catalog = self.catalog.write();
         let Some(segment) = catalog.segment(number) else { return };
-        if !segment.damaged && !is_passing(error) {
+        if !segment.damaged && !is_out_of_resources(error) {
             catalog.update(number, |segment| segment.damaged = true);
             drop(catalog);
             self.common.report_damage(segment.name, error);
-            self.common.bell.ring();
+            self.common.wakeup.notify();
         }
     }
 
@@ -185,7 +100,7 @@ impl Volume {
         {
             drop(catalog);
             self.common.report_damage(index.path.display(), error);
-            self.common.bell.ring();
+            self.common.wakeup.notify();
         }
     }
 }

@@ -1,36 +1,34 @@
 //! Adding and removing entries.
 
-use crate::catalog::Segment;
+use crate::error::{Damage, Refusal};
 use crate::frame::{self, Header, Kind, short};
 use crate::row::Place;
-use crate::segment::{SegmentFile, is_passing};
-use crate::volume::Volume;
-use crate::{ENTRIES_PER_KEY, Entry, NewEntry};
+use crate::segment::SegmentFile;
+use crate::volume::{Volume, Writer};
 use bytes::Bytes;
-use rustix::fs::OFlags;
-use shadercache_key::Digest;
+use shadercache_model::{Digest, Entry, EntryKind};
+use shadercache_platform::held_folder::Access;
 use std::io;
 use std::time::SystemTime;
 
-/// Whoever holds this may change segments.
-#[derive(Default)]
-pub struct Writer {
-    /// The segment that new frames go to.
-    pub head: Option<u32>,
-    /// The segment that is being emptied. No new record may rely on a blob in it.
-    pub leaving: Option<u32>,
-    /// The bytes of all new entries so far.
-    pub added: u64,
-}
+/// The most entries kept under one key.
+pub const ENTRIES_PER_KEY: usize = 256;
+/// New entries wait while so many times of use are saved.
+const SAVED_AT_ONCE: usize = 256;
 
-impl Writer {
-    pub fn after(newest: Option<Segment>) -> Self {
-        Self { head: newest.map(|segment| segment.name.number), ..Self::default() }
-    }
+#[derive(Clone, Copy)]
+pub struct NewEntry<'a> {
+    pub key: Digest,
+    pub kind: EntryKind,
+    pub manifest: &'a [u8],
+    pub result: &'a [u8],
+    pub producer: &'a str,
+    pub label: &'a str,
+    pub compile_micros: u64,
 }
 
 /// Small enough that evicting one is a small step, large enough that there are few of them.
-fn segment_size(max_size: u64) -> u64 {
+pub fn segment_size(max_size: u64) -> u64 {
     (max_size / 64).clamp(16 << 10, 8 << 20).max(max_size / 4096).min(256 << 20)
 }
 
@@ -66,17 +64,14 @@ impl Volume {
         let displaced = self.displace(&header, siblings);
         drop(writer);
         if displaced {
-            self.common.announce_removal(&entry.key);
+            self.common.announce_change(&entry.key);
         }
         Ok(entry)
     }
 
     fn admit(&self, weight: u64) -> io::Result<u32> {
         let fits = weight <= self.common.max_size() / 2;
-        u32::try_from(weight).ok().filter(|_| fits).ok_or_else(|| {
-            let why = format!("an entry of {weight} bytes is over half of SHADERCACHE_MAX_SIZE");
-            io::Error::new(io::ErrorKind::FileTooLarge, why)
-        })
+        u32::try_from(weight).ok().filter(|_| fits).ok_or_else(|| Refusal::TooLarge(weight).into())
     }
 
     /// Removes the records that a new one replaces, and those over the limit for one key.
@@ -84,12 +79,14 @@ impl Volume {
         siblings.retain(|(_, header)| header.name == new.name);
         let (replaced, mut others): (Vec<_>, Vec<_>) =
             siblings.into_iter().partition(|(_, header)| header.id == new.id);
-        others.sort_by_cached_key(|(_, header)| std::cmp::Reverse(self.last_use(header)));
+        others.sort_by_cached_key(|(_, header)| {
+            std::cmp::Reverse(self.common.touches.last_use(header))
+        });
         let surplus = others.iter().skip(ENTRIES_PER_KEY - 1);
         let mut displaced = false;
         for (place, old) in replaced.iter().chain(surplus) {
             let freed = if old.result == new.result { old.frame_len() } else { old.weight.into() };
-            displaced |= self.strike(*place, old, freed);
+            displaced |= self.mark_removed(*place, old, freed);
         }
         displaced
     }
@@ -112,12 +109,13 @@ impl Volume {
 
     fn reopen_head(&self, number: u32) -> Option<(u32, SegmentFile)> {
         let head = self.catalog.read().segment(number)?;
-        if head.damaged || !head.is_read() || head.len >= segment_size(self.common.max_size()) {
+        let is_ours = !head.damaged && head.arrival.is_none() && head.is_read();
+        if !is_ours || head.len >= segment_size(self.common.max_size()) {
             return None;
         }
-        let error = match SegmentFile::open(&self.folder, head.name, OFlags::RDWR) {
+        let error = match SegmentFile::open(&self.folder, head.name, Access::ReadWrite) {
             Ok(file) if file.len == head.len => return Some((number, file)),
-            Ok(_) => io::Error::other("its length changed"),
+            Ok(_) => Damage::Length.into(),
             Err(error) if error.kind() == io::ErrorKind::NotFound => error,
             Err(_) => return None,
         };
@@ -126,21 +124,20 @@ impl Volume {
     }
 
     fn start_segment(&self) -> io::Result<(u32, SegmentFile)> {
-        let name = self.catalog.write().next_name();
-        let access = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
+        let name = self.catalog.read().next_name();
+        let access = Access::CreateNew;
         let file = SegmentFile::open(&self.folder, name, access)?;
-        self.catalog.write().add(Segment::unread(name, 0));
-        Ok((name.number, file))
+        Ok((self.catalog.write().add(name, 0), file))
     }
 
     pub fn rewrite(&self, place: Place, header: Header) -> io::Result<()> {
-        let file = self.open_segment(place.segment, OFlags::RDWR)?;
+        let file = self.open_segment(place.segment, Access::ReadWrite)?;
         let _half_written = self.rewriting.lock();
         file.rewrite(place.offset, &header)
     }
 
     /// Marks a record as removed in its own header, so that no rebuild brings it back.
-    fn strike(&self, place: Place, record: &Header, freed: u64) -> bool {
+    fn mark_removed(&self, place: Place, record: &Header, freed: u64) -> bool {
         match self.rewrite(place, Header { kind: Kind::Removed, ..*record }) {
             Ok(()) => self.catalog.write().forget_record(place, record, freed),
             Err(error) => {
@@ -155,14 +152,14 @@ impl Volume {
         let writer = self.writer.lock();
         let mut ids: Vec<u64> = (self.records(short(key)).into_iter())
             .filter(|(_, record)| record.name == *key && doomed(record))
-            .filter(|(place, record)| self.strike(*place, record, record.weight.into()))
+            .filter(|(place, record)| self.mark_removed(*place, record, record.weight.into()))
             .map(|(_, record)| record.id)
             .collect();
         drop(writer);
         ids.sort_unstable();
         ids.dedup();
         if !ids.is_empty() {
-            self.common.announce_removal(key);
+            self.common.announce_change(key);
         }
         ids.len() as u64
     }
@@ -173,27 +170,33 @@ impl Volume {
             let still_lost = || self.stored_blob(&entry.result, None).found.is_empty();
             record.id == short(&entry.id) && record.result == short(&entry.result) && still_lost()
         };
-        if self.knows_everything() && self.remove(&entry.key, same) > 0 {
+        // Its result may be in a segment that is still to come.
+        let is_certain = self.knows_everything() && !self.catalog.read().has_arrivals();
+        if is_certain && self.remove(&entry.key, same) > 0 {
             tracing::warn!(key = %entry.key, entry.label, "removed an entry whose result is lost");
         }
     }
 
-    /// Adds the rows of the frames that the catalog does not know yet.
-    pub fn read_segment(&self, number: u32) -> io::Result<()> {
-        let _writer = self.writer.lock();
-        let Some(segment) = self.catalog.read().segment(number) else { return Ok(()) };
-        match SegmentFile::open(&self.folder, segment.name, OFlags::RDONLY) {
-            Err(error) if is_passing(&error) => return Err(error),
-            Err(error) => self.suspect(number, &error),
-            Ok(file) => file.walk(segment.known).for_each(|frame| match frame {
-                Ok((offset, header)) if offset <= u32::MAX.into() => {
-                    self.catalog.write().learn_frame(Place { segment: number, offset }, &header);
+    /// Writes the times of use into the records' headers.
+    pub fn save_touches(&self) {
+        for some in self.common.touches.to_save().chunks(SAVED_AT_ONCE) {
+            let _writer = self.writer.lock();
+            let mut records = Vec::new();
+            for &((key, id), used) in some {
+                let found = self.records(key).into_iter().filter(|(_, record)| record.id == id);
+                records.extend(found.map(|(place, record)| (place, Header { used, ..record })));
+            }
+            records.sort_unstable_by_key(|(place, _)| *place);
+            for neighbours in records.chunk_by(|(a, _), (b, _)| a.segment == b.segment) {
+                let Ok(file) = self.open_segment(neighbours[0].0.segment, Access::ReadWrite) else {
+                    continue;
+                };
+                for (place, record) in neighbours {
+                    let _half_written = self.rewriting.lock();
+                    let _ = file.rewrite(place.offset, record);
                 }
-                Ok(_) => {}
-                Err(error) => self.suspect(number, &error),
-            }),
+            }
+            self.common.touches.forget(some);
         }
-        self.catalog.write().update(number, |segment| segment.known = segment.len);
-        Ok(())
     }
 }

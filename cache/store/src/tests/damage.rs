@@ -1,6 +1,9 @@
 use super::*;
 use crate::frame::{self, BlobError, HEADER_LEN, Header, Kind};
-use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 
 const LEN: usize = 300;
 
@@ -13,20 +16,6 @@ fn filled(max_size: u64, entries: u64) -> (TempDir, Store) {
 
 fn count_hits(store: &Store, entries: u64) -> u64 {
     (0..entries).filter(|n| hits(store, *n, LEN)).count() as u64
-}
-
-/// Flips, cuts, zeroes or deletes. sled's file is mostly padding, so flips aim at its other bytes.
-fn harm(path: &Path, random: &mut Rng) {
-    let Ok(mut bytes) = fs::read(path) else { return };
-    let used = bytes.iter().rposition(|byte| *byte != 0).map_or(1, |last| last + 1);
-    let at = random.usize(..used);
-    match random.u8(..5) {
-        0 => return fs::remove_file(path).unwrap_or(()),
-        1 => bytes.truncate(at),
-        2 => bytes.iter_mut().skip(at).take(4096).for_each(|byte| *byte = 0),
-        _ => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << random.u8(..8)),
-    }
-    let _ = fs::write(path, bytes);
 }
 
 #[test]
@@ -45,39 +34,6 @@ fn any_flipped_byte_is_found_by_verify_and_costs_one_entry() {
         assert_eq!(store.usage().entries, 2, "byte {at}");
         assert_eq!([0, 1, 2].map(|n| hits(&store, n, LEN)), [true, false, true], "byte {at}");
         assert_eq!(store.verify(|_| true).unwrap().damaged, 0);
-    }
-}
-
-#[test]
-fn whatever_befalls_the_index_every_entry_survives() {
-    let mut random = Rng::with_seed(1);
-    let (dir, mut store) = filled(ROOMY, 30);
-    for round in 0..rounds(40) {
-        drop(store);
-        let all = segments(dir.path());
-        let index: Vec<_> = files(dir.path()).into_iter().filter(|f| !all.contains(f)).collect();
-        harm(random.choice(&index).unwrap(), &mut random);
-        store = Store::open(dir.path(), ROOMY).unwrap();
-        assert_eq!((count_hits(&store, 30), store.usage().entries), (30, 30), "round {round}");
-    }
-}
-
-#[test]
-fn damage_under_a_running_store_gives_no_wrong_result_and_caching_goes_on() {
-    let mut random = Rng::with_seed(2);
-    for max_size in [1 << 20, ROOMY] {
-        let (dir, store) = filled(max_size, 60);
-        for round in 0..rounds(15) {
-            harm(random.choice(&files(dir.path())).unwrap(), &mut random);
-            // A deleted segment that is still open gives right hits until the next upkeep.
-            for _ in 0..2 {
-                for n in (0..60).filter(|n| !hits(&store, *n, LEN)) {
-                    put(&store, n, LEN);
-                }
-                store.flush();
-            }
-            assert_eq!((count_hits(&store, 60), store.usage().entries), (60, 60), "round {round}");
-        }
     }
 }
 
@@ -131,7 +87,7 @@ fn a_store_that_cannot_make_its_folder_recovers_when_it_can() {
 }
 
 #[test]
-fn a_frame_inside_a_stored_trace_is_not_taken_for_an_entry_after_damage() {
+fn a_frame_inside_a_stored_manifest_is_not_taken_for_an_entry_after_damage() {
     let (other_dir, _other) = filled(1 << 24, 1);
     let frames = fs::read(&segments(other_dir.path())[0]).unwrap();
     let (dir, store) = fresh(1 << 24);
@@ -153,33 +109,109 @@ fn a_blob_that_unpacks_to_gigabytes_is_refused_without_unpacking_it() {
     }
 }
 
-#[test]
-fn mutated_records_and_blobs_never_panic_and_never_yield_other_content() {
-    let (_dir, store) = fresh(1 << 24);
-    let result = b"OpCapability Shader ".repeat(20);
-    let entry = store.put(new_entry(1, b"trace", &result)).unwrap();
-    let (record, blob) = (frame::encode_record(&entry), frame::encode_blob(&result).unwrap());
-    let header = Header::new(Kind::Record(EntryKind::Compiled), entry.key, &record).unwrap();
-    let mut random = Rng::with_seed(3);
-    let mut mutate = |bytes: &[u8]| {
-        let mut bytes = bytes.to_vec();
-        let at = random.usize(..bytes.len());
-        let end = bytes.len().min(at + random.usize(..9));
-        bytes.splice(at..end, (0..random.usize(..9)).map(|_| [0, 255, random.u8(..)][at % 3]));
-        bytes
-    };
-    for _ in 0..rounds(5000) {
-        let bytes = mutate(&record);
-        if let Some(read) = frame::decode_record(&header, bytes.clone().into()) {
-            assert_eq!(frame::encode_record(&read), bytes);
+/// `FUZZ_SCALE` makes the seeded tests longer.
+fn cases(quick: u32) -> ProptestConfig {
+    let cases = quick * std::env::var("FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap());
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+#[derive(Clone, Debug)]
+enum Harm {
+    Delete,
+    Cut,
+    Zero,
+    Flip(u8),
+}
+
+/// What is done, to which file, and where in it.
+fn harms() -> impl Strategy<Value = (Harm, Index, Index)> {
+    let whole = proptest::sample::select(vec![Harm::Delete, Harm::Cut, Harm::Zero]);
+    (prop_oneof![3 => whole, 2 => (0..8u8).prop_map(Harm::Flip)], any::<Index>(), any::<Index>())
+}
+
+/// sled's file is mostly padding, so the harm aims at its other bytes.
+fn inflict(files: &[PathBuf], (harm, file, at): &(Harm, Index, Index)) {
+    let path = file.get(files);
+    let Ok(mut bytes) = fs::read(path) else { return };
+    let at = at.index(bytes.iter().rposition(|byte| *byte != 0).map_or(1, |last| last + 1));
+    match harm {
+        Harm::Delete => return fs::remove_file(path).unwrap_or(()),
+        Harm::Cut => bytes.truncate(at),
+        Harm::Zero => bytes.iter_mut().skip(at).take(4096).for_each(|byte| *byte = 0),
+        Harm::Flip(bit) => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << bit),
+    }
+    let _ = fs::write(path, bytes);
+}
+
+/// Replaces a few bytes with a few others.
+fn mutations(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
+    let byte = prop_oneof![Just(0), Just(255), any::<u8>()];
+    (0..bytes.len(), 0..9usize, vec(byte, 0..9)).prop_map(move |(at, count, inserted)| {
+        [&bytes[..at], &inserted, bytes.get(at + count..).unwrap_or_default()].concat()
+    })
+}
+
+fn record() -> Vec<u8> {
+    frame::encode_record(&put(&fresh(1 << 24).1, 1, LEN))
+}
+
+const RESULT: &[u8] = b"OpCapability Shader OpCapability Shader OpCapability Shader";
+
+proptest! {
+    #![proptest_config(cases(4))]
+
+    #[test]
+    fn whatever_befalls_the_index_every_entry_survives(harms in vec(harms(), 5..15)) {
+        let (dir, mut store) = filled(ROOMY, 30);
+        for harm in &harms {
+            drop(store);
+            let mut index = files(dir.path());
+            index.retain(|file| !segments(dir.path()).contains(file));
+            inflict(&index, harm);
+            store = Store::open(dir.path(), ROOMY).unwrap();
+            prop_assert_eq!((count_hits(&store, 30), store.usage().entries), (30, 30));
         }
-        if let Ok(read) = frame::decode_blob(&entry.result, &mutate(&blob), 1 << 20) {
-            assert_eq!(read, result);
+    }
+
+    #[test]
+    fn damage_under_a_running_store_gives_no_wrong_result_and_caching_goes_on(
+        harms in vec(harms(), 1..10),
+    ) {
+        for max_size in [1 << 20, ROOMY] {
+            let (dir, store) = filled(max_size, 60);
+            for harm in &harms {
+                inflict(&files(dir.path()), harm);
+                // A deleted segment that is still open gives right hits until the next upkeep.
+                for _ in 0..2 {
+                    for n in (0..60).filter(|n| !hits(&store, *n, LEN)) {
+                        put(&store, n, LEN);
+                    }
+                    store.flush();
+                }
+                prop_assert_eq!((count_hits(&store, 60), store.usage().entries), (60, 60));
+            }
         }
     }
 }
 
-/// `FUZZ_SCALE` makes the seeded tests longer.
-fn rounds(quick: u64) -> u64 {
-    quick * std::env::var("FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap())
+proptest! {
+    #![proptest_config(cases(3000))]
+
+    #[test]
+    fn a_mutated_record_is_refused_or_read_exactly(bytes in mutations(record())) {
+        let header = Header::new(Kind::Record(EntryKind::Compiled), key(1), &bytes).unwrap();
+        if let Some(read) = frame::decode_record(&header, bytes.clone().into()) {
+            prop_assert_eq!(frame::encode_record(&read), bytes);
+        }
+    }
+
+    #[test]
+    fn a_mutated_blob_never_yields_other_content(
+        bytes in mutations(frame::encode_blob(RESULT).unwrap()),
+    ) {
+        if let Ok(read) = frame::decode_blob(&Digest::of(RESULT), &bytes, 1 << 20) {
+            prop_assert_eq!(read, RESULT);
+        }
+    }
 }

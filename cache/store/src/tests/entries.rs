@@ -1,4 +1,5 @@
 use super::*;
+use std::os::unix::fs::MetadataExt;
 
 #[test]
 fn an_entry_reads_back_whole_before_and_after_a_restart() {
@@ -25,7 +26,7 @@ fn a_fetched_entry_keeps_its_origin_and_age() {
 }
 
 #[test]
-fn traces_under_one_key_come_newest_first_and_an_equal_trace_replaces() {
+fn manifests_under_one_key_come_newest_first_and_an_equal_manifest_replaces() {
     let (_dir, store) = fresh(ROOMY);
     for (manifest, result) in [(b"a", b"1"), (b"b", b"2"), (b"a", b"3")] {
         store.put(new_entry(1, manifest, result)).unwrap();
@@ -37,7 +38,7 @@ fn traces_under_one_key_come_newest_first_and_an_equal_trace_replaces() {
 }
 
 #[test]
-fn a_full_key_drops_its_least_recently_used_trace() {
+fn a_full_key_drops_its_least_recently_used_manifest() {
     let (_dir, store) = fresh(1 << 24);
     let put = |n: usize| store.put(new_entry(1, &n.to_le_bytes(), b"result")).unwrap();
     let entries: Vec<_> = (0..crate::ENTRIES_PER_KEY).map(put).collect();
@@ -64,7 +65,7 @@ fn a_result_is_stored_once_however_many_keys_lead_to_it() {
 #[test]
 fn a_removed_entry_stays_removed_when_the_index_is_rebuilt() {
     let (dir, store) = fresh(ROOMY);
-    let told = removals(&store);
+    let told = changes(&store);
     let entries: Vec<_> = (0..3).map(|n| put(&store, n, 100)).collect();
     store.flush();
     assert_eq!(store.remove(&key(0), Some(&key(99))), 0);
@@ -81,11 +82,11 @@ fn a_removed_entry_stays_removed_when_the_index_is_rebuilt() {
 }
 
 #[test]
-fn shelves_are_listed_apart_and_stages_are_not_counted() {
+fn kinds_are_listed_apart_and_stages_are_not_counted() {
     let (_dir, store) = fresh(ROOMY);
-    let shelves = [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts];
+    let kinds = [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts];
     for n in 0..40 {
-        store.put(NewEntry { kind: shelves[n as usize % 4], ..new_entry(n, b"", b"") }).unwrap();
+        store.put(NewEntry { kind: kinds[n as usize % 4], ..new_entry(n, b"", b"") }).unwrap();
         if n == 20 {
             store.flush();
         }
@@ -99,7 +100,7 @@ fn shelves_are_listed_apart_and_stages_are_not_counted() {
 #[test]
 fn clearing_leaves_no_file_and_names_every_key() {
     let (dir, store) = fresh(ROOMY);
-    let told = removals(&store);
+    let told = changes(&store);
     (0..5).for_each(|n| drop(put(&store, n, 100)));
     store.flush();
     store.clear().unwrap();

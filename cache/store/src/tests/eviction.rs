@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 fn the_cap_holds_on_disk_under_churn_and_entries_in_use_survive() {
     for (cap, len) in [(1 << 20, 3000), (40 << 20, 150_000)] {
         let (dir, store) = fresh(cap);
-        let told = removals(&store);
+        let told = changes(&store);
         let total = 3 * cap / len as u64;
         for n in 0..total {
             put(&store, n, len);
@@ -13,13 +13,18 @@ fn the_cap_holds_on_disk_under_churn_and_entries_in_use_survive() {
                 assert!((0..5).all(|hot| hits(&store, hot, len)), "after {n}");
                 assert!(disk_use(dir.path()) <= cap * 11 / 10);
             }
-            if n % 100 == 0 {
+            // Where a round of eviction ends depends on how far the writer has got meanwhile. In
+            // the last stretch the writer waits, which shows the lowest point that there can be.
+            if n >= total - total / 20 {
+                store.flush();
+                let bytes = store.usage().bytes;
+                assert!((cap * 9 / 10..=cap).contains(&bytes), "{bytes} of {cap}");
+            } else if n % 100 == 0 {
                 store.flush();
             }
         }
-        store.flush();
         let (usage, real) = (store.usage(), disk_use(dir.path()));
-        assert!((cap * 9 / 10..=cap).contains(&real), "{real} of {cap}");
+        assert!(real <= cap, "{real} of {cap}");
         assert!(usage.bytes.abs_diff(real) < cap / 50, "{usage:?} against {real}");
         assert!((total - total / 5..total).all(|n| hits(&store, n, len)));
         assert_eq!(usage.entries, store.scan(EntryKind::Compiled).count() as u64);
@@ -92,4 +97,16 @@ fn removing_entries_gives_their_space_back() {
     assert_eq!((0..100).map(|n| store.remove(&key(n), None)).sum::<u64>(), 100);
     store.flush();
     assert_eq!((store.usage().bytes, files(dir.path())), (0, vec![]));
+}
+
+#[test]
+fn many_short_runs_do_not_leave_a_file_each() {
+    let dir = TempDir::new().unwrap();
+    for n in 0..100 {
+        put(&Store::open(dir.path(), 1 << 24).unwrap(), n, 300);
+    }
+    assert!(segments(dir.path()).len() < 64);
+    let store = Store::open(dir.path(), 1 << 24).unwrap();
+    assert!((0..100).all(|n| hits(&store, n, 300)));
+    assert_eq!(store.usage().entries, 100);
 }

@@ -1,10 +1,10 @@
 use super::*;
 
-const SHELVES: [EntryKind; 4] =
+const KINDS: [EntryKind; 4] =
     [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts];
 
-/// fixtures/v1 was written once and never changes: entry `n` of 0 to 4 lies on shelf `n % 4` with
-/// the trace "trace n" and the result "result n/2" a hundred times, and entry 4 was removed.
+/// fixtures/v1 was written once and never changes: entry `n` of 0 to 4 is of kind `n % 4` with
+/// the manifest "trace n" and the result "result n/2" a hundred times, and entry 4 was removed.
 #[test]
 fn the_committed_store_of_format_1_opens_with_and_without_its_index() {
     for with_index in [true, false] {
@@ -16,7 +16,7 @@ fn the_committed_store_of_format_1_opens_with_and_without_its_index() {
             fs::copy(file, copy).unwrap();
         }
         let store = Store::open(dir.path(), ROOMY).unwrap();
-        for (n, kind) in (0..).zip(SHELVES) {
+        for (n, kind) in (0..).zip(KINDS) {
             let entry = store.entries(&key(n)).remove(0);
             let expected = Entry {
                 key: key(n),

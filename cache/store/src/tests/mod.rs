@@ -1,12 +1,13 @@
+mod arrivals;
 mod damage;
 mod entries;
 mod eviction;
 mod format;
 
 use crate::{Entry, EntryKind, NewEntry, Store};
-use shadercache_key::Digest;
+use shadercache_model::Digest;
+use shadercache_platform::held_folder::allocated_bytes;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
@@ -72,10 +73,14 @@ fn segments(dir: &Path) -> Vec<PathBuf> {
 
 /// What `du` would say.
 fn disk_use(dir: &Path) -> u64 {
-    tree(dir).iter().filter_map(|path| path.metadata().ok()).map(|found| found.blocks() * 512).sum()
+    tree(dir)
+        .iter()
+        .filter_map(|path| path.metadata().ok())
+        .map(|found| allocated_bytes(&found))
+        .sum()
 }
 
-fn removals(store: &Store) -> Arc<Mutex<Vec<Digest>>> {
+fn changes(store: &Store) -> Arc<Mutex<Vec<Digest>>> {
     let keys = Arc::new(Mutex::new(Vec::new()));
     let told = keys.clone();
     store.on_removal(Box::new(move |key| told.lock().unwrap().push(*key)));
