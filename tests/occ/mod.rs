@@ -4,6 +4,7 @@ mod archives;
 mod caching;
 mod native;
 mod opencl;
+mod printf;
 mod running;
 mod vulkan;
 

@@ -32,8 +32,12 @@ pub fn verify(module: &Module) -> Result<()> {
         .map_err(|error| anyhow!("the IR is not valid: {}", error.to_string().trim_end()))
 }
 
+pub fn architecture_in(triple: &str) -> &str {
+    triple.split('-').next().unwrap_or_default()
+}
+
 pub fn architecture(module: &Module) -> String {
-    super::architecture(&module.get_triple().as_str().to_string_lossy()).into()
+    architecture_in(&module.get_triple().as_str().to_string_lossy()).into()
 }
 
 pub fn name(function: FunctionValue) -> String {

@@ -14,7 +14,7 @@ const KERNEL_BODY: &str = "__clang_ocl_kern_imp_";
 pub fn prepare(module: &Module, triple: &str) -> Result<()> {
     let architecture = ir::architecture(module);
     ensure!(
-        ["", "nvptx64", super::architecture(triple)].contains(&architecture.as_str()),
+        ["", "nvptx64", ir::architecture_in(triple)].contains(&architecture.as_str()),
         "the IR is for {architecture}, whose address spaces and calls differ from those of {triple}"
     );
     ir::verify(module)?;
@@ -87,8 +87,9 @@ fn is_wanted(function: FunctionValue) -> bool {
 
 fn load<'c>(context: &'c Context, path: &str) -> Result<Module<'c>> {
     let content = files::read(path)?;
-    match content.starts_with(b"BC") {
-        true => raw::load_lazily(context, raw::buffer(&content, "")),
-        false => ir::parse(context, &content, ""),
+    if content.starts_with(b"BC") {
+        raw::load_lazily(context, raw::buffer(&content, ""))
+    } else {
+        ir::parse(context, &content, "")
     }
 }

@@ -6,6 +6,7 @@ mod files;
 mod host;
 mod ir;
 mod link;
+mod printf;
 mod ptx;
 mod raw;
 
@@ -98,13 +99,15 @@ impl Job {
     ) -> Result<Module<'c>> {
         let machine = self.machine(triple, false)?;
         // IR that was made for this very processor may call whatever its program links.
-        let is_native = !is_ptx(triple) && ir::architecture(&module) == architecture(triple);
+        let is_native = !is_ptx(triple) && ir::architecture(&module) == ir::architecture_in(triple);
         link::prepare(&module, triple)?;
+        printf::expand_vectors(context, &module)?;
         link::libraries(context, &module, &self.library)?;
         passes(&module, "globaldce", &machine)?;
-        let module = match is_ptx(triple) {
-            true => ptx::adapt(context, module)?,
-            false => host::adapt(context, module)?,
+        let module = if is_ptx(triple) {
+            ptx::adapt(context, module)?
+        } else {
+            host::adapt(context, module)?
         };
         retarget(&module, &machine);
         ir::verify(&module)?;
@@ -143,7 +146,7 @@ impl Job {
 
     fn machine(&self, triple: &str, short_pointers: bool) -> Result<TargetMachine> {
         let config = InitializationConfig::default();
-        match architecture(triple) {
+        match ir::architecture_in(triple) {
             "nvptx64" => Target::initialize_nvptx(&config),
             "aarch64" => Target::initialize_aarch64(&config),
             _ => Target::initialize_x86(&config),
@@ -168,12 +171,8 @@ impl Job {
     }
 }
 
-fn architecture(triple: &str) -> &str {
-    triple.split('-').next().unwrap_or_default()
-}
-
 fn is_ptx(triple: &str) -> bool {
-    architecture(triple) == "nvptx64"
+    ir::architecture_in(triple) == "nvptx64"
 }
 
 fn retarget(module: &Module, machine: &TargetMachine) {
