@@ -1,6 +1,7 @@
 //! occ's command line.
 
 mod archives;
+mod atomics;
 mod caching;
 mod native;
 mod opencl;

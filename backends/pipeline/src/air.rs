@@ -1,7 +1,10 @@
 //! Metal libraries, which only Apple's compiler can make.
 
-use crate::steps::{Failure, Steps};
-use crate::{Call, Products, Tool, macros, spirv, vulkan};
+use crate::call::Call;
+use crate::failure::Failure;
+use crate::steps::{Products, Steps};
+use crate::tool::Tool;
+use crate::{macros, spirv, vulkan};
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Language, Platform, Product, Request, Switch, Version};
@@ -47,7 +50,7 @@ pub(crate) fn build(
     };
     let library = run(&[], "library.metallib")?;
     if !library.starts_with_str("MTLB") {
-        return Err(Failure::Message("what metal wrote is no Metal library".into()));
+        return Err(Failure::NotMetalLibrary);
     }
     products.push((Product::Binary, library));
     if request.wants_text {

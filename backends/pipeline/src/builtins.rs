@@ -1,8 +1,11 @@
 //! The built-in functions that libclc lacks. They are written in OpenCL C, under `builtins/`, and
 //! each part is compiled once, when a kernel first calls for it.
 
-use crate::steps::{Failure, Steps};
-use crate::{Call, Input, Tool, clang, scratch};
+use crate::call::{Call, Input, scratch};
+use crate::clang;
+use crate::failure::Failure;
+use crate::steps::Steps;
+use crate::tool::Tool;
 use bstr::ByteSlice;
 use shadercache_compilers::occ::{Family, Language, Request};
 

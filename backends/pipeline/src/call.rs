@@ -1,6 +1,6 @@
 //! What a pipeline needs of the daemon.
 
-use crate::Tool;
+use crate::tool::Tool;
 use bstr::{BStr, BString};
 use bytes::Bytes;
 use shadercache_model::Run;
@@ -38,13 +38,13 @@ pub struct Call {
 pub struct Fault(pub String);
 
 pub trait StageRunner: Sync {
-    /// Runs a tool that also sees the user's files. What it looks at enters the trace.
+    /// Runs a tool that also sees the user's files. What it looks at enters the manifest entry.
     fn front_end(&self, call: &Call) -> Result<Run, Fault>;
 
     /// Runs a tool that sees only the call's inputs, or recalls a successful run of the same call.
     fn stage(&self, call: &Call) -> Result<Run, Fault>;
 
-    /// The content of one of the user's files, which enters the trace.
+    /// The content of one of the user's files, which enters the manifest entry.
     fn read(&self, path: &BStr) -> Result<Bytes, Fault>;
 }
 

@@ -3,9 +3,12 @@
 //! It is started as `-cc1`: the driver would search the machine for GCC and CUDA, and what it found
 //! would shape the result. It does not optimise; the closed stages after it do.
 
+use crate::atomics;
+use crate::call::{Call, scratch};
+use crate::failure::Failure;
 use crate::macros::{self, supports};
-use crate::steps::{Failure, Steps};
-use crate::{Call, Tool, scratch};
+use crate::steps::Steps;
+use crate::tool::Tool;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{DebugInfo, Family, Language, Request, Switch, Target};
@@ -58,40 +61,32 @@ pub(crate) fn compile(
         ));
     let headers = &HEADERS[..if cuda { HEADERS.len() } else { 1 }];
     let call = headers.iter().fold(call, |call, &(name, text)| call.with(name, text));
-    let call = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
-    let call = call.args(macros::definitions(request)).args(default_device);
+    let language = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
+    let configured = language.clone().args(macros::definitions(request)).args(default_device);
     let call = if request.precompile_header {
-        with_precompiled_header(steps, call, cuda)?
+        with_precompiled_header(steps, configured.clone(), cuda)?
     } else {
-        with_header(call, cuda)
+        with_header(configured.clone(), cuda)
     };
     let file_name = shadercache_model::file_name(&request.source);
     // clang would read a response file for a word that starts with @.
     let name = options.source_name.as_ref().map_or(file_name, |name| name);
     let call = with_inputs(call, request)
         .args([&b"-main-file-name"[..], name].into_iter().filter(|_| !name.starts_with(b"@")));
-    let compiling = with_warnings(call.clone(), request).args([emit.as_bytes(), &request.source]);
+    let compiling = with_warnings(call, request).args([emit.as_bytes(), &request.source]);
     let module = steps.front_end(&compiling.output("-o", "module"))?;
-    let may_hide = options.switches.contains("-w")
-        || options.warnings.iter().any(|flag| flag.starts_with("-Wno-"));
-    let narrows = match may_hide && !cuda && module.contains_str("atom") {
-        true => {
-            narrows_an_atomic(&steps.diagnose(&call.arg("-fsyntax-only").arg(&request.source))?)
-        }
-        false => narrows_an_atomic(steps.log()),
-    };
-    if narrows {
-        let needs =
-            "atomics on long need atom_ functions, and --64-bit-atomics or --ext-64-bit-atomics";
-        return Err(Failure::Message(needs.into()));
+    if request.language == Language::OpenClC {
+        let preprocess = with_inputs(with_header(configured, cuda), request).arg(&request.source);
+        atomics::check(steps, &module, preprocess, language)?;
     }
     Ok(module)
 }
 
 fn with_header(call: Call, cuda: bool) -> Call {
-    match cuda {
-        true => call.args(["-include", &scratch("include/cuda_runtime.h")]),
-        false => call.arg("-finclude-default-header"),
+    if cuda {
+        call.args(["-include", &scratch("include/cuda_runtime.h")])
+    } else {
+        call.arg("-finclude-default-header")
     }
 }
 
@@ -168,18 +163,6 @@ fn as_opencl(call: Call, request: &Request) -> Call {
         .arg("-Werror=implicit-function-declaration")
         // Kernels in use rely on it, as the compilers in drivers only warn.
         .arg("-Wno-error=incompatible-pointer-types")
-}
-
-/// Where 64-bit atomics are not declared, clang picks the 32-bit ones with no more than a warning.
-fn narrows_an_atomic(diagnostics: &[u8]) -> bool {
-    diagnostics.lines().any(|line| {
-        let types =
-            line.split_once_str("incompatible pointer types passing").map(|(_, types)| types);
-        let types = types.and_then(|types| types.split_once_str("to parameter of type 'volatile"));
-        types.is_some_and(|(given, taken)| {
-            given.contains_str("long *") && taken.contains_str("int *")
-        })
-    })
 }
 
 fn as_cuda(call: Call, request: &Request) -> Call {

@@ -1,7 +1,10 @@
 //! PTX and host objects, which the LLVM worker links, optimises and generates.
 
-use crate::steps::{Failure, Steps};
-use crate::{Call, Products, Tool, builtins, clang};
+use crate::call::Call;
+use crate::failure::Failure;
+use crate::steps::{Products, Steps};
+use crate::tool::Tool;
+use crate::{builtins, clang};
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Architecture, Language, Product, Request, Sm, Switch, Tier};
@@ -52,9 +55,10 @@ pub(crate) fn host(steps: &mut Steps, request: &Request, tier: Tier) -> Result<P
     let call = linking(steps, worker(request, triple, cpu, features), request, module)?;
     let call = call.output("--object", "module.o");
     let order = [Product::Functions, Product::Strings, Product::Binary, Product::Text];
-    let outputs = match request.wants_text {
-        true => steps.stage::<4>(&call.output("--assembly", "module.s"))?.to_vec(),
-        false => steps.stage::<3>(&call)?.to_vec(),
+    let outputs = if request.wants_text {
+        steps.stage::<4>(&call.output("--assembly", "module.s"))?.to_vec()
+    } else {
+        steps.stage::<3>(&call)?.to_vec()
     };
     Ok(order.into_iter().zip(outputs).collect())
 }

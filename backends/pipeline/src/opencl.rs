@@ -1,8 +1,11 @@
 //! SPIR, and SPIR-V for OpenCL.
 
+use crate::call::Call;
+use crate::clang;
+use crate::failure::Failure;
 use crate::spirv::{self, Module};
-use crate::steps::{Failure, Steps};
-use crate::{Call, Products, Tool, clang};
+use crate::steps::{Products, Steps};
+use crate::tool::Tool;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Language, Product, Request, Version};
@@ -41,7 +44,7 @@ fn translate(steps: &mut Steps, request: &Request) -> Result<Bytes, Failure> {
     let [translated] = steps.stage(&call.output("-o", "module.spv"))?;
     let module = Module::parse(&translated)?;
     if request.has_debug_info()
-        && let Err(Failure::Tool(..)) =
+        && let Err(Failure::Tool { .. }) =
             spirv::validate(steps, &translated, module.universal_environment())
     {
         if request.kernel_options.debug == shadercache_compilers::occ::DebugInfo::Full {

@@ -1,21 +1,14 @@
 //! Runs the calls of one build, and gathers what they print.
 
-use crate::{Call, Fault, SCRATCH, StageRunner, Tool};
+use crate::call::{Call, SCRATCH, StageRunner};
+use crate::failure::Failure;
+use crate::tool::{TOOLS_SETTING, Tool};
 use bstr::{BStr, ByteSlice};
 use bytes::Bytes;
+use shadercache_compilers::occ::Product;
 use shadercache_model::Run;
 
-pub(crate) enum Failure {
-    /// A tool failed, with what it printed.
-    Tool(Tool, i32, Vec<u8>),
-    Message(String),
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self::Message(fault.0)
-    }
-}
+pub(crate) type Products = Vec<(Product, Bytes)>;
 
 /// How each tool starts to say that it does not know an argument.
 const UNKNOWN_ARGUMENT: [&str; 8] = [
@@ -49,9 +42,20 @@ impl<'a> Steps<'a> {
         self.accept(call, &run).map(|[output]| output)
     }
 
-    /// What a front end would print. It is not passed on.
-    pub fn diagnose(&self, call: &Call) -> Result<Bytes, Failure> {
-        Ok(self.runner.front_end(call)?.stderr)
+    /// As [`Self::front_end`], for a second run on one source: what it prints is not passed on.
+    pub fn quiet_front_end<const N: usize>(&self, call: &Call) -> Result<[Bytes; N], Failure> {
+        Self::new(self.runner).accept(call, &self.runner.front_end(call)?)
+    }
+
+    /// What a stage prints. It is not passed on. Errors are diagnostics too, but a crash is not.
+    pub fn diagnostics(&self, call: &Call) -> Result<Bytes, Failure> {
+        let run = self.runner.stage(call)?;
+        match run.status {
+            0 | 1 => Ok(run.stderr),
+            status => {
+                Err(Failure::Tool { tool: call.tool, status, printed: run.stderr[..].into() })
+            }
+        }
     }
 
     /// Returns the call's first `N` outputs.
@@ -70,14 +74,17 @@ impl<'a> Steps<'a> {
     fn accept<const N: usize>(&mut self, call: &Call, run: &Run) -> Result<[Bytes; N], Failure> {
         let printed = [&run.stdout[..], &run.stderr].concat().replace(format!("{SCRATCH}/"), "");
         if run.status != 0 {
-            return Err(Failure::Tool(call.tool, run.status, printed));
+            return Err(Failure::Tool {
+                tool: call.tool,
+                status: run.status,
+                printed: printed.into(),
+            });
         }
         self.log.extend(printed);
         let mut outputs = [const { Bytes::new() }; N];
         for (number, output) in (0..).zip(&mut outputs) {
             let file = run.files.iter().find(|file| file.output == number);
-            let missing = || Failure::Message(format!("{} wrote no result", call.tool.name()));
-            *output = file.ok_or_else(missing)?.content.clone();
+            *output = file.ok_or(Failure::NoOutput(call.tool))?.content.clone();
         }
         Ok(outputs)
     }
@@ -87,9 +94,8 @@ impl<'a> Steps<'a> {
     }
 
     pub fn report(&mut self, failure: Failure) {
-        let (tool, status, printed) = match failure {
-            Failure::Message(message) => return self.say(&message),
-            Failure::Tool(tool, status, printed) => (tool, status, printed),
+        let Failure::Tool { tool, status, ref printed } = failure else {
+            return self.say(&failure.to_string());
         };
         // LLVM's plea for a bug report and its stack trace would bury the cause.
         let cause = printed.split_str("PLEASE submit a bug report").next().unwrap_or_default();
@@ -100,7 +106,7 @@ impl<'a> Steps<'a> {
                 "the installed {name} does not know this ({}): if it is spelled rightly, put a \
                  newer one on PATH, or name one in {}",
                 line.as_bstr(),
-                crate::TOOLS_SETTING
+                TOOLS_SETTING
             ));
         }
         self.log.extend(cause);
@@ -109,12 +115,8 @@ impl<'a> Steps<'a> {
         } else if tool == Tool::SpirvVal {
             self.say("the SPIR-V is not valid, so it was not written");
         } else if cause.trim_ascii().is_empty() {
-            self.say(&format!("{name} failed with status {status}"));
+            self.say(&failure.to_string());
         }
-    }
-
-    pub fn log(&self) -> &[u8] {
-        &self.log
     }
 
     pub fn into_log(self) -> Bytes {

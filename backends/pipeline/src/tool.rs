@@ -79,6 +79,9 @@ impl Tool {
     }
 }
 
+/// The setting that names tools, as `NAME=PATH` pairs.
+pub const TOOLS_SETTING: &str = "SHADERCACHE_TOOLS";
+
 /// cuobjdump starts nvdisasm, which it looks for in this folder.
 pub const NVDISASM_FOLDER: &str = "NVDISASM_PATH";
 

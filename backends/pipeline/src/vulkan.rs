@@ -1,7 +1,10 @@
 //! SPIR-V for Vulkan.
 
-use crate::steps::{Failure, Steps};
-use crate::{Call, Products, Tool, macros, spirv};
+use crate::call::Call;
+use crate::failure::Failure;
+use crate::steps::{Products, Steps};
+use crate::tool::Tool;
+use crate::{macros, spirv};
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{DebugInfo, Language, Request, Switch, Version};
@@ -60,7 +63,7 @@ fn clspv(request: &Request, environment: TargetEnv) -> Result<Call, Failure> {
         ("-W", options.warnings.iter().any(|flag| flag != "-Werror")),
     ];
     if let Some((flag, _)) = foreign.iter().find(|(_, given)| *given) {
-        return Err(Failure::Message(format!("clspv does not take {flag}")));
+        return Err(Failure::NotForClspv(flag));
     }
     let standard = options.standard.unwrap_or("CL1.2");
     let (major, minor) = environment.spirv_version();

@@ -196,7 +196,7 @@ impl Store {
 
     /// As [`Self::result`], but quick: a larger result is not even read, and nothing is mended.
     pub fn small_result(&self, entry: &Entry, max_bytes: u64) -> Option<Bytes> {
-        let content = self.home.current()?.unpack_small(&entry.result, max_bytes)?;
+        let content = self.location.current()?.unpack_small(&entry.result, max_bytes)?;
         self.touch(&entry.key, &entry.id);
         Some(content)
     }

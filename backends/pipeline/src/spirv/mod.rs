@@ -3,24 +3,20 @@
 mod module;
 mod reflect;
 
-pub use module::{Malformed, Module};
+pub use crate::failure::Malformed;
+pub use module::Module;
 pub use reflect::{Descriptor, DescriptorKind, EntryPoint};
 
-use crate::steps::{Failure, Steps};
-use crate::{Call, Products, Tool};
+use crate::call::Call;
+use crate::failure::Failure;
+use crate::steps::{Products, Steps};
+use crate::tool::Tool;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Product, Request, Switch};
 use shadercache_fubar::Function;
+use spirv::Capability;
 use spirv_tools::TargetEnv;
-
-const FLOAT64: u32 = 10;
-
-impl From<Malformed> for Failure {
-    fn from(error: Malformed) -> Self {
-        Self::Message(error.to_string())
-    }
-}
 
 pub(crate) fn assemble(
     steps: &mut Steps,
@@ -69,10 +65,9 @@ pub(crate) fn finish(
         [module] = steps.stage(&call.output("-o", "optimised.spv"))?;
     }
     validate(steps, &module, environment)?;
-    if request.has(Switch::NoDouble) && Module::parse(&module)?.has_capability(FLOAT64) {
-        return Err(Failure::Message(
-            "the source uses double precision, against --no-double".into(),
-        ));
+    if request.has(Switch::NoDouble) && Module::parse(&module)?.has_capability(Capability::Float64)
+    {
+        return Err(Failure::Double);
     }
     let mut products = vec![
         (Product::Functions, function_list(&module, false)?),
@@ -93,6 +88,5 @@ pub(crate) fn function_list(module: &[u8], for_metal: bool) -> Result<Bytes, Fai
     for function in functions.iter_mut().filter(|function| for_metal && function.name == "main") {
         function.name.push('0');
     }
-    let list = Function::write_list(&functions);
-    Ok(list.map_err(|error| Failure::Message(error.to_string()))?.into())
+    Ok(Function::write_list(&functions)?.into())
 }
