@@ -119,7 +119,13 @@ fn a_store_that_is_unpacked_under_a_running_daemon_is_merged_with_its_own() {
     compile(&project, "// own\n");
     compile(&project, "// own\n");
     let mut copy = project.command("cp");
-    assert!(copy.arg("-a").args([&earlier.cache.join("store"), &project.cache]).status().unwrap().success());
+    assert!(
+        copy.arg("-a")
+            .args([&earlier.cache.join("store"), &project.cache])
+            .status()
+            .unwrap()
+            .success()
+    );
     project.write("tint.h", "// saved\n");
     project.succeed(&["glslc", "a.frag", "-DOTHER"]);
     for _ in 0..2 {

@@ -100,3 +100,13 @@ fn the_releases_stages_are_reused_after_a_comment_edit() {
     let counters = ["misses", "stages_run", "stages_reused"];
     assert_eq!(counters.map(|name| machine.project.counter(name)), [1, 0, 3]);
 }
+
+/// A pragma could hide that an atomic operation was too narrow.
+#[test]
+fn the_releases_opencl_results_with_atomics_are_built_once_more() {
+    let machine = with_the_releases_store();
+    machine.run_all("atomics-lines.txt");
+    machine.project.assert_counts([0, 2, 0]);
+    machine.run_all("atomics-lines.txt");
+    machine.project.assert_counts([2, 2, 0]);
+}

@@ -3,7 +3,7 @@
 use crate::tool::Tool;
 use bstr::{BStr, BString};
 use bytes::Bytes;
-use shadercache_model::Run;
+use shadercache_model::{RequestError, Run};
 
 /// The folder in which a tool finds a call's inputs and leaves its outputs. It is on no disk.
 pub const SCRATCH: &str = "/.shadercache";
@@ -32,10 +32,21 @@ pub struct Call {
     pub in_working_folder: bool,
 }
 
-/// Why a tool could not be run to its end, such as a limit or a caller that left.
+/// Why the tools gave no verdict on a source.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Fault(pub String);
+pub enum Fault {
+    /// Such as a limit, or a caller that left.
+    #[error(transparent)]
+    NotRun(RequestError),
+    #[error("cannot read {0}")]
+    Unreadable(BString),
+    #[error("{} wrote no result", .0.name())]
+    NoOutput(Tool),
+    #[error("{log}{} ended with status {status}", tool.name())]
+    Crashed { tool: Tool, status: i32, log: String },
+    #[error("{log}this release of {} does not take all of: {}", tool.name(), options.join(" "))]
+    TooOld { tool: Tool, options: Vec<&'static str>, log: String },
+}
 
 pub trait StageRunner: Sync {
     /// Runs a tool that also sees the user's files. What it looks at enters the manifest entry.

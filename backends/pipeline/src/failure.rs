@@ -14,9 +14,7 @@ pub(crate) enum Failure {
     #[error("{} failed with status {status}", tool.name())]
     Tool { tool: Tool, status: i32, printed: BString },
     #[error(transparent)]
-    NotRun(#[from] Fault),
-    #[error("{} wrote no result", .0.name())]
-    NoOutput(Tool),
+    Fault(#[from] Fault),
     #[error(transparent)]
     NotSpirv(#[from] Malformed),
     #[error("what metal wrote is no Metal library")]

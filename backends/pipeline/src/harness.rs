@@ -84,17 +84,18 @@ impl Plan {
         let mut result = HarnessResult::default();
         let mut latest = None;
         for step in &self.steps {
-            let (name, started) = (step.phase.tool().name(), Instant::now());
+            let tool = step.phase.tool();
+            let started = Instant::now();
             let run = step.run(runner, latest.as_ref().unwrap_or(&self.input))?;
             *step.phase.time(&mut result.times) += started.elapsed().as_micros() as u64;
             result.log.extend([run.stdout.to_str_lossy(), run.stderr.to_str_lossy()]);
             match (run.status, run.files.into_iter().next()) {
                 (0, _) if step.phase == Phase::Validate => {}
                 (0, Some(output)) => latest = Some(output.content),
-                (0, None) => return Err(Fault(format!("{name} wrote nothing"))),
+                (0, None) => return Err(Fault::NoOutput(tool)),
                 (1, _) => return Ok(result),
                 (status, _) => {
-                    return Err(Fault(format!("{}{name} ended with status {status}", result.log)));
+                    return Err(Fault::Crashed { tool, status, log: result.log });
                 }
             }
         }
@@ -120,8 +121,7 @@ impl Step {
         if plainer != *self {
             return plainer.run(runner, input);
         }
-        let (options, said) = (self.options.join(" "), run.stderr.to_str_lossy());
-        Err(Fault(format!("{said}this release of {} does not take all of: {options}", tool.name())))
+        Err(Fault::TooOld { tool, options: plainer.options, log: run.stderr.to_str_lossy().into() })
     }
 }
 

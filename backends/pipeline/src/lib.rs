@@ -16,8 +16,8 @@ mod atomics;
 mod builtins;
 mod call;
 mod clang;
-pub mod harness;
 mod failure;
+pub mod harness;
 mod macros;
 mod native;
 mod opencl;
@@ -31,16 +31,10 @@ pub use call::{Call, Fault, Input, SCRATCH, StageRunner, scratch};
 pub use targets::{build, is_outdated, tools};
 pub use tool::{NVDISASM_FOLDER, TOOLS_SETTING, Tool};
 
-use shadercache_model::Digest;
-
 /// The version of the pipelines, which enters the key of every occ build and harness build.
 ///
 /// Replace it with any new value when an equal request with equal tools would give another result:
 /// other arguments for a tool, another built-in library, other handling of an output. All those
 /// entries then miss, so say it in the changelog.
-pub fn recipe_digest() -> Digest {
-    Digest(
-        *b"\xe4\xb8\xdd\x0b\x1e\x79\x43\x30\xaf\x10\x94\x08\xc0\xb4\x48\x23\
-           \xf0\xf7\x3c\x58\x2e\x7f\x77\xa7\x08\x5a\x47\x99\x06\xa2\x88\xf3",
-    )
-}
+pub const VERSION: &[u8] = b"\xe4\xb8\xdd\x0b\x1e\x79\x43\x30\xaf\x10\x94\x08\xc0\xb4\x48\x23\
+    \xf0\xf7\x3c\x58\x2e\x7f\x77\xa7\x08\x5a\x47\x99\x06\xa2\x88\xf3";

@@ -1,6 +1,6 @@
 //! Runs the calls of one build, and gathers what they print.
 
-use crate::call::{Call, SCRATCH, StageRunner};
+use crate::call::{Call, Fault, SCRATCH, StageRunner};
 use crate::failure::Failure;
 use crate::tool::{TOOLS_SETTING, Tool};
 use bstr::{BStr, ByteSlice};
@@ -84,7 +84,7 @@ impl<'a> Steps<'a> {
         let mut outputs = [const { Bytes::new() }; N];
         for (number, output) in (0..).zip(&mut outputs) {
             let file = run.files.iter().find(|file| file.output == number);
-            *output = file.ok_or(Failure::NoOutput(call.tool))?.content.clone();
+            *output = file.ok_or(Fault::NoOutput(call.tool))?.content.clone();
         }
         Ok(outputs)
     }

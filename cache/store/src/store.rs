@@ -264,7 +264,7 @@ impl Store {
     /// The callback learns the key of each entry that is evicted, replaced or removed, or that
     /// appears by other means than [`Self::put`]. It may run within any call, and must not call the
     /// store.
-    pub fn on_removal(&self, callback: Box<dyn Fn(&Digest) + Send + Sync>) {
+    pub fn on_change(&self, callback: Box<dyn Fn(&Digest) + Send + Sync>) {
         self.location.common.listeners.write().push(callback);
     }
 

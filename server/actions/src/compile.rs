@@ -148,6 +148,10 @@ impl Action for Compile {
 
     fn render(&self, entry: &ManifestEntry, result: Bytes) -> Option<Compiled> {
         let run = self.job.render(entry, &StoredResult::decode(result)?)?;
+        if matches!(&self.plan, Plan::Pipeline(request, _) if shadercache_pipeline::is_outdated(request, &run))
+        {
+            return None;
+        }
         let inputs = if self.lists_inputs { self.job.queries(entry) } else { Vec::new() };
         Some(Compiled::stored(Some(run), inputs))
     }

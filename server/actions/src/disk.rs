@@ -21,7 +21,7 @@ pub type LocalTier = MemoryTier<DiskTier>;
 pub fn open_local_tier(store: &Arc<Store>) -> Arc<LocalTier> {
     let tier = Arc::new(MemoryTier::new(DiskTier(store.clone())));
     let memory = Arc::downgrade(&tier);
-    store.on_removal(Box::new(move |key| memory.upgrade().iter().for_each(|it| it.forget(key))));
+    store.on_change(Box::new(move |key| memory.upgrade().iter().for_each(|it| it.forget(key))));
     tier
 }
 

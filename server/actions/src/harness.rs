@@ -86,7 +86,7 @@ impl Executor<HarnessBuild> for Compilers {
             let stages = Stages::new(&engine, runner, &context, &build.tools, &mut no_files);
             let output = build.plan.run(&stages);
             let warm = stages.finish()?;
-            let output = output.map_err(|fault| RequestError::Aborted(fault.0))?;
+            let output = output.map_err(|fault| RequestError::Aborted(fault.to_string()))?;
             Ok(Executed::Ran { output, warm })
         });
         executed.await?

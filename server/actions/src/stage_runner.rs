@@ -63,7 +63,7 @@ impl<'a> Stages<'a> {
     }
 
     fn fault(&self, error: RequestError) -> Fault {
-        let fault = Fault(error.to_string());
+        let fault = Fault::NotRun(error.clone());
         self.error.lock().get_or_insert(error);
         fault
     }
@@ -139,7 +139,7 @@ impl StageRunner for Stages<'_> {
         let file = self.user_files.lock().supply(&FileQuery::new(AccessKind::Content, path));
         let file = file.map_err(|error| self.fault(request_error(&path.to_string(), error)))?;
         let is_file = file.state.kind == FileKind::File;
-        is_file.then_some(file.content).ok_or_else(|| Fault(format!("cannot read {path}")))
+        is_file.then_some(file.content).ok_or_else(|| Fault::Unreadable(path.into()))
     }
 }
 

@@ -7,7 +7,7 @@ use shadercache_engine::blocking;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{AccessKind, Digest, Limits, RequestError, Toolchain, Variable};
 use shadercache_observe::{Environment, FileHasher, Probe, ToolchainError};
-use shadercache_pipeline::{NVDISASM_FOLDER, TOOLS_SETTING, Tool, recipe_digest};
+use shadercache_pipeline::{NVDISASM_FOLDER, TOOLS_SETTING, Tool};
 use shadercache_platform::{as_bytes, as_path};
 use shadercache_run::Runner;
 use std::collections::{BTreeMap, HashMap};
@@ -59,7 +59,7 @@ pub struct ToolSet {
 impl ToolSet {
     fn new(found: BTreeMap<Tool, Arc<Found>>) -> Self {
         let mut digest = KeyBuilder::new("pipeline");
-        digest.field(recipe_digest());
+        digest.field(shadercache_pipeline::VERSION);
         let mut scripted = false;
         for (tool, found) in &found {
             digest.field(tool.name()).field(found.digest());

@@ -83,6 +83,6 @@ fn disk_use(dir: &Path) -> u64 {
 fn changes(store: &Store) -> Arc<Mutex<Vec<Digest>>> {
     let keys = Arc::new(Mutex::new(Vec::new()));
     let told = keys.clone();
-    store.on_removal(Box::new(move |key| told.lock().unwrap().push(*key)));
+    store.on_change(Box::new(move |key| told.lock().unwrap().push(*key)));
     keys
 }
