@@ -1,6 +1,5 @@
 //! Answers the daemon's queries about the caller's files, whatever carries them.
 
-use crate::dialogue::{CompileError, broken_off};
 use shadercache_key::reach::includes_of;
 use shadercache_model::FilePath;
 use shadercache_model::{
@@ -8,7 +7,6 @@ use shadercache_model::{
 };
 use shadercache_observe::FileHasher;
 use shadercache_proto::Begin;
-use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use std::collections::HashMap;
 
 /// What one compile may be sent without having asked for it.
@@ -17,7 +15,7 @@ const MAX_GUESSED_PATHS: usize = 2000;
 
 /// The caller's files. A [`FileHasher`] goes to the file system each time.
 pub trait Files {
-    fn look(&self, look: AccessKind, path: &[u8], max_bytes: u64) -> FileState;
+    fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState;
     fn supply(
         &self,
         query: FileQuery,
@@ -26,8 +24,8 @@ pub trait Files {
 }
 
 impl Files for FileHasher {
-    fn look(&self, look: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
-        self.look(look, path, max_bytes)
+    fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
+        self.look(access, path, max_bytes)
     }
 
     fn supply(
@@ -39,7 +37,7 @@ impl Files for FileHasher {
     }
 }
 
-/// For one dialogue.
+/// For one session.
 pub struct Answerer<'a, F> {
     files: &'a F,
     limits: Limits,
@@ -63,32 +61,31 @@ impl<'a, F: Files> Answerer<'a, F> {
         }
     }
 
-    pub fn answer(&mut self, query: DaemonMessage) -> Result<ClientMessage, CompileError> {
-        match query {
-            DaemonMessage::Ask(queries) => {
-                // Toolchains load libraries that are larger than any source may be.
-                let look = |query: &FileQuery| {
-                    self.files.look(query.access, &query.path, self.limits.input_bytes)
-                };
-                Ok(ClientMessage::Answers(queries.iter().map(look).collect()))
-            }
-            DaemonMessage::Need { queries, search_folders } => {
-                let files =
-                    queries.into_iter().map(|query| self.files.supply(query, &mut self.budget));
-                let mut files = files.collect::<Result<_, _>>()?;
-                self.add_includes(&mut files, &search_folders);
-                Ok(ClientMessage::Supply(files))
-            }
-            DaemonMessage::Wish(queries) => {
-                let files = queries.into_iter().map(|query| self.grant(query));
-                Ok(ClientMessage::Supply(files.collect()))
-            }
-            _ => Err(broken_off().into()),
-        }
+    pub fn states(&self, queries: &[FileQuery]) -> Vec<FileState> {
+        // Toolchains load libraries that are larger than any source may be.
+        let max_bytes = self.limits.input_bytes;
+        queries.iter().map(|query| self.files.look(query.access, &query.path, max_bytes)).collect()
+    }
+
+    /// The files, and the headers that they are likely to include.
+    pub fn needed(
+        &mut self,
+        queries: Vec<FileQuery>,
+        search_folders: &[FilePath],
+    ) -> Result<Vec<SuppliedFile>, LimitExceeded> {
+        let files = queries.into_iter().map(|query| self.files.supply(query, &mut self.budget));
+        let mut files = files.collect::<Result<_, _>>()?;
+        self.add_includes(&mut files, search_folders);
+        Ok(files)
+    }
+
+    /// A file past a limit is supplied as unreadable.
+    pub fn wished(&mut self, queries: Vec<FileQuery>) -> Vec<SuppliedFile> {
+        queries.into_iter().map(|query| self.grant(query)).collect()
     }
 
     /// Each header that the compiler need not ask for spares it a round trip. Only those that it
-    /// then opens enter the trace.
+    /// then opens enter the manifest entry.
     fn add_includes(&mut self, files: &mut Vec<SuppliedFile>, search_folders: &[FilePath]) {
         let mut next = 0;
         while let Some(SuppliedFile { query, content, .. }) = files.get(next).cloned() {
@@ -110,7 +107,9 @@ impl<'a, F: Files> Answerer<'a, F> {
         if let Some(&is_there) = self.supplied.get(&path) {
             return Some(is_there);
         }
-        (self.supplied.len() < MAX_GUESSED_PATHS).then_some(())?;
+        if self.supplied.len() >= MAX_GUESSED_PATHS {
+            return None;
+        }
         let query = FileQuery { access: AccessKind::Content, path: path.clone() };
         let file = self.files.supply(query, &mut self.guess_budget).ok()?;
         let is_there = file.state.kind != FileKind::Absent;

@@ -1,35 +1,29 @@
 //! Has a daemon build requests of occ's command line.
 
-use crate::block_on;
-use crate::dialogue::{self, CompileError, Verdict, with_notice};
-use crate::direct::Line;
-use crate::link::Link;
-use anyhow::{Context, Result, bail};
+use crate::answerer::Files;
+use crate::compile::Compiled;
+use crate::daemons::Daemons;
+use crate::direct::{self, Direct};
+use crate::fallback::NoResult;
+use crate::runtime::block_on;
+use crate::session::{self, Daemon};
+use anyhow::Result;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Product, Request};
-use shadercache_model::Run;
 use shadercache_observe::FileHasher;
 use shadercache_platform::as_bytes;
-use shadercache_proto::session::Outcome;
 use shadercache_proto::{Begin, Build, begin};
 use shadercache_settings::{DEFAULT_SEARCH_PATH, Settings};
 
 /// Any number of builds may run on one at once.
 pub struct Builder<'a> {
-    settings: &'a Settings,
     hasher: FileHasher,
-    link: Link<'a>,
+    daemons: Daemons<'a>,
     /// Where the results go, for `explain`.
     outputs: Vec<Bytes>,
 }
 
-pub struct Built {
-    /// A failed compile is a run with a status, not an error.
-    pub run: Run,
-    pub hit: bool,
-}
-
-impl Built {
+impl Compiled {
     pub fn product(&self, product: Product) -> Option<&Bytes> {
         let file = self.run.files.iter().find(|file| file.output == product as u32);
         file.map(|file| &file.content)
@@ -59,40 +53,69 @@ impl<'a> Builder<'a> {
     pub fn new<'p>(settings: &'a Settings, outputs: impl IntoIterator<Item = &'p [u8]>) -> Self {
         let hasher = FileHasher::new(&settings.places().private);
         let outputs = outputs.into_iter().map(Bytes::copy_from_slice).collect();
-        Self { settings, hasher, link: Link::new(settings), outputs }
+        Self { hasher, daemons: Daemons::new(settings), outputs }
     }
 
-    pub async fn build(&self, request: &Request) -> Result<Built> {
-        conclude(self.link.compile(|| self.begin(request), &self.hasher).await?)
+    pub async fn build(&self, request: &Request) -> Result<Compiled, NoResult> {
+        build(&self.daemons, |settings| self.begin(request, settings), &self.hasher).await
     }
 
     /// For a single request. A hit is over before a runtime and gRPC would have started.
-    pub fn build_one(self, request: &Request) -> Result<Built> {
-        let begin = self.begin(request)?;
-        if !self.settings.disable
-            && let Ok(line) = Line::open(self.settings)
-        {
-            match line.compile(begin.clone(), &self.hasher) {
-                Err(error) if error.is_daemons_fault() => {}
-                verdict => return conclude(verdict?),
-            }
+    pub fn build_one(self, request: &Request) -> Result<Compiled> {
+        let settings = self.daemons.settings;
+        let reply = Direct::open(settings).and_then(|daemon| {
+            direct::block_on(daemon.request(|| self.begin(request, settings), &self.hasher))
+        });
+        match reply.and_then(Compiled::of) {
+            Ok(compiled) => Ok(compiled),
+            Err(why) => Ok(block_on(async move {
+                let begin = |settings: &Settings| self.begin(request, settings);
+                build_uncached(why, &self.daemons, begin, &self.hasher).await
+            })??),
         }
-        block_on(
-            async move { conclude(self.link.compile_without_cache(begin, &self.hasher).await?) },
-        )
     }
 
-    fn begin(&self, request: &Request) -> Result<Begin, CompileError> {
-        let (job, args) = (begin::Job::Build(tool_search(self.settings)), request.args());
-        let begin =
-            dialogue::begin(job, &args, &request.invocation(), self.settings, &self.hasher)?;
+    fn begin(&self, request: &Request, settings: &Settings) -> Result<Begin, NoResult> {
+        let begin = begin(request, tool_search(settings), settings, &self.hasher)?;
         Ok(Begin { outputs: self.outputs.clone(), ..begin })
     }
 }
 
-fn conclude<Line>(verdict: Verdict<Line>) -> Result<Built> {
-    let Verdict::Done(Outcome { run, hit, notice, .. }) = verdict else {
-        bail!("the daemon would not build it")
-    };
-    Ok(Built { run: with_notice(run.context("the daemon sent no result")?, &notice), hit })
+/// The first message of a build's session.
+pub fn begin(
+    request: &Request,
+    search: Build,
+    settings: &Settings,
+    files: &impl Files,
+) -> Result<Begin, NoResult> {
+    let job = begin::Job::Build(search);
+    session::begin(job, &request.args(), &request.invocation(), settings, files)
+}
+
+/// Builds through the cache, or else without it. A failed compile is no error.
+pub async fn build(
+    daemons: &Daemons<'_>,
+    begin: impl Fn(&Settings) -> Result<Begin, NoResult>,
+    files: &impl Files,
+) -> Result<Compiled, NoResult> {
+    match daemons.request(|| begin(daemons.settings), files).await.and_then(Compiled::of) {
+        Ok(compiled) => Ok(compiled),
+        Err(why) => Box::pin(build_uncached(why, daemons, begin, files)).await,
+    }
+}
+
+async fn build_uncached(
+    why: NoResult,
+    daemons: &Daemons<'_>,
+    begin: impl Fn(&Settings) -> Result<Begin, NoResult>,
+    files: &impl Files,
+) -> Result<Compiled, NoResult> {
+    if why.is_mistake() {
+        return Err(why);
+    }
+    let fallback = why.fall_back()?;
+    let ephemeral = daemons.ephemeral().await?;
+    let reply = ephemeral.pool.request(|| begin(&ephemeral.settings), files).await?;
+    let compiled = Compiled::of(reply)?;
+    Ok(Compiled { notice: fallback.notice.unwrap_or_default(), ..compiled })
 }

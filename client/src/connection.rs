@@ -1,6 +1,5 @@
 //! The way to the daemon of a cache folder.
 
-use crate::dialogue::Dialogue;
 use crate::liveness::{Suspicion, Watch};
 use crate::no_signal::NoSignal;
 use crate::start;
@@ -14,7 +13,7 @@ use shadercache_settings::{Places, Settings};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
@@ -26,8 +25,6 @@ pub struct Connection {
     /// Absent if the daemon is in another namespace of processes.
     daemon_pid: Option<u32>,
     watching: Arc<Watching>,
-    /// Those between two compiles.
-    open_streams: Arc<Mutex<Vec<Dialogue>>>,
 }
 
 struct Watching(AbortHandle);
@@ -65,7 +62,7 @@ impl Connection {
             let _ = spare.shutdown(std::net::Shutdown::Both);
         });
         let watching = Arc::new(Watching(watching.abort_handle()));
-        Ok(Self { channel, daemon_pid, watching, open_streams: Arc::default() })
+        Ok(Self { channel, daemon_pid, watching })
     }
 
     /// A handle that, unlike an id, never comes to mean another process.
@@ -76,16 +73,6 @@ impl Connection {
     /// Whether calls fail because the daemon is stopped or wedged.
     pub fn is_lost(&self) -> bool {
         self.watching.0.is_finished()
-    }
-
-    pub(crate) fn take_open_stream(&self) -> Option<Dialogue> {
-        self.open_streams.lock().ok()?.pop()
-    }
-
-    pub(crate) fn keep_open_stream(&self, dialogue: Dialogue) {
-        if let Ok(mut open) = self.open_streams.lock() {
-            open.push(dialogue);
-        }
     }
 
     pub fn admin(&self) -> AdminClient<Channel> {

@@ -1,100 +1,66 @@
-//! Puts a compile's outputs and diagnostics where the compiler would have.
+//! Puts a compile's outputs where the compiler would have, in the way that it would have.
 
-use rustix::fs::Access;
-use shadercache_model::{Output, OutputKind};
-use shadercache_model::{OutputFile, Run};
+use shadercache_model::{Invocation, Output, OutputFile, OutputKind, Writing};
 use shadercache_platform::as_path;
 use shadercache_platform::interruption::Deferral;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use shadercache_platform::output::{PendingOutput, is_linked};
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use tempfile::NamedTempFile;
 
-/// The error names the file.
-pub fn write_files(outputs: &[Output], files: &[OutputFile]) -> io::Result<()> {
-    for file in files {
-        let path = destination(outputs, file)
-            .ok_or_else(|| io::Error::other("the result does not fit the command line"))?;
-        write_file(&path, &file.content).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
-        })?;
-    }
-    Ok(())
+/// Outputs that are ready to be written. If this is dropped, the old ones stay as they are.
+#[derive(Default)]
+pub struct Delivery<'a> {
+    pending: Vec<PendingOutput<'a>>,
+    /// Ctrl-C waits until no temporary file is left.
+    deferral: Option<Deferral>,
 }
 
-pub fn print(run: &Run) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(&run.stdout).and_then(|()| stdout.flush())?;
-    // A compiler does not fail for want of a place for its warnings.
-    let _ = io::stderr().write_all(&run.stderr);
-    Ok(())
+impl<'a> Delivery<'a> {
+    pub fn add(&mut self, path: PathBuf, content: &'a [u8], writing: Writing) -> io::Result<()> {
+        self.deferral.get_or_insert_with(Deferral::begin);
+        self.pending.push(match writing {
+            Writing::RewriteIfChanged if holds(&path, content) => return Ok(()),
+            Writing::Unknown if is_linked(&path) => {
+                return Err(io::Error::other("only the compiler knows how it treats a link"));
+            }
+            Writing::Replace => PendingOutput::replacing(path, content)?,
+            _ => PendingOutput::rewriting(path, content)?,
+        });
+        Ok(())
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        self.pending.into_iter().try_for_each(PendingOutput::commit)
+    }
+}
+
+pub fn write_file(path: &Path, content: &[u8], writing: Writing) -> io::Result<()> {
+    let mut delivery = Delivery::default();
+    delivery.add(path.into(), content, writing)?;
+    delivery.commit()
 }
 
 /// A result may come from another machine, so it can only pick among the caller's outputs.
-pub fn destination(outputs: &[Output], file: &OutputFile) -> Option<PathBuf> {
-    let output = outputs.get(file.output as usize)?;
+pub fn destination<'a>(
+    invocation: &'a Invocation,
+    file: &OutputFile,
+) -> io::Result<(&'a Output, PathBuf)> {
+    let misfit = || io::Error::other("the result does not fit the command line");
+    let output = invocation.outputs.get(file.output as usize).ok_or_else(misfit)?;
     let name: Vec<Component> = as_path(&file.name).components().collect();
+    let path = as_path(&output.path);
     match (output.kind, &name[..]) {
-        (OutputKind::Folder, [name @ Component::Normal(_)]) => {
-            Some(as_path(&output.path).join(name))
-        }
-        (OutputKind::File | OutputKind::Depfile, []) => Some(as_path(&output.path).into()),
-        _ => None,
+        (OutputKind::Folder, [name @ Component::Normal(_)]) => Ok((output, path.join(name))),
+        (OutputKind::File | OutputKind::Depfile, []) => Ok((output, path.into())),
+        _ => Err(misfit()),
     }
 }
 
-/// The file appears whole or not at all. What a rename would cut loose or take over is written
-/// through instead: links, devices, and files that have other names, owners or rights.
-pub fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
-    let old = fs::symlink_metadata(path).ok();
-    let is_replaceable = old.as_ref().is_none_or(|old| {
-        let is_ours = (old.uid(), old.gid())
-            == (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        old.is_file()
-            && old.nlink() == 1
-            && is_ours
-            && rustix::fs::access(path, Access::WRITE_OK).is_ok()
-    });
-    if is_replaceable && replace(path, content, old)? {
-        return Ok(());
-    }
-    write_through(path, content)
-}
-
-/// False if the folder takes no new file, or the file is a mount point.
-fn replace(path: &Path, content: &[u8], old: Option<fs::Metadata>) -> io::Result<bool> {
-    let Ok(draft) = Draft::beside(path) else { return Ok(false) };
-    draft.file().write_all(content)?;
-    Ok(draft.replace(path, old).is_ok())
-}
-
-/// A file that is removed unless it gets its name, also on Ctrl-C.
-pub struct Draft {
-    file: NamedTempFile,
-    _until_named: Deferral,
-}
-
-impl Draft {
-    pub fn beside(path: &Path) -> io::Result<Self> {
-        let (_until_named, mut builder) = (Deferral::begin(), tempfile::Builder::new());
-        builder.prefix(".shadercache").permissions(Permissions::from_mode(0o666));
-        Ok(Self { file: builder.tempfile_in(path.parent().unwrap_or(path))?, _until_named })
-    }
-
-    pub fn file(&self) -> &File {
-        self.file.as_file()
-    }
-
-    /// It takes over the rights of the `old` file.
-    pub fn replace(self, path: &Path, old: Option<fs::Metadata>) -> io::Result<()> {
-        old.map_or(Ok(()), |old| self.file().set_permissions(old.permissions()))?;
-        self.file.persist(path).map(drop).map_err(|failed| failed.error)
-    }
-}
-
-fn write_through(path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut file = File::create(path)?;
-    // An empty file is no half of a shader. A device has no length to set.
-    file.write_all(content).inspect_err(|_| drop(file.set_len(0)))
+/// Whether there is a regular file with just this content.
+pub fn holds(path: &Path, content: &[u8]) -> bool {
+    let mut old = vec![0; content.len()];
+    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == content.len() as u64)
+        && File::open(path).and_then(|mut file| file.read_exact(&mut old)).is_ok()
+        && old == content
 }

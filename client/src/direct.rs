@@ -1,62 +1,65 @@
-//! One `Compile` dialogue in the frames of [`shadercache_proto::direct`], with no runtime or thread.
+//! The transport for a single session: the frames of [`shadercache_proto::direct`]. It blocks, and
+//! needs no runtime or thread.
 
-use crate::answerer::{Answerer, Files};
+use crate::answerer::Files;
 use crate::connection::connect;
-use crate::dialogue::{CompileError, Verdict, broken_off, notice_of};
+use crate::fallback::NoResult;
 use crate::liveness::{self, Suspicion};
+use crate::session::{self, Daemon, Reply, Transport, broken_off};
 use crate::start;
+use futures_util::FutureExt;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
-use shadercache_model::Report;
+use shadercache_model::RequestError;
 use shadercache_proto::direct::{GREETING, HEAD_BYTES, Head, append_frame};
 use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn};
+use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
 use shadercache_settings::Settings;
+use std::cell::Cell;
 use std::os::unix::net::UnixStream;
-use tonic::Status;
 
-pub struct Line {
+/// The daemon of the cache folder, with a new socket for each session.
+pub struct Direct<'a> {
+    settings: &'a Settings,
+    first: Cell<Option<Socket>>,
+}
+
+pub struct Socket {
     socket: UnixStream,
     suspicion: Suspicion,
     unsent: Vec<u8>,
 }
 
-impl Line {
-    /// Starts the daemon if none runs.
-    pub fn open(settings: &Settings) -> anyhow::Result<Self> {
-        let places = settings.places();
-        let socket = connect(&places).or_else(|_| start::daemon(settings))?;
-        let suspicion = Suspicion::of_peer(&socket, &places);
-        Ok(Self { socket, suspicion, unsent: GREETING.to_vec() })
-    }
+/// Runs work whose sessions are all direct. Their waits block, so one poll finishes it.
+pub fn block_on<T>(work: impl Future<Output = Result<T, NoResult>>) -> Result<T, NoResult> {
+    work.now_or_never().unwrap_or_else(|| Err(broken_off().into()))
+}
 
-    pub fn compile(
-        mut self,
-        begin: Begin,
+impl<'a> Direct<'a> {
+    /// Connects at once, so that the daemon accepts while the client prepares its request.
+    pub fn open(settings: &'a Settings) -> Result<Self, NoResult> {
+        Ok(Self { settings, first: Cell::new(Some(Socket::open(settings)?)) })
+    }
+}
+
+impl Daemon for Direct<'_> {
+    type Transport = Socket;
+
+    async fn request(
+        &self,
+        begin: impl Fn() -> Result<Begin, NoResult>,
         files: &impl Files,
-    ) -> Result<Verdict<Self>, CompileError> {
-        let mut answerer = Answerer::new(&begin, files);
-        let mut ours = ClientMessage::Begin(begin.into());
-        loop {
-            ours = match self.exchange(ours)? {
-                DaemonMessage::Lease { fork_server: lease } => {
-                    return Ok(Verdict::Lease(lease, self));
-                }
-                DaemonMessage::Outcome(outcome) => return Ok(Verdict::Done(outcome)),
-                question => answerer.answer(question)?,
-            };
-        }
+    ) -> Result<Reply<Socket>, NoResult> {
+        let socket = self.first.take().map_or_else(|| Socket::open(self.settings), Ok)?;
+        session::run(socket, begin()?, files).await
     }
+}
 
-    /// As [`crate::dialogue::Dialogue::report`].
-    pub fn report(mut self, report: Report) -> String {
-        notice_of(self.exchange(ClientMessage::Report(report.into())))
-    }
-
-    fn exchange(&mut self, ours: ClientMessage) -> Result<DaemonMessage, Status> {
-        for message in ClientTurn::from(ours).into_messages() {
-            append_frame(&mut self.unsent, Ok(&message));
+impl Transport for Socket {
+    async fn exchange(&mut self, message: ClientMessage) -> Result<DaemonMessage, RequestError> {
+        for piece in ClientTurn::from(message).into_messages() {
+            append_frame(&mut self.unsent, Ok(&piece));
             // A daemon that refuses a request may close before it has read it all.
             if self.flush().is_err() {
                 break;
@@ -66,18 +69,31 @@ impl Line {
         loop {
             let mut head = [0; HEAD_BYTES];
             self.fill(&mut head)?;
-            let head = Head::read(head)?;
+            let head = Head::read(head).map_err(from_status)?;
             let mut body = vec![0; head.body_bytes];
             self.fill(&mut body)?;
-            if let Some(theirs) =
-                reassembly.add(head.decode(body)?)?.and_then(DaemonTurn::into_message)
-            {
-                return Ok(theirs);
+            let whole = head.decode(body).and_then(|piece| reassembly.add(piece));
+            if let Some(answer) = whole.map_err(from_status)?.and_then(DaemonTurn::into_message) {
+                return Ok(answer);
             }
         }
     }
+}
 
-    fn flush(&mut self) -> Result<(), Status> {
+impl Socket {
+    /// Starts the daemon if none runs.
+    fn open(settings: &Settings) -> Result<Self, NoResult> {
+        if settings.disable {
+            return Err(NoResult::Disabled);
+        }
+        let places = settings.places();
+        let socket = connect(&places).or_else(|_| start::daemon(settings));
+        let socket = socket.map_err(NoResult::unreachable)?;
+        let suspicion = Suspicion::of_peer(&socket, &places);
+        Ok(Self { socket, suspicion, unsent: GREETING.to_vec() })
+    }
+
+    fn flush(&mut self) -> Result<(), RequestError> {
         let frames = std::mem::take(&mut self.unsent);
         let mut rest = &frames[..];
         while !rest.is_empty() {
@@ -89,7 +105,7 @@ impl Line {
         Ok(())
     }
 
-    fn fill(&self, mut buffer: &mut [u8]) -> Result<(), Status> {
+    fn fill(&self, mut buffer: &mut [u8]) -> Result<(), RequestError> {
         while !buffer.is_empty() {
             let receive =
                 || Ok(rustix::net::recv(&self.socket, &mut *buffer, RecvFlags::empty())?.0);
@@ -104,7 +120,7 @@ impl Line {
         &self,
         event: PollFlags,
         mut transfer: impl FnMut() -> rustix::io::Result<usize>,
-    ) -> Result<usize, Status> {
+    ) -> Result<usize, RequestError> {
         let step = Timespec { tv_sec: 0, tv_nsec: liveness::STEP.subsec_nanos().into() };
         let mut silence = self.suspicion.silence();
         loop {
@@ -116,7 +132,7 @@ impl Line {
             if poll(&mut [PollFd::new(&self.socket, event)], Some(&step)) == Ok(0)
                 && silence.is_too_long()
             {
-                // Whatever is tried next on this line fails at once.
+                // Whatever is tried next on this socket fails at once.
                 let _ = self.socket.shutdown(std::net::Shutdown::Both);
                 return Err(broken_off());
             }

@@ -1,29 +1,29 @@
 //! The thin client, as a library.
 //!
-//! [`cli`] is the program `shadercache`, and [`harness`] compiles from memory. Under them,
-//! `connection` and `direct` reach the daemon, `dialogue` carries one compile, and `deliver` writes
-//! its outputs.
+//! [`cli`] is the program `shadercache`, and [`harness`] compiles from memory. Under them, a `session`
+//! carries one request to the daemon, over the `direct` transport or over `grpc`. `compile` makes such
+//! a request for the user's own compiler, and `builder` for occ's command line. `deliver` writes the
+//! outputs, and `fallback` decides what happens when the cache gives no result.
 
 mod answerer;
 mod batch;
 mod builder;
 pub mod cli;
+mod compile;
 mod connection;
 mod cts;
+mod daemons;
 mod deliver;
-mod dialogue;
 mod direct;
+mod fallback;
+mod grpc;
 pub mod harness;
-mod link;
 mod liveness;
 mod no_signal;
 mod own_compiler;
 mod program;
+mod runtime;
+mod session;
 mod start;
 
 pub use connection::Connection;
-
-/// The runtime has no thread of its own: most commands are over before one would pay off.
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
-}

@@ -1,25 +1,30 @@
 //! The user's own compiler, as the launcher and a batch both see it.
 
+use crate::fallback::NoResult;
 use bstr::BString;
+use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_key::explain::absolute;
-use shadercache_model::Miss;
-use shadercache_model::{Compiler, Invocation, Uncacheable};
-use shadercache_observe::{Environment, FileHasher, Identity, Probe, ToolchainError, identify};
+use shadercache_model::{
+    Compiler, Invocation, Limits, Miss, Output, Report, Run, Uncacheable, Writing,
+};
+use shadercache_observe::{
+    Environment, FileHasher, Identity, Probe, SeccompRecorder, ToolchainError, identify,
+};
 use shadercache_platform::as_bytes;
 use shadercache_proto::{Launch, UncacheableCall};
 use shadercache_settings::Settings;
 use std::path::Path;
-
-pub const UNKNOWN: &str = "not a known compiler";
 
 pub struct OwnCompiler {
     pub compiler: &'static Compiler,
     pub identity: Identity,
 }
 
-pub fn kind_of(program: &Path) -> Option<&'static Compiler> {
-    shadercache_compilers::named(program.file_name()?.to_str()?)
+pub fn kind_of(program: &Path) -> Result<&'static Compiler, NoResult> {
+    let name = program.file_name().and_then(|name| name.to_str());
+    name.and_then(shadercache_compilers::named)
+        .ok_or_else(|| NoResult::Uncacheable("not a known compiler".into()))
 }
 
 impl OwnCompiler {
@@ -48,6 +53,25 @@ impl OwnCompiler {
     ) -> Result<Job, Uncacheable> {
         let toolchain = self.identity.toolchain.clone();
         Job::new(self.compiler, args, invocation, working_folder.into(), toolchain)
+    }
+
+    /// Runs the compiler in this process's surroundings.
+    pub fn record(
+        &self,
+        job: &Job,
+        fork_server: Option<&[u8]>,
+        limits: Limits,
+        hasher: &FileHasher,
+    ) -> Result<(Run, Report), RecordError> {
+        SeccompRecorder { identity: &self.identity, hasher }.record(job, fork_server, limits)
+    }
+
+    pub fn writing(&self, invocation: &Invocation, output: &Output, content: &[u8]) -> Writing {
+        match (self.compiler.writing)(invocation, output, content) {
+            // A script may move the compiler's output into its place, or copy it.
+            Writing::Rewrite if self.identity.toolchain.scripted => Writing::Unknown,
+            writing => writing,
+        }
     }
 }
 

@@ -65,7 +65,7 @@ extern "C" fn note(signal: c_int) {
     }
 }
 
-fn end_by(signal: c_int) {
+pub(crate) fn end_by(signal: c_int) {
     // SAFETY: neither call touches memory, and both may be made in a handler.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);

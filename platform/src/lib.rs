@@ -3,8 +3,12 @@
 pub mod c_stream;
 pub mod held_folder;
 pub mod interruption;
+pub mod launcher;
+pub mod output;
 mod paths;
 pub mod process;
+pub mod replace;
 pub mod stamp;
+pub mod streams;
 
 pub use paths::{as_bytes, as_path, may_execute};

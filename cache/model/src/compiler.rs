@@ -1,6 +1,6 @@
 //! The description of a compiler. Each one that is known has a file in `backends/compilers`.
 
-use crate::invocation::{Invocation, Uncacheable};
+use crate::invocation::{Invocation, Output, Uncacheable};
 use bstr::{BStr, BString};
 
 /// Writes the depfile that the compiler would, given the files that it read in the order of their
@@ -13,6 +13,22 @@ pub type ResponseFileReader = fn(&[u8]) -> Result<Vec<BString>, Uncacheable>;
 /// Plans the warm-up for a job's arguments and first source.
 pub type WarmUpPlan = fn(&[BString], &[u8]) -> WarmUp;
 
+/// Says how the compiler writes one of its outputs, with this content, over an earlier file.
+pub type WritingRule = fn(&Invocation, &Output, &[u8]) -> Writing;
+
+/// What becomes of a file that is in an output's place. `strace` shows what a compiler does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writing {
+    /// It is opened and written anew. Its links, owner, permissions and attributes stay.
+    Rewrite,
+    /// The same, but it is left alone if it holds that content already.
+    RewriteIfChanged,
+    /// A new file is renamed over it. Its other names, and the target of a link, keep their content.
+    Replace,
+    /// A plain file is rewritten. If it is a link, the compiler has to run.
+    Unknown,
+}
+
 /// What the cache has to know of one compiler. The files that it uses are observed, not listed.
 pub struct Compiler {
     /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
@@ -23,6 +39,8 @@ pub struct Compiler {
     /// Arguments for a quick run in an empty folder that loads the program and its libraries.
     pub probe: &'static [&'static str],
     pub depfile: Option<DepfileWriter>,
+    /// How it writes over an earlier output.
+    pub writing: WritingRule,
     /// Whether its depfile has absolute paths without `..`, however they were given.
     pub resolves_dependencies: bool,
     pub response_file: Option<ResponseFileReader>,
@@ -100,6 +118,7 @@ impl Compiler {
         variables: &[],
         probe: &["--version"],
         depfile: None,
+        writing: |_, _, _| Writing::Rewrite,
         response_file: None,
         prints_paths_verbatim: false,
         adapts_to_terminal: true,

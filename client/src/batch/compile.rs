@@ -3,107 +3,132 @@
 use super::files::{JobFiles, Memory};
 use super::job::Job;
 use super::output::{Before, make_folder_of, update};
-use crate::builder::tool_search;
-use crate::dialogue::{self, CompileError, Dialogue, Verdict, with_notice};
-use crate::link::Link;
+use crate::builder::{self, tool_search};
+use crate::compile::{Call, Compiled};
+use crate::daemons::Daemons;
+use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
 use crate::{deliver, program};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Args, Product};
-use shadercache_engine::Recorder;
-use shadercache_model::Invocation;
-use shadercache_model::Run;
-use shadercache_observe::intercept::Stopped;
-use shadercache_observe::{SeccompRecorder, inputs_of};
+use shadercache_engine::RecordError;
+use shadercache_model::{Invocation, Observation, Run, Writing};
+use shadercache_observe::{FileHasher, inputs_of};
 use shadercache_platform::process::shell_status;
 use shadercache_platform::{as_bytes, as_path};
-use shadercache_proto::session::Outcome;
-use shadercache_proto::{Begin, Build, begin};
+use shadercache_proto::{Begin, Build};
 use shadercache_settings::Settings;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 use std::sync::Arc;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 pub struct Finished {
-    pub run: Run,
-    pub hit: bool,
+    pub compiled: Compiled,
     /// Whether the output has new content.
     pub written: bool,
 }
 
 /// What the jobs of one round share.
 pub struct Compilers<'a> {
-    settings: &'a Settings,
-    link: &'a Link<'a>,
+    daemons: &'a Daemons<'a>,
     memory: &'a Memory,
     search: Build,
-    programs: RefCell<HashMap<String, Option<Arc<Program>>>>,
+    programs: RefCell<HashMap<String, Option<Rc<Program>>>>,
     /// For the compilers that this process runs.
     cores: Semaphore,
 }
 
 struct Program {
     path: PathBuf,
-    /// The error says why its calls are not cached.
-    known: Result<Arc<OwnCompiler>, String>,
+    own: OnceCell<Result<Arc<OwnCompiler>, NoResult>>,
 }
 
 impl<'a> Compilers<'a> {
-    pub fn new(settings: &'a Settings, link: &'a Link, memory: &'a Memory, cores: usize) -> Self {
-        let (search, cores) = (tool_search(settings), Semaphore::new(cores));
-        Self { settings, link, memory, search, programs: RefCell::default(), cores }
+    pub fn new(daemons: &'a Daemons, memory: &'a Memory, cores: usize) -> Self {
+        let search = tool_search(daemons.settings);
+        Self { daemons, memory, search, programs: RefCell::default(), cores: Semaphore::new(cores) }
     }
 
     pub async fn compile(&self, job: &Job, files: &JobFiles<'_>) -> Result<Finished> {
         let Some(name) = &job.compiler else { return self.build(job, files).await };
         let program = self.program(name).with_context(|| format!("{name}: no such compiler"))?;
         let args = job.arguments();
-        let understood = program
-            .known
-            .clone()
-            .and_then(|own| Ok(((own.compiler.parse)(&args).map_err(|why| why.to_string())?, own)));
-        let reason = match understood {
-            Ok((invocation, own)) => {
-                let launch = begin::Job::Launch(own.launch());
-                match self.ask(job, launch, &args, &invocation, files).await {
-                    Ok(Verdict::Done(outcome)) => return deliver(outcome, &invocation, files),
-                    Ok(Verdict::Lease(lease, line)) => {
-                        let here = std::env::current_dir()?;
-                        let understood = own.job(args, invocation, as_bytes(&here))?;
-                        return self.run_leased(job, own, understood, (lease, *line), files).await;
-                    }
-                    Err(CompileError::Daemon(status)) => status.message().into(),
-                    Err(error @ CompileError::NoWorkingFolder(_)) => error.to_string(),
-                    Err(error) => return Err(error.into()),
-                }
+        let mut before = Before::new(&job.output);
+        let compiled = match self.cached(&program, &args, &mut before, files).await {
+            Ok((compiled, own, invocation)) if !compiled.is_written => {
+                return deliver(compiled, own, &invocation, files);
             }
-            Err(reason) => reason,
+            Ok((compiled, ..)) => Ok(compiled),
+            Err(why) => Box::pin(self.uncached(why, &program, args, &mut before, files)).await,
         };
-        let call = own_compiler::uncached(&program.path, args.iter().map(|arg| &arg[..]), reason);
-        self.link.count_uncacheable(call).await;
-        self.run_uncached(job, program, files).await
+        let succeeded = compiled.as_ref().is_ok_and(|compiled| compiled.run.status == 0);
+        let written = before.settle(succeeded);
+        Ok(Finished { compiled: compiled?, written })
     }
 
-    async fn ask(
+    async fn cached<'p>(
         &self,
-        job: &Job,
-        kind: begin::Job,
+        program: &'p Program,
         args: &[BString],
-        invocation: &Invocation,
+        before: &mut Before<'_>,
         files: &JobFiles<'_>,
-    ) -> Result<Verdict, CompileError> {
-        let begin = || {
-            let begin = dialogue::begin(kind.clone(), args, invocation, self.settings, files)?;
-            let outputs = vec![Bytes::copy_from_slice(as_bytes(&job.output))];
-            Ok(Begin { list_inputs: true, outputs, ..begin })
+    ) -> Result<(Compiled, &'p OwnCompiler, Invocation), NoResult> {
+        self.daemons.cache().await?;
+        let settings = self.daemons.settings;
+        let hasher = &self.memory.hasher;
+        let identify = || {
+            let compiler = own_compiler::kind_of(&program.path)?;
+            Ok(Arc::new(OwnCompiler::identify(compiler, &program.path, settings, hasher)?))
         };
-        self.link.compile(begin, files).await
+        let own = program.own.get_or_init(identify).as_ref().map_err(NoResult::clone)?;
+        let invocation = (own.compiler.parse)(args)?;
+        let record = async |job, fork_server: Option<Bytes>| {
+            let own = own.clone();
+            let limits = settings.limits();
+            let work = move |hasher: &_| own.record(&job, fork_server.as_deref(), limits, hasher);
+            let (run, report) = self.run_here(before, work).await?;
+            files.note_observed(&report.observations);
+            Ok((run, report))
+        };
+        let call = Call { own, args, invocation: &invocation, settings, list_inputs: true };
+        let compiled = call.compile(self.daemons, files, record).await?;
+        Ok((compiled, own, invocation))
+    }
+
+    async fn uncached(
+        &self,
+        why: NoResult,
+        program: &Program,
+        args: Vec<BString>,
+        before: &mut Before<'_>,
+        files: &JobFiles<'_>,
+    ) -> Result<Compiled> {
+        if matches!(why, NoResult::UnreadableSource(_)) {
+            return Err(why.into());
+        }
+        let Fallback { notice, reason } = why.fall_back()?;
+        if let Some(reason) = reason {
+            let words = args.iter().map(|arg| &arg[..]);
+            self.daemons.count_uncacheable(own_compiler::uncached(&program.path, words, reason)).await;
+        }
+        let path = program.path.clone();
+        let output = before.path.to_owned();
+        let work = move |hasher: &_| run_bare(&path, &args, &output, hasher);
+        let (run, observations) = self.run_here(before, work).await?;
+        match observations {
+            Some(observations) => files.note_observed(&observations),
+            None => files.note_unknown(),
+        }
+        let notice = notice.unwrap_or_default();
+        Ok(Compiled { run, hit: false, is_written: true, notice, inputs: Vec::new() })
     }
 
     /// Through occ's command line.
@@ -115,106 +140,90 @@ impl<'a> Compilers<'a> {
             || args.test;
         ensure!(!makes_more, "a batch has no --fubar, --spirv-text, --cuda-sass or --test");
         let request = args.resolve()?.request;
-        let mut invocation = request.invocation();
-        let verdict = self
-            .ask(job, begin::Job::Build(self.search.clone()), &request.args(), &invocation, files)
-            .await?;
-        let Verdict::Done(mut outcome) = verdict else { bail!("the daemon would not build it") };
-        invocation.outputs[Product::Binary as usize].path = as_bytes(&job.output).into();
-        if let Some(run) = &mut outcome.run {
-            run.files.retain(|file| file.output == Product::Binary as u32);
-        }
-        deliver(outcome, &invocation, files)
+        let begin = |settings: &Settings| {
+            let begin = builder::begin(&request, self.search.clone(), settings, files)?;
+            let outputs = vec![Bytes::copy_from_slice(as_bytes(&job.output))];
+            Ok(Begin { list_inputs: true, outputs, ..begin })
+        };
+        let compiled = builder::build(self.daemons, begin, files).await?;
+        files.note_used(&compiled.inputs);
+        let written = match compiled.product(Product::Binary) {
+            Some(binary) if compiled.run.status == 0 => {
+                update(&job.output, binary, Writing::Rewrite)?
+            }
+            _ => false,
+        };
+        Ok(Finished { compiled, written })
     }
 
-    fn program(&self, name: &str) -> Option<Arc<Program>> {
-        let mut programs = self.programs.borrow_mut();
+    fn program(&self, name: &str) -> Option<Rc<Program>> {
         let find = || {
             let path = program::find(name.as_ref())?.path;
-            let compiler = own_compiler::kind_of(&path).filter(|_| !self.settings.disable);
-            let known = compiler.ok_or(own_compiler::UNKNOWN.into()).and_then(|compiler| {
-                let own =
-                    OwnCompiler::identify(compiler, &path, self.settings, &self.memory.hasher);
-                own.map(Arc::new).map_err(|error| error.to_string())
-            });
-            Some(Arc::new(Program { path, known }))
+            Some(Rc::new(Program { path, own: OnceCell::new() }))
         };
-        programs.entry(name.into()).or_insert_with(find).clone()
+        self.programs.borrow_mut().entry(name.into()).or_insert_with(find).clone()
     }
 
-    async fn run_leased(
-        &self,
-        job: &Job,
-        own: Arc<OwnCompiler>,
-        understood: shadercache_key::Job,
-        (lease, line): (Option<Bytes>, Dialogue),
-        files: &JobFiles<'_>,
-    ) -> Result<Finished> {
-        let (hasher, limits) = (self.memory.hasher.clone(), self.settings.limits());
-        let run = move || {
-            SeccompRecorder { identity: &own.identity, hasher: &hasher }.record(
-                &understood,
-                lease.as_deref(),
-                limits,
-            )
-        };
-        let ((run, report), written) = self.run_here(job, run).await?;
-        files.note_observed(&report.observations);
-        Ok(Finished { run: with_notice(run, &line.report(report).await), hit: false, written })
-    }
-
-    /// It is traced all the same, for the depfile and for `--watch`.
-    async fn run_uncached(
-        &self,
-        job: &Job,
-        program: Arc<Program>,
-        files: &JobFiles<'_>,
-    ) -> Result<Finished> {
-        let (args, hasher, output) =
-            (job.arguments(), self.memory.hasher.clone(), job.output.clone());
-        let run = move || {
-            let command = || {
-                let mut command = Command::new(&program.path);
-                command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open("/dev/null")?);
-                std::io::Result::Ok(command)
-            };
-            match inputs_of(command()?, as_bytes(&output), &hasher) {
-                Err(Stopped::System(_)) => {
-                    let output = command()?.output()?;
-                    let (stdout, stderr) = (output.stdout.into(), output.stderr.into());
-                    let status = shell_status(output.status);
-                    Ok((Run { status, stdout, stderr, files: Vec::new() }, Vec::new()))
-                }
-                traced => traced,
-            }
-        };
-        let ((run, observations), written) = self.run_here(job, run).await?;
-        files.note_observed(&observations);
-        Ok(Finished { run, hit: false, written })
-    }
-
-    /// The compiler writes the output itself. Also returns whether that has new content.
+    /// Runs a compiler that writes the output itself, on a thread of its own if one can be had.
     async fn run_here<T: Send + 'static>(
         &self,
-        job: &Job,
-        run: impl FnOnce() -> Result<T, Stopped> + Send + 'static,
-    ) -> Result<(T, bool)> {
-        let _core = self.cores.acquire().await?;
-        make_folder_of(&job.output)?;
-        let before = Before::of(&job.output);
-        let result = tokio::task::spawn_blocking(run).await??;
-        Ok((result, before.compare(&job.output)))
+        before: &mut Before<'_>,
+        work: impl FnOnce(&FileHasher) -> Result<T, RecordError> + Send + 'static,
+    ) -> Result<T, RecordError> {
+        let _core = self.cores.acquire().await.map_err(io::Error::other)?;
+        make_folder_of(before.path).map_err(|error| io::Error::other(format!("{error:#}")))?;
+        before.remember();
+        let hasher = self.memory.hasher.clone();
+        let (give_result, result) = oneshot::channel();
+        let (give_work, take_work) = std::sync::mpsc::sync_channel::<Box<dyn FnOnce() + Send>>(1);
+        let _ = std::thread::Builder::new().spawn(move || take_work.recv().map(|work| work()));
+        if let Err(no_thread) = give_work.send(Box::new(move || drop(give_result.send(work(&hasher)))))
+        {
+            no_thread.0();
+        }
+        result.await.map_err(io::Error::other)?
     }
 }
 
-fn deliver(outcome: Outcome, invocation: &Invocation, files: &JobFiles) -> Result<Finished> {
-    files.note_used(&outcome.inputs);
-    let run = outcome.run.context("the daemon sent no result")?;
-    let mut written = false;
-    for file in run.files.iter().filter(|_| run.status == 0) {
-        let path = deliver::destination(&invocation.outputs, file)
-            .context("the result does not fit the job")?;
-        written |= update(&path, &file.content)?;
+/// The compiler is traced where that is possible, for the depfile and for `--watch`.
+fn run_bare(
+    program: &Path,
+    args: &[BString],
+    output: &Path,
+    hasher: &FileHasher,
+) -> Result<(Run, Option<Vec<Observation>>), RecordError> {
+    let command = || {
+        let mut command = Command::new(program);
+        command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open("/dev/null")?);
+        io::Result::Ok(command)
+    };
+    match inputs_of(command()?, as_bytes(output), hasher) {
+        Err(RecordError::System(_)) => {
+            let ran = command()?.output()?;
+            let status = shell_status(ran.status);
+            let stdout = ran.stdout.into();
+            Ok((Run { status, stdout, stderr: ran.stderr.into(), ..Run::default() }, None))
+        }
+        traced => traced.map(|(run, observations)| (run, Some(observations))),
     }
-    Ok(Finished { run: with_notice(run, &outcome.notice), hit: outcome.hit, written })
+}
+
+fn deliver(
+    compiled: Compiled,
+    own: &OwnCompiler,
+    invocation: &Invocation,
+    files: &JobFiles,
+) -> Result<Finished> {
+    files.note_used(&compiled.inputs);
+    let mut written = false;
+    for file in compiled.run.files.iter().filter(|_| compiled.run.status == 0) {
+        let (output, path) = deliver::destination(invocation, file)?;
+        // The output is the batch's, whatever a script around the compiler would do with a link.
+        let writing = match (own.compiler.writing)(invocation, output, &file.content) {
+            Writing::Replace => Writing::Replace,
+            _ => Writing::Rewrite,
+        };
+        written |= update(&path, &file.content, writing)?;
+    }
+    Ok(Finished { compiled, written })
 }

@@ -1,10 +1,11 @@
 //! The depfile of a batch: one rule, in the syntax that make and Ninja share.
 
 use super::output::make_folder_of;
-use crate::deliver::Draft;
 use anyhow::{Result, ensure};
 use shadercache_model::Digest;
 use shadercache_platform::as_bytes;
+use shadercache_platform::interruption::Deferral;
+use shadercache_platform::replace::Draft;
 use std::fs::{self, File};
 use std::io::{BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -19,11 +20,12 @@ pub fn write<'a>(
         return write_rule(File::create(path)?, targets, inputs);
     }
     make_folder_of(path)?;
+    let _until_named = Deferral::begin();
     let draft = Draft::beside(path)?;
     write_rule(draft.file(), targets, inputs)?;
     draft.file().rewind()?;
     if File::open(path).and_then(Digest::of_reader).ok() != Some(Digest::of_reader(draft.file())?) {
-        draft.replace(path, None)?;
+        draft.replace(path)?;
     }
     Ok(())
 }

@@ -21,7 +21,6 @@ pub type FileId = u32;
 
 pub struct Memory {
     pub hasher: Arc<FileHasher>,
-    max_bytes: u64,
     known: RefCell<Known>,
 }
 
@@ -39,7 +38,7 @@ struct Known {
 impl Memory {
     pub fn new(settings: &Settings) -> Self {
         let hasher = Arc::new(FileHasher::new(&settings.places().private));
-        Self { hasher, max_bytes: settings.limits().input_bytes, known: RefCell::default() }
+        Self { hasher, known: RefCell::default() }
     }
 
     fn answer(&self, query: &FileQuery, first: impl FnOnce() -> FileState) -> (FileId, FileState) {
@@ -64,7 +63,7 @@ impl Memory {
     }
 
     fn look(&self, query: &FileQuery) -> (FileId, FileState) {
-        self.answer(query, || self.hasher.look(query.access, &query.path, self.max_bytes))
+        self.answer(query, || self.hasher.look(query.access, &query.path, u64::MAX))
     }
 
     pub fn content_state(&self, path: &[u8]) -> (FileId, FileState) {
@@ -98,7 +97,7 @@ impl Memory {
         let known = &mut *self.known.borrow_mut();
         known.forget_contents();
         let changed = (0..).zip(&mut known.answers).filter_map(|(id, (query, state))| {
-            let now = self.hasher.look(query.access, &query.path, self.max_bytes);
+            let now = self.hasher.look(query.access, &query.path, u64::MAX);
             differ(&std::mem::replace(state, now), state).then_some(id)
         });
         changed.chain(known.wavered.drain()).collect()
@@ -154,6 +153,9 @@ impl<'a> JobFiles<'a> {
         let ids = seen.map(|(query, state)| self.memory.witness(query, state).0);
         self.used.borrow_mut().extend(ids);
     }
+
+    /// The compiler ran unobserved.
+    pub fn note_unknown(&self) {}
 
     pub fn into_inputs(self, source: &[u8]) -> Vec<FileId> {
         let (asked, used) = (self.asked.into_inner(), self.used.into_inner());

@@ -14,7 +14,6 @@ mod report;
 mod round;
 mod shadermake;
 
-use crate::link::Link;
 use anyhow::{Context, Result, anyhow};
 use files::Memory;
 use plan::{Common, Mistake, Plan};
@@ -52,7 +51,7 @@ pub struct Options {
 }
 
 pub async fn run(settings: &Settings, options: Options) -> Result<u8> {
-    let mut batch = Batch::new(&options, settings, Link::new(settings), Memory::new(settings));
+    let mut batch = Batch::new(&options, settings, Memory::new(settings));
     loop {
         let outcome = match options.plan(&batch.files) {
             Ok(plan) => batch.round(&plan).await,

@@ -1,28 +1,21 @@
 //! A batch's outputs, which stay untouched while their content is right.
 
-use crate::deliver;
+use crate::deliver::{self, holds};
 use anyhow::{Context, Result};
+use shadercache_model::Writing;
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
 /// Returns whether the file had to be written.
-pub fn update(path: &Path, content: &[u8]) -> Result<bool> {
+pub fn update(path: &Path, content: &[u8], writing: Writing) -> Result<bool> {
     if holds(path, content) {
         return Ok(false);
     }
     make_folder_of(path)?;
-    deliver::write_file(path, content)
+    deliver::write_file(path, content, writing)
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(true)
-}
-
-fn holds(path: &Path, content: &[u8]) -> bool {
-    let mut old = vec![0; content.len()];
-    fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() == content.len() as u64)
-        && File::open(path).and_then(|mut file| file.read_exact(&mut old)).is_ok()
-        && old == content
 }
 
 pub fn make_folder_of(path: &Path) -> Result<()> {
@@ -31,21 +24,38 @@ pub fn make_folder_of(path: &Path) -> Result<()> {
 }
 
 /// An output as it was before a compiler wrote it by itself.
-pub struct Before(Option<(SystemTime, Vec<u8>)>);
+pub struct Before<'a> {
+    pub path: &'a Path,
+    is_remembered: bool,
+    old: Option<(SystemTime, Vec<u8>)>,
+}
 
-impl Before {
-    pub fn of(path: &Path) -> Self {
-        let old = fs::metadata(path).ok().filter(fs::Metadata::is_file);
-        Self(old.and_then(|old| old.modified().ok().zip(fs::read(path).ok())))
+impl<'a> Before<'a> {
+    pub fn new(path: &'a Path) -> Self {
+        Self { path, is_remembered: false, old: None }
     }
 
-    /// Gives the file its time back if the content is the same. Returns whether it is new.
-    pub fn compare(self, path: &Path) -> bool {
-        let Some((time, _)) = self.0.filter(|(_, content)| holds(path, content)) else {
-            return true;
+    /// Call it before each run of the compiler. Only the first call counts.
+    pub fn remember(&mut self) {
+        if !std::mem::replace(&mut self.is_remembered, true) {
+            let old = fs::metadata(self.path).ok().filter(fs::Metadata::is_file);
+            self.old = old.and_then(|old| old.modified().ok().zip(fs::read(self.path).ok()));
+        }
+    }
+
+    /// Returns whether the output is new. If it is not, it gets its time back. After a failure it
+    /// gets its content back too, which clang removes and spirv-opt empties.
+    pub fn settle(self, succeeded: bool) -> bool {
+        let Some((time, content)) = self.old else { return succeeded };
+        let is_old = if succeeded {
+            holds(self.path, &content)
+        } else {
+            update(self.path, &content, Writing::Rewrite).is_ok()
         };
-        // Only a file's owner may set its time, and the content is right either way.
-        let _ = File::open(path).and_then(|file| file.set_modified(time));
-        false
+        if is_old {
+            // Only a file's owner may set its time, and the content is right either way.
+            let _ = File::open(self.path).and_then(|file| file.set_modified(time));
+        }
+        !is_old
     }
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use shadercache_model::Digest;
 use shadercache_platform::as_bytes;
 use shadercache_platform::process::signal_of;
+use shadercache_platform::streams::Stream;
 use std::collections::HashSet;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -75,14 +75,14 @@ impl Report {
         let log = finished
             .as_ref()
             .map_or_else(|error| format!("{error:#}\n"), |finished| log_of(job, finished));
-        let succeeded = finished.ok().filter(|finished| finished.run.status == 0);
+        let succeeded = finished.ok().filter(|finished| finished.compiled.run.status == 0);
         if !log.is_empty() && self.printed.insert(Digest::of(log.as_bytes())) {
             self.print(&log);
         }
         let summary = &mut self.summary;
         match &succeeded {
             Some(finished) => {
-                *if finished.hit { &mut summary.hits } else { &mut summary.compiled } += 1;
+                *if finished.compiled.hit { &mut summary.hits } else { &mut summary.compiled } += 1;
                 *if finished.written { &mut summary.written } else { &mut summary.unchanged } += 1;
             }
             None => self.fail(job, log),
@@ -108,7 +108,7 @@ impl Report {
 
     fn print(&self, text: &str) {
         // A build does not fail for want of a place for its warnings.
-        let _ = self.bar.suspend(|| io::stderr().write_all(text.as_bytes()));
+        let _ = self.bar.suspend(|| Stream::Error.write_all(text.as_bytes()));
     }
 
     pub fn finish(mut self) -> Summary {
@@ -118,11 +118,12 @@ impl Report {
     }
 }
 
-fn log_of(job: &Job, Finished { run, .. }: &Finished) -> String {
+fn log_of(job: &Job, Finished { compiled, .. }: &Finished) -> String {
+    let run = &compiled.run;
     // glslang prints the name of each source, even with nothing to say of it.
     let stdout =
         if run.stdout.trim_ascii() == as_bytes(&job.source) { &[][..] } else { &run.stdout };
-    let mut log = [stdout, &run.stderr].concat().to_str_lossy().into_owned();
+    let mut log = [stdout, &compiled.diagnostics()].concat().to_str_lossy().into_owned();
     if signal_of(run.status).is_some() {
         log += "the compiler crashed\n";
     }
@@ -142,6 +143,6 @@ impl Summary {
                  {written} outputs written, {unchanged} unchanged"
             ),
         };
-        Ok(writeln!(io::stdout(), "{line}")?)
+        Ok(Stream::Output.write_all(format!("{line}\n").as_bytes())?)
     }
 }

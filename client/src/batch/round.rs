@@ -7,7 +7,7 @@ use super::output::make_folder_of;
 use super::plan::Plan;
 use super::report::Report;
 use super::{Options, depfile};
-use crate::link::Link;
+use crate::daemons::Daemons;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use shadercache_key::KeyBuilder;
@@ -23,8 +23,7 @@ const JOBS_PER_CORE: usize = 16;
 
 pub struct Batch<'a> {
     options: &'a Options,
-    settings: &'a Settings,
-    link: Link<'a>,
+    daemons: Daemons<'a>,
     pub files: Memory,
     /// For `--watch`: the jobs whose inputs have not changed since they ran.
     settled: HashMap<Digest, Settled>,
@@ -46,10 +45,9 @@ impl<'a> Batch<'a> {
     pub fn new(
         options: &'a Options,
         settings: &'a Settings,
-        link: Link<'a>,
         files: Memory,
     ) -> Self {
-        Self { options, settings, link, files, settled: HashMap::new() }
+        Self { options, daemons: Daemons::new(settings), files, settled: HashMap::new() }
     }
 
     /// Returns whether every job has succeeded.
@@ -57,7 +55,7 @@ impl<'a> Batch<'a> {
         let earlier = std::mem::take(&mut self.settled);
         let Progress { report, inputs, settled } = self.run_jobs(plan, earlier).await;
         self.settled = settled;
-        self.link.hang_up();
+        self.daemons.close();
         let summary = report.finish();
         let recorded = self.write_depfile(plan, &inputs).and_then(|()| match &self.options.stamp {
             Some(stamp) if summary.failed == 0 => touch(stamp),
@@ -69,7 +67,7 @@ impl<'a> Batch<'a> {
 
     async fn run_jobs(&self, plan: &Plan, mut earlier: HashMap<Digest, Settled>) -> Progress {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let compilers = &Compilers::new(self.settings, &self.link, &self.files, cores);
+        let compilers = &Compilers::new(&self.daemons, &self.files, cores);
         let report = Report::new(&self.options.manifest, plan.count);
         let progress =
             RefCell::new(Progress { report, inputs: HashSet::new(), settled: HashMap::new() });

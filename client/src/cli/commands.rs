@@ -1,9 +1,11 @@
 //! The program's own commands.
 
-use super::{block_on, doctor, entries, explain, farm, manuals, settings, shims, stats, stop};
+use super::messages::settings;
+use super::{doctor, entries, explain, farm, manuals, shims, stats, stop};
+use crate::runtime::block_on;
 use crate::{Connection, batch, cts};
 use anyhow::{Result, anyhow};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use shadercache_proto::Empty;
 use std::ffi::OsString;
 
@@ -80,12 +82,12 @@ pub fn run(args: Vec<OsString>) -> Result<u8> {
             }
             Command::Flush => farm::flush(&settings).await?,
             Command::Purge(options) => farm::purge(&settings, options).await?,
-            Command::Completions { shell } => manuals::print_completions(shell)?,
-            Command::Manual { dir } => manuals::write_pages(&dir)?,
+            Command::Completions { shell } => manuals::print_completions(shell, CommandLine::command())?,
+            Command::Manual { dir } => manuals::write_pages(&dir, CommandLine::command())?,
             Command::Stop => stop::stop(&settings.places()).await?,
         }
         Ok(0)
-    })
+    })?
 }
 
 /// Prints help and version and ends. A mistake becomes an error of one line.

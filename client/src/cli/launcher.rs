@@ -1,24 +1,24 @@
 //! `shadercache COMPILER ARGS`. Whatever goes wrong on the way, the compiler itself still runs.
 
-use super::{block_on, complain, settings};
-use crate::dialogue::{self, CompileError, Verdict, with_notice};
-use crate::direct::Line;
-use crate::link::Link;
+use super::messages::{complain, settings};
+use crate::compile::{Call, Compiled};
+use crate::daemons::Daemons;
+use crate::deliver::{self, Delivery};
+use crate::direct::{self, Direct};
+use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
-use crate::{deliver, program};
-use anyhow::{Context, Result, anyhow};
+use crate::program;
+use crate::runtime::block_on;
+use anyhow::{Context, Result};
 use bstr::BString;
-use shadercache_engine::Recorder;
 use shadercache_model::{Compiler, Uncacheable};
-use shadercache_observe::intercept::Stopped;
-use shadercache_observe::{FileHasher, SeccompRecorder, ToolchainError};
+use shadercache_observe::FileHasher;
 use shadercache_platform::process::signal_of;
-use shadercache_platform::{as_bytes, as_path};
-use shadercache_proto::begin;
+use shadercache_platform::streams::{self, Stream};
+use shadercache_platform::{as_bytes, as_path, launcher};
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
-use std::io::IsTerminal;
-use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::Command;
 
@@ -26,121 +26,88 @@ use std::process::Command;
 #[error("{0}: no such compiler or command")]
 pub struct NotFound(String);
 
-/// Why a call ends without a result from the cache.
-enum Detour {
-    /// Counted with this reason; then the compiler runs.
-    Uncacheable(String),
-    /// The compiler runs, and says what is wrong if anything is.
-    Bare,
-    /// The call fails with this message.
-    Refused(String),
-}
-
-impl From<Uncacheable> for Detour {
-    fn from(reason: Uncacheable) -> Self {
-        Self::Uncacheable(reason.to_string())
-    }
-}
-
-impl From<CompileError> for Detour {
-    fn from(error: CompileError) -> Self {
-        match error {
-            CompileError::Limit(limit) => Self::Refused(limit),
-            CompileError::UnreadableSource(_) => {
-                Self::Uncacheable("a source is missing or no plain file".into())
-            }
-            CompileError::Daemon(status) if status.code() == tonic::Code::FailedPrecondition => {
-                Self::Uncacheable(status.message().into())
-            }
-            CompileError::NoWorkingFolder(_) | CompileError::Daemon(_) => Self::Bare,
-        }
-    }
-}
-
-impl From<Stopped> for Detour {
-    fn from(stopped: Stopped) -> Self {
-        match stopped {
-            Stopped::System(_) => Self::Bare,
-            stopped => Self::Refused(stopped.to_string()),
-        }
-    }
-}
-
-impl From<ToolchainError> for Detour {
-    fn from(error: ToolchainError) -> Self {
-        match error {
-            ToolchainError::Untraceable(limit @ Stopped::Limit(_)) => limit.into(),
-            error => Self::Uncacheable(error.to_string()),
-        }
-    }
-}
-
 pub fn run(name: &OsStr, args: &[OsString]) -> Result<u8> {
     let program = program::find(name).ok_or_else(|| NotFound(name.to_string_lossy().into()))?;
-    let settings = (!Settings::is_disabled_by_variable()).then(settings).transpose()?;
-    if let Some(settings) = settings.filter(|settings| !settings.disable)
-        && let Ok(line) = Line::open(&settings)
-    {
-        match serve(&program.path, args, &settings, line) {
-            Ok(status) => return Ok(status as u8),
-            Err(Detour::Refused(message)) => return Err(anyhow!(message)),
-            Err(Detour::Uncacheable(reason)) => {
-                let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), reason);
-                let _ = block_on(async {
-                    Link::new(&settings).count_uncacheable(call).await;
-                    Ok(())
-                });
-            }
-            Err(Detour::Bare) => {}
+    if !Settings::is_disabled_by_variable() {
+        let settings = settings()?;
+        // Not even a bug of ours is to fail the build.
+        let attempt = AssertUnwindSafe(|| serve_or_fall_back(&program.path, args, &settings));
+        if let Some(status) = catch_unwind(attempt).unwrap_or(Ok(None))? {
+            return Ok(status);
         }
     }
     let first_word = if program.is_behind_link { program.path.as_os_str() } else { name };
-    let error = Command::new(&program.path).arg0(first_word).args(args).exec();
+    let error = launcher::exec(Command::new(&program.path).args(args), first_word);
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
 }
 
-/// Returns the exit status.
-fn serve(
-    program: &Path,
-    args: &[OsString],
-    settings: &Settings,
-    line: Line,
-) -> Result<i32, Detour> {
-    let unknown = || Detour::Uncacheable(own_compiler::UNKNOWN.into());
-    let compiler = own_compiler::kind_of(program).ok_or_else(unknown)?;
-    let args = expand_response_files(compiler, args)?;
-    let invocation = (compiler.parse)(&args)?;
-    let hasher = FileHasher::new(&settings.places().private);
-    let own = OwnCompiler::identify(compiler, program, settings, &hasher)?;
-    let launch = begin::Job::Launch(own.launch());
-    let begin = dialogue::begin(launch, &args, &invocation, settings, &hasher)?;
-    let job = own.job(args, invocation, &begin.working_folder)?;
-    let (run, notice) = match line.compile(begin, &hasher)? {
-        Verdict::Lease(lease, line) => {
-            let (run, report) = SeccompRecorder { identity: &own.identity, hasher: &hasher }
-                .record(&job, lease.as_deref(), settings.limits())?;
-            (run, line.report(report))
-        }
-        Verdict::Done(outcome) => {
-            let run = outcome.run.ok_or(Detour::Bare)?;
-            deliver::write_files(&job.invocation.outputs, &run.files).map_err(|_| Detour::Bare)?;
-            (run, outcome.notice)
-        }
+/// Returns the exit status, or `None` if the bare compiler is to run.
+fn serve_or_fall_back(program: &Path, args: &[OsString], settings: &Settings) -> Result<Option<u8>> {
+    let Fallback { notice, reason } = match serve(program, args, settings) {
+        Ok(status) => return Ok(Some(status)),
+        Err(why) => why.fall_back()?,
     };
-    // Only the compiler knows its colours and line widths.
-    if compiler.adapts_to_terminal && !run.stderr.is_empty() && std::io::stderr().is_terminal() {
-        if !notice.is_empty() {
-            complain(format_args!("{notice}"));
-        }
-        return Err(Detour::Bare);
+    if let Some(notice) = notice {
+        complain(format_args!("{notice}"));
     }
-    let run = with_notice(run, &notice);
-    deliver::print(&run)
-        .map_err(|error| Detour::Refused(format!("cannot write to standard output: {error}")))?;
-    if let Some(signal) = signal_of(run.status) {
-        complain(format_args!("{} crashed (signal {signal}) on {}", compiler.name(), job.label()));
+    if let Some(reason) = reason {
+        let call = own_compiler::uncached(program, args.iter().map(as_bytes), reason);
+        let _ = block_on(Daemons::new(settings).count_uncacheable(call));
     }
-    Ok(run.status)
+    Ok(None)
+}
+
+fn serve(program: &Path, args: &[OsString], settings: &Settings) -> Result<u8, NoResult> {
+    let daemon = Direct::open(settings)?;
+    let compiler = own_compiler::kind_of(program)?;
+    let args = &expand_response_files(compiler, args)?;
+    let invocation = &(compiler.parse)(args)?;
+    let hasher = &FileHasher::new(&settings.places().private);
+    let own = &OwnCompiler::identify(compiler, program, settings, hasher)?;
+    let call = Call { own, args, invocation, settings, list_inputs: false };
+    let compiled = direct::block_on(call.compile(&daemon, hasher, async |job, fork_server| {
+        own.record(&job, fork_server.as_deref(), settings.limits(), hasher)
+    }))?;
+    if !compiled.notice.is_empty() {
+        complain(format_args!("{}", compiled.notice));
+    }
+    let run = &compiled.run;
+    if compiler.adapts_to_terminal && !run.stderr.is_empty() && Stream::Error.is_terminal() {
+        return Err(Uncacheable::TooHard("a diagnostic on a terminal").into());
+    }
+    if !run.stdout.is_empty() && !run.stderr.is_empty() && streams::are_merged() {
+        return Err(Uncacheable::TooHard("the order of standard output and error").into());
+    }
+    deliver(&call, &compiled)?;
+    if let Some(signal) = signal_of(run.status).filter(|_| !own.identity.toolchain.scripted) {
+        let source = invocation.sources().next().unwrap_or_default();
+        complain(format_args!("{} crashed (signal {signal}) on {source}", compiler.name()));
+        launcher::end_by(signal);
+    }
+    Ok(run.status as u8)
+}
+
+/// What a compiler does when a write fails is its own affair: one ignores it, one says so, and one
+/// dies of SIGPIPE. So after any failure the compiler itself runs, and finds the old outputs.
+fn deliver(call: &Call, compiled: &Compiled) -> Result<(), NoResult> {
+    let failed = |what: &str| NoResult::Uncacheable(format!("{what} cannot be written from here"));
+    let run = &compiled.run;
+    let mut delivery = Delivery::default();
+    for file in run.files.iter().filter(|_| !compiled.is_written) {
+        let added = deliver::destination(call.invocation, file).and_then(|(output, path)| {
+            let writing = call.own.writing(call.invocation, output, &file.content);
+            delivery.add(path, &file.content, writing)
+        });
+        added.map_err(|_| failed("an output"))?;
+    }
+    Stream::Output.write_all(&run.stdout).map_err(|_| failed("standard output"))?;
+    let printed = Stream::Error.write_all(&run.stderr).map_err(|_| failed("standard error"));
+    let delivered = printed.and_then(|()| delivery.commit().map_err(|_| failed("an output")));
+    if delivered.is_err() && !run.stdout.is_empty() {
+        // The reader has it already.
+        let _ = streams::discard_output();
+    }
+    delivered
 }
 
 /// The compiler is given the expanded words too, so that an edit of the file cannot come between.

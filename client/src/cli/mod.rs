@@ -8,23 +8,27 @@ mod explain;
 mod farm;
 mod launcher;
 mod manuals;
+mod messages;
 mod occ;
 mod shims;
 mod stats;
 mod stop;
 
-use crate::block_on;
 use anyhow::Result;
 use clap::Subcommand;
-use shadercache_settings::Settings;
+use messages::complain;
+use shadercache_platform::launcher::{end_by_closed_pipe, prepare};
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io;
 use std::path::Path;
 
 /// Returns the exit status.
 pub fn main(args: Vec<OsString>) -> u8 {
-    shadercache_platform::interruption::survive_file_size_limit();
+    prepare();
     dispatch(args).unwrap_or_else(|error| {
+        if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) {
+            end_by_closed_pipe();
+        }
         match error.downcast_ref::<tonic::Status>() {
             Some(status) if std::error::Error::source(status).is_some() => {
                 complain(format_args!("the daemon does not answer; `shadercache stop` ends it"))
@@ -56,16 +60,4 @@ fn is_own_word(word: &OsStr) -> bool {
     word.to_str().is_some_and(|word| {
         word.starts_with('-') || word == "help" || commands::Command::has_subcommand(word)
     })
-}
-
-fn settings() -> Result<Settings> {
-    let settings = Settings::load()?;
-    for name in &settings.unknown_variables {
-        complain(format_args!("warning: {name} is not a setting"));
-    }
-    Ok(settings)
-}
-
-fn complain(message: std::fmt::Arguments) {
-    let _ = writeln!(std::io::stderr(), "shadercache: {message}");
 }

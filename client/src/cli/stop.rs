@@ -1,6 +1,7 @@
 //! `shadercache stop`.
 
-use super::{complain, farm};
+use super::farm;
+use super::messages::complain;
 use crate::Connection;
 use crate::start::is_taken;
 use anyhow::{Result, bail};

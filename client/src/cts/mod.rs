@@ -2,11 +2,11 @@
 
 mod file;
 
-use crate::deliver::Draft;
 use crate::harness::{Address, Client};
 use anyhow::{Context, Result, anyhow, bail};
 use file::Reader;
-use shadercache_platform::interruption;
+use shadercache_platform::interruption::{self, Deferral};
+use shadercache_platform::replace::Draft;
 use shadercache_proto::{CtsImported, MAX_HARNESS_MESSAGE_BYTES};
 use shadercache_settings::Settings;
 use std::fs::{self, File};
@@ -97,9 +97,13 @@ async fn export(client: &Client, path: &Path) -> Result<()> {
         return write_chunks(client, &File::create(path)?).await.map(drop);
     }
     fs::create_dir_all(target.parent().unwrap_or(&target))?;
+    let _until_named = Deferral::begin();
     let draft = Draft::beside(&target)?;
+    if let Some(old) = old {
+        draft.file().set_permissions(old.permissions())?;
+    }
     let (chunks, bytes) = write_chunks(client, draft.file()).await?;
-    draft.replace(&target, old)?;
+    draft.replace(&target)?;
     Ok(writeln!(io::stdout(), "{}: {chunks} chunks, {bytes} bytes", path.display())?)
 }
 

@@ -5,13 +5,14 @@ use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name};
-use shadercache_model::{Compiler, ForkServer, Samples};
+use shadercache_model::{Compiler, ForkServer, Output, Samples, Writing};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["clang"],
     parse,
     variables: VARIABLES,
     depfile: Some(depfile),
+    writing,
     response_file: Some(response_file::read_as_llvm),
     fork_server: Some(ForkServer { late_libraries: &[], samples: SAMPLES }),
     ..Compiler::CAUTIOUS
@@ -201,6 +202,11 @@ pub fn invocation(
         invocation.depfile_targets.push(quoted(&object));
     }
     Ok(invocation)
+}
+
+/// Its result goes through a temporary file, and its depfile does not.
+pub fn writing(_: &Invocation, output: &Output, _: &[u8]) -> Writing {
+    if output.kind == OutputKind::Depfile { Writing::Rewrite } else { Writing::Replace }
 }
 
 /// One rule, wrapped at 75 columns, and with `-MP` an empty rule for each header.

@@ -10,6 +10,7 @@ pub static COMPILER: Compiler = Compiler {
     names: &["metal"],
     parse,
     variables: clang::VARIABLES,
+    writing: clang::writing,
     response_file: Some(response_file::read_as_llvm),
     ..Compiler::CAUTIOUS
 };

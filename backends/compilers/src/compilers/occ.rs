@@ -4,13 +4,14 @@ use super::clang;
 use super::makefile::cut_at_last_dot;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BString, ByteSlice};
-use shadercache_model::Compiler;
+use shadercache_model::{Compiler, Writing};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["occ"],
     parse,
     variables: clang::VARIABLES,
+    writing: |_, _, _| Writing::Unknown,
     hides_failure: true,
     logs: &["occ.txt"],
     ..Compiler::CAUTIOUS

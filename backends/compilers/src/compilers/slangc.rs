@@ -3,7 +3,7 @@
 use super::makefile::escaped;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::Compiler;
+use shadercache_model::{Compiler, Output, Writing};
 use shadercache_model::file_name;
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
 
@@ -19,6 +19,7 @@ pub static COMPILER: Compiler = Compiler {
     ],
     probe: &["-v"],
     depfile: Some(depfile),
+    writing,
     resolves_dependencies: true,
     own_files: &["/slang-cpp-prelude.h", "/slang-cuda-prelude.h"],
     ..Compiler::CAUTIOUS
@@ -103,6 +104,12 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         invocation.writes(path, OutputKind::File);
     }
     Ok(invocation)
+}
+
+/// It compares the code of a textual target with what is there. Every binary target has a zero byte.
+fn writing(invocation: &Invocation, output: &Output, content: &[u8]) -> Writing {
+    let is_code = invocation.depfile_targets.iter().any(|target| target[..] == output.path[..]);
+    if is_code && !content.contains(&0) { Writing::RewriteIfChanged } else { Writing::Rewrite }
 }
 
 /// A line for each output.

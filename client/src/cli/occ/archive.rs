@@ -1,9 +1,11 @@
 //! `--fubar`: one source for many targets. Each target is a request of its own.
 
-use super::{
-    complain, load, print, protect_source, read_file, renamed, single, targets, tell, write_output,
-};
-use crate::builder::{Builder, Built};
+use super::files::{print, protect_source, read_file, renamed, tell, write_output};
+use super::{load, single, targets};
+use crate::builder::Builder;
+use crate::cli::messages::complain;
+use crate::compile::Compiled;
+use crate::fallback::NoResult;
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::{BStr, ByteSlice};
 use futures_util::future::join_all;
@@ -130,7 +132,7 @@ fn plan(mut args: Args, chosen: &[Target], version: Version) -> Result<Vec<Membe
 /// Prints each distinct message once. `None` if a compile failed.
 fn gather(
     members: &[Member],
-    results: Vec<Result<Built>>,
+    results: Vec<Result<Compiled, NoResult>>,
     quiet: bool,
     verbose: u8,
 ) -> Result<Option<Vec<Entry>>> {
@@ -138,8 +140,8 @@ fn gather(
     for (member, built) in members.iter().zip(results) {
         let built = built.with_context(|| member.target.to_string())?;
         let succeeded = built.run.status == 0;
-        if !(succeeded && quiet) && printed.insert(built.run.stderr.clone()) {
-            tell(&built.run.stderr);
+        if !(succeeded && quiet) && printed.insert(built.diagnostics()) {
+            tell(&built.diagnostics());
         }
         if verbose > 0 {
             tell(
@@ -163,7 +165,7 @@ fn gather(
     Ok(failed.is_empty().then_some(entries))
 }
 
-fn entry(member: &Member, built: &Built) -> Result<Entry> {
+fn entry(member: &Member, built: &Compiled) -> Result<Entry> {
     let (binary, functions) = (single::binary(built)?, single::functions(built)?);
     let is_known = functions.iter().all(|function| function.kind != FunctionKind::default());
     ensure!(is_known, "an archive cannot hold geometry or ray tracing shaders");

@@ -1,6 +1,7 @@
 //! `--fubar-dis`: an archive as text.
 
-use super::{load, print, read_file};
+use super::files::{print, read_file};
+use super::load;
 use crate::program;
 use anyhow::{Context, Result, ensure};
 use bstr::{BStr, ByteSlice};

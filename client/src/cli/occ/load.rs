@@ -1,12 +1,12 @@
 //! `--test`: loading a binary on a driver. This program is static, and a driver may crash, so the
 //! daemon's program does it, in a process of its own.
 
-use super::print;
+use super::files::print;
 use crate::start;
 use anyhow::{Context, Result, bail};
 use shadercache_fubar::{Entry, read_spvc};
+use shadercache_platform::process::{shell_status, signal_of};
 use std::io::Write;
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 /// Says on which devices it loads, or why not.
@@ -30,9 +30,10 @@ pub fn test_entries<'a>(entries: impl Iterator<Item = (usize, &'a Entry)>) -> Re
 
 fn load(binary: &[u8]) -> Result<bool> {
     let mut loader = Command::new(start::program()?).arg("--load").stdin(Stdio::piped()).spawn()?;
-    loader.stdin.take().context("the loader takes no input")?.write_all(binary)?;
+    // If the loader has ended early, its status says why.
+    let _ = loader.stdin.take().context("the loader takes no input")?.write_all(binary);
     let status = loader.wait()?;
-    if let Some(signal) = status.signal() {
+    if let Some(signal) = signal_of(shell_status(status)) {
         bail!("the driver crashed with signal {signal}");
     }
     Ok(status.success())

@@ -1,7 +1,10 @@
 //! A build for one target.
 
-use super::{complain, load, print, protect_source, renamed, tell, write_output};
-use crate::builder::{Builder, Built};
+use super::files::{print, protect_source, renamed, tell, write_output};
+use super::load;
+use crate::builder::Builder;
+use crate::cli::messages::complain;
+use crate::compile::Compiled;
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
@@ -31,7 +34,7 @@ pub fn build(args: &Args, settings: &Settings) -> Result<bool> {
     let settings = with_cuda_sdk(args, settings);
     let built = Builder::new(&settings, outputs.iter().map(|(_, path)| path.as_slice()))
         .build_one(&request)?;
-    tell(&built.run.stderr);
+    tell(&built.diagnostics());
     if built.run.status != 0 {
         return Ok(false);
     }
@@ -75,7 +78,7 @@ pub fn with_cuda_sdk(args: &Args, settings: &Settings) -> Settings {
     settings
 }
 
-fn report(args: &Args, request: &Request, built: &Built) -> Result<()> {
+fn report(args: &Args, request: &Request, built: &Compiled) -> Result<()> {
     let mut text = String::new();
     if args.verbose > 0 {
         text += &format!("{}: {}\n", request.source, if built.hit { "hit" } else { "miss" });
@@ -102,18 +105,18 @@ fn describe(function: &Function) -> String {
     format!("{function} [#args: {}]\n{arguments}", function.arguments.len())
 }
 
-pub fn binary(built: &Built) -> Result<Bytes> {
+pub fn binary(built: &Compiled) -> Result<Bytes> {
     built.product(Product::Binary).cloned().context("the result is not complete")
 }
 
 /// Empty where they are not known, as for Metal source.
-pub fn functions(built: &Built) -> Result<Vec<Function>> {
+pub fn functions(built: &Compiled) -> Result<Vec<Function>> {
     let list = built.product(Product::Functions);
     Ok(list.map(|list| Function::read_list(list)).transpose()?.unwrap_or_default())
 }
 
 /// A Vulkan module as libfloor loads it.
-pub fn container(built: &Built) -> Result<Vec<u8>> {
+pub fn container(built: &Compiled) -> Result<Vec<u8>> {
     let functions = functions(built)?.into_iter().map(|function| (function.kind, function.name));
     Ok(write_spvc(&[Module { spirv: binary(built)?.into(), functions: functions.collect() }])?)
 }

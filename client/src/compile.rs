@@ -1,0 +1,82 @@
+//! One call of the user's own compiler through the cache, for the launcher and for batches.
+
+use crate::answerer::Files;
+use crate::fallback::NoResult;
+use crate::own_compiler::OwnCompiler;
+use crate::session::{self, Daemon, Reply, broken_off};
+use bstr::BString;
+use bytes::Bytes;
+use shadercache_engine::RecordError;
+use shadercache_key::Job;
+use shadercache_model::{FileQuery, Invocation, Report, Run};
+use shadercache_proto::{Begin, begin};
+use shadercache_settings::Settings;
+
+/// A command line that is understood.
+pub struct Call<'a> {
+    pub own: &'a OwnCompiler,
+    pub args: &'a [BString],
+    pub invocation: &'a Invocation,
+    pub settings: &'a Settings,
+    /// Whether [`Compiled::inputs`] is wanted.
+    pub list_inputs: bool,
+}
+
+/// A compile that has run, now or earlier, whether or not it succeeded.
+pub struct Compiled {
+    pub run: Run,
+    pub hit: bool,
+    /// Whether the compiler ran on the caller's own files, and so has written its outputs itself.
+    pub is_written: bool,
+    /// A line for the user, or nothing.
+    pub notice: String,
+    /// What the daemon knows the result to depend on.
+    pub inputs: Vec<FileQuery>,
+}
+
+impl Call<'_> {
+    /// `record` runs the compiler if the daemon gives a lease. It gets the fork server's address.
+    pub async fn compile(
+        &self,
+        daemon: &impl Daemon,
+        files: &impl Files,
+        record: impl AsyncFnOnce(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
+    ) -> Result<Compiled, NoResult> {
+        let Self { own, args, invocation, settings, list_inputs } = *self;
+        let begin = || {
+            let launch = begin::Job::Launch(own.launch());
+            Ok(Begin { list_inputs, ..session::begin(launch, args, invocation, settings, files)? })
+        };
+        let lease = match daemon.request(begin, files).await? {
+            Reply::Lease(lease) => lease,
+            reply => return Compiled::of(reply),
+        };
+        let job = own.job(args.to_vec(), invocation.clone(), &session::working_folder()?)?;
+        let (run, report) = record(job, lease.fork_server.clone()).await?;
+        let notice = lease.report(report).await;
+        Ok(Compiled { run, hit: false, is_written: true, notice, inputs: Vec::new() })
+    }
+}
+
+impl Compiled {
+    /// The result that a daemon has sent.
+    pub fn of<T>(reply: Reply<T>) -> Result<Self, NoResult> {
+        let Reply::Outcome(outcome) = reply else { return Err(broken_off().into()) };
+        Ok(Self {
+            run: outcome.run.ok_or_else(broken_off)?,
+            hit: outcome.hit,
+            is_written: false,
+            notice: outcome.notice,
+            inputs: outcome.inputs,
+        })
+    }
+
+    /// What the compiler printed on standard error, and then our notice.
+    pub fn diagnostics(&self) -> Vec<u8> {
+        let mut text = self.run.stderr.to_vec();
+        if !self.notice.is_empty() {
+            text.extend(format!("shadercache: {}\n", self.notice).as_bytes());
+        }
+        text
+    }
+}

@@ -1,0 +1,115 @@
+//! Why a compile gets no result from the cache, and what is done about it.
+//!
+//! The launcher, occ's command line and batches all ask [`NoResult::fall_back`]. Unless it refuses,
+//! they then compile without the cache: the bare compiler runs, or an ephemeral daemon builds.
+
+use bstr::BString;
+use shadercache_engine::RecordError;
+use shadercache_model::{LimitExceeded, RequestError, Uncacheable};
+use shadercache_observe::ToolchainError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NoResult {
+    #[error("the cache is disabled")]
+    Disabled,
+    /// No daemon can be reached or started. The user is told why, unless that was done before.
+    #[error("{cause}")]
+    Unreachable { cause: String, is_news: bool },
+    /// The statistics count this reason.
+    #[error("{0}")]
+    Uncacheable(String),
+    #[error("cannot read {0}")]
+    UnreadableSource(BString),
+    #[error("it was interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Request(#[from] RequestError),
+}
+
+/// What goes with a compile that runs without the cache.
+#[derive(Default)]
+pub struct Fallback {
+    /// A line for the user.
+    pub notice: Option<String>,
+    /// Why it is to be counted as uncacheable.
+    pub reason: Option<String>,
+}
+
+impl NoResult {
+    pub fn unreachable(error: anyhow::Error) -> Self {
+        Self::Unreachable { cause: format!("{error:#}"), is_news: false }
+    }
+
+    /// An error means that the compile is not to run at all.
+    pub fn fall_back(self) -> Result<Fallback, Self> {
+        use RequestError::{Invalid, Runaway, TooLarge, Unsupported};
+        Ok(match self {
+            Self::Interrupted | Self::Request(Runaway(_)) => return Err(self),
+            Self::Unreachable { cause, is_news: true } => {
+                Fallback { notice: Some(cause), reason: None }
+            }
+            Self::Request(TooLarge(limit)) => {
+                Fallback { notice: Some(not_cached(&limit)), reason: Some(limit) }
+            }
+            Self::Uncacheable(reason) | Self::Request(Unsupported(reason) | Invalid(reason)) => {
+                Fallback { notice: None, reason: Some(reason) }
+            }
+            Self::UnreadableSource(_) => Fallback {
+                notice: None,
+                reason: Some("a source is missing or no plain file".into()),
+            },
+            Self::Disabled | Self::Unreachable { .. } | Self::Request(_) => Fallback::default(),
+        })
+    }
+
+    /// Whether the request itself is at fault, so that no other daemon would serve it.
+    pub fn is_mistake(&self) -> bool {
+        use RequestError::{Invalid, MissingTool};
+        matches!(self, Self::UnreadableSource(_) | Self::Request(Invalid(_) | MissingTool(_)))
+    }
+
+    /// Whether a new connection might do better.
+    pub fn is_daemons_fault(&self) -> bool {
+        use RequestError::{Runaway, TooLarge};
+        let is_limit = matches!(self, Self::Request(Runaway(_) | TooLarge(_)));
+        matches!(self, Self::Request(_)) && !is_limit && !self.is_mistake()
+    }
+}
+
+/// The line that names a limit of size.
+pub fn not_cached(limit: &impl std::fmt::Display) -> String {
+    format!("not cached: {limit}")
+}
+
+impl From<LimitExceeded> for NoResult {
+    fn from(limit: LimitExceeded) -> Self {
+        Self::Request(limit.into())
+    }
+}
+
+impl From<Uncacheable> for NoResult {
+    fn from(reason: Uncacheable) -> Self {
+        Self::Uncacheable(reason.to_string())
+    }
+}
+
+impl From<RecordError> for NoResult {
+    fn from(error: RecordError) -> Self {
+        match error {
+            RecordError::Limit(limit) => limit.into(),
+            RecordError::Interrupted => Self::Interrupted,
+            RecordError::System(error) => {
+                Self::Uncacheable(format!("the compiler cannot be traced: {error}"))
+            }
+        }
+    }
+}
+
+impl From<ToolchainError> for NoResult {
+    fn from(error: ToolchainError) -> Self {
+        match error {
+            ToolchainError::Untraceable(RecordError::Limit(limit)) => limit.into(),
+            error => Self::Uncacheable(error.to_string()),
+        }
+    }
+}

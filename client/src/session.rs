@@ -1,0 +1,123 @@
+//! The client's end of a `Compile` session, whichever [`Transport`] carries it.
+
+use crate::answerer::{Answerer, Files};
+use crate::fallback::NoResult;
+use bstr::BString;
+use bytes::Bytes;
+use shadercache_model::{
+    AccessKind, FileKind, InputBudget, Invocation, RELEASE, Report, RequestError,
+};
+use shadercache_platform::{as_bytes, as_path};
+use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
+use shadercache_proto::{Begin, begin};
+use shadercache_settings::Settings;
+
+/// Carries the messages of one session.
+pub trait Transport: Sized {
+    /// Sends a message, and waits for the daemon's next one.
+    async fn exchange(&mut self, message: ClientMessage) -> Result<DaemonMessage, RequestError>;
+
+    /// The session has ended in order, so another one may follow on this transport.
+    fn release(self) {}
+}
+
+/// A way to have sessions with a daemon.
+pub trait Daemon {
+    type Transport: Transport;
+
+    /// `begin` is called again if the request has to be repeated.
+    async fn request(
+        &self,
+        begin: impl Fn() -> Result<Begin, NoResult>,
+        files: &impl Files,
+    ) -> Result<Reply<Self::Transport>, NoResult>;
+}
+
+pub enum Reply<T> {
+    Outcome(Outcome),
+    Lease(Lease<T>),
+}
+
+/// The client is to run the compiler. Equal requests wait until it reports or drops this.
+pub struct Lease<T> {
+    pub fork_server: Option<Bytes>,
+    transport: T,
+}
+
+/// The first message of a session. `invocation` is what `args` mean.
+pub fn begin(
+    job: begin::Job,
+    args: &[BString],
+    invocation: &Invocation,
+    settings: &Settings,
+    files: &impl Files,
+) -> Result<Begin, NoResult> {
+    let limits = settings.limits();
+    let sources = invocation.sources().map(|path| {
+        let state = files.look(AccessKind::Content, path, limits.file_bytes);
+        if state.kind != FileKind::File {
+            let size = std::fs::metadata(as_path(path)).map_or(0, |file| file.len());
+            InputBudget::new(limits).admit(path, size)?;
+            return Err(NoResult::UnreadableSource(path[..].into()));
+        }
+        Ok(state.into())
+    });
+    Ok(Begin {
+        release: RELEASE.into(),
+        preferences: Some(settings.preferences.clone()),
+        args: args.iter().map(|arg| Bytes::copy_from_slice(arg)).collect(),
+        sources: sources.collect::<Result<_, _>>()?,
+        working_folder: working_folder()?,
+        job: Some(job),
+        ..Begin::default()
+    })
+}
+
+pub fn working_folder() -> Result<Bytes, NoResult> {
+    match std::env::current_dir() {
+        Ok(folder) => Ok(Bytes::copy_from_slice(as_bytes(&folder))),
+        Err(error) => {
+            Err(RequestError::Invalid(format!("the working folder cannot be named: {error}")).into())
+        }
+    }
+}
+
+/// Answers the daemon's queries until it gives a result or a lease.
+pub async fn run<T: Transport>(
+    mut transport: T,
+    begin: Begin,
+    files: &impl Files,
+) -> Result<Reply<T>, NoResult> {
+    let mut answerer = Answerer::new(&begin, files);
+    let mut message = ClientMessage::Begin(begin.into());
+    loop {
+        message = match transport.exchange(message).await? {
+            DaemonMessage::Ask(queries) => ClientMessage::Answers(answerer.states(&queries)),
+            DaemonMessage::Need { queries, search_folders } => {
+                ClientMessage::Supply(answerer.needed(queries, &search_folders)?)
+            }
+            DaemonMessage::Wish(queries) => ClientMessage::Supply(answerer.wished(queries)),
+            DaemonMessage::Lease { fork_server } => {
+                return Ok(Reply::Lease(Lease { fork_server, transport }));
+            }
+            DaemonMessage::Outcome(outcome) => {
+                transport.release();
+                return Ok(Reply::Outcome(outcome));
+            }
+        };
+    }
+}
+
+impl<T: Transport> Lease<T> {
+    /// Returns the daemon's notice once it has stored the result. A compile stands, stored or not.
+    pub async fn report(mut self, report: Report) -> String {
+        match self.transport.exchange(ClientMessage::Report(report.into())).await {
+            Ok(DaemonMessage::Outcome(outcome)) => outcome.notice,
+            _ => String::new(),
+        }
+    }
+}
+
+pub fn broken_off() -> RequestError {
+    RequestError::Unavailable("the daemon broke off".into())
+}

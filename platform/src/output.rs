@@ -1,0 +1,118 @@
+//! The two ways in which a compiler writes over an earlier output.
+//!
+//! Each has two steps. Nearly all that can go wrong does so in the first, which changes nothing.
+
+use crate::replace::Draft;
+use rustix::fs::Access;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// An output that is ready to be written.
+pub struct PendingOutput<'a> {
+    path: PathBuf,
+    content: &'a [u8],
+    step: Step,
+}
+
+enum Step {
+    /// The draft takes the name.
+    Rename(Draft),
+    /// The old file gets the content, while the draft holds its name.
+    Rewrite { old: File, old_bytes: u64, draft: Draft },
+    /// For links, devices, and folders that take no new file.
+    WriteThrough(File),
+}
+
+impl<'a> PendingOutput<'a> {
+    /// As by opening it with `O_TRUNC`: a file that exists stays the same file, with its other names,
+    /// its owner, its permissions and its attributes.
+    pub fn rewriting(path: PathBuf, content: &'a [u8]) -> io::Result<Self> {
+        let step = match fs::symlink_metadata(&path) {
+            Err(_) => renaming(&path, content)?,
+            Ok(metadata) if metadata.is_file() => {
+                let old = open(&path)?;
+                match Draft::like(&path, &metadata).and_then(|draft| filled(draft, content)) {
+                    Ok(draft) => Step::Rewrite { old, old_bytes: metadata.len(), draft },
+                    Err(error) if is_lack_of_room(&error) => return Err(error),
+                    Err(_) => Step::WriteThrough(old),
+                }
+            }
+            Ok(_) => Step::WriteThrough(open(&path)?),
+        };
+        Ok(Self { path, content, step })
+    }
+
+    /// As LLVM does it: a new file takes the name, even from a link. A device is written through,
+    /// and a read-only file is an error.
+    pub fn replacing(path: PathBuf, content: &'a [u8]) -> io::Result<Self> {
+        let step = match fs::metadata(&path) {
+            Err(_) => renaming(&path, content)?,
+            Ok(metadata) if metadata.is_file() => {
+                rustix::fs::access(&path, Access::WRITE_OK)?;
+                renaming(&path, content)?
+            }
+            Ok(_) => Step::WriteThrough(open(&path)?),
+        };
+        Ok(Self { path, content, step })
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        match self.step {
+            Step::Rename(draft) => draft.replace(&self.path),
+            Step::Rewrite { old, old_bytes, draft } => {
+                let is_exchanged = draft.exchange(&self.path).is_ok();
+                overwrite(old, old_bytes > self.content.len() as u64, self.content)?;
+                if is_exchanged { draft.replace(&self.path) } else { Ok(()) }
+            }
+            Step::WriteThrough(file) => {
+                let is_regular = file.metadata()?.is_file();
+                overwrite(file, is_regular, self.content)
+            }
+        }
+    }
+}
+
+/// Whether it matters to other names how the file at `path` is written.
+pub fn is_linked(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|file| file.is_symlink() || file.nlink() > 1)
+}
+
+fn renaming(path: &Path, content: &[u8]) -> io::Result<Step> {
+    match Draft::beside(path) {
+        Ok(draft) => filled(draft, content).map(Step::Rename),
+        Err(error) if is_lack_of_room(&error) => Err(error),
+        Err(_) => open(path).map(Step::WriteThrough),
+    }
+}
+
+fn filled(draft: Draft, content: &[u8]) -> io::Result<Draft> {
+    draft.file().write_all(content)?;
+    Ok(draft)
+}
+
+fn is_lack_of_room(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), FileTooLarge | QuotaExceeded | StorageFull)
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).open(path)
+}
+
+/// The file is cut last, since emptying it first would make ext4 write it to the disk at once.
+fn overwrite(mut file: File, may_be_longer: bool, content: &[u8]) -> io::Result<()> {
+    if let Err(error) = file.write_all(content) {
+        // An empty file is no half of a shader.
+        let _ = file.set_len(0);
+        return Err(error);
+    }
+    if may_be_longer {
+        file.set_len(content.len() as u64)?;
+    } else if content.is_empty() {
+        // No write has given it a new time. A device takes no length.
+        let _ = file.set_len(0);
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! Replacing a file so that its name never holds half of the content.
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use std::fs::{File, Metadata, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use tempfile::NamedTempFile;
+
+/// Replaces one of our own files. Only its owner may read the new one.
+pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = Draft::with_mode(path, 0o600)?;
+    draft.file().write_all(content)?;
+    draft.replace(path)
+}
+
+/// A temporary file that is removed unless it gets its name. To have it removed on Ctrl-C too, hold
+/// a [`crate::interruption::Deferral`].
+pub struct Draft(NamedTempFile);
+
+impl Draft {
+    /// It has the permissions of any new file.
+    pub fn beside(path: &Path) -> io::Result<Self> {
+        Self::with_mode(path, 0o666)
+    }
+
+    /// It has no permission that the `old` file lacks.
+    pub(crate) fn like(path: &Path, old: &Metadata) -> io::Result<Self> {
+        Self::with_mode(path, old.permissions().mode() & 0o777)
+    }
+
+    fn with_mode(path: &Path, mode: u32) -> io::Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".shadercache").permissions(Permissions::from_mode(mode));
+        builder.tempfile_in(path.parent().unwrap_or(path)).map(Self)
+    }
+
+    pub fn file(&self) -> &File {
+        self.0.as_file()
+    }
+
+    /// Gives `path` to whichever file has the temporary name.
+    pub fn replace(self, path: &Path) -> io::Result<()> {
+        self.0.persist(path).map(drop).map_err(|failed| failed.error)
+    }
+
+    /// Swaps names with the file at `path`. Some file systems cannot.
+    pub(crate) fn exchange(&self, path: &Path) -> io::Result<()> {
+        Ok(renameat_with(CWD, self.0.path(), CWD, path, RenameFlags::EXCHANGE)?)
+    }
+}
