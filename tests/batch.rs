@@ -259,7 +259,8 @@ fn a_job_that_runs_uncached_is_counted_and_explained_and_names_its_headers() {
     project.assert_counts([0, 0, 1]);
     assert!(project.succeed(&["explain", "k.cl"]).contains("a clock macro"));
     let rule = text(&project.read("out/m.toml.d"));
-    assert!(rule.contains("n.h") && !rule.contains("/lib/"), "{rule}");
+    assert!(rule.contains(" n.h") && rule.contains("/opencl-c-base.h"), "{rule}");
+    assert!(!rule.contains(".so"), "{rule}");
 }
 
 #[test]
@@ -347,4 +348,17 @@ fn a_watch_rebuilds_just_what_a_saved_file_affects() {
     assert_eq!(save("tint.h", "#include \"later.h\"\n"), [0, 0, 4, 0]);
     assert_eq!(save("inc/later.h", "#define TINT 0.2\n"), [0, 4, 0, 4]);
     assert_eq!(save("m.toml", &MANIFEST.replace("[2, 3]", "[2, 3, 4]")), [0, 2, 0, 2]);
+    std::fs::rename(project.path("out"), project.path("gone")).unwrap();
+    assert_eq!(next_round(), [7, 0, 0, 7]);
+    project.delete("out/b.vert.spv");
+    assert_eq!(next_round(), [1, 0, 0, 1]);
+    // No notification comes for a link's target, nor for a folder that is yet to be made.
+    project.write(project.outside("far/b.vert"), PLAIN.replace("1.0", "2.0"));
+    std::os::unix::fs::symlink("../far/b.vert", project.path("saving")).unwrap();
+    std::fs::rename(project.path("saving"), project.path("b.vert")).unwrap();
+    assert_eq!(next_round(), [0, 1, 0, 1]);
+    assert_eq!(save("../far/b.vert", PLAIN), [1, 0, 0, 1]);
+    assert_eq!(save("tint.h", "#include \"new/deep/tint.h\"\n"), [0, 0, 6, 0]);
+    std::fs::create_dir_all(project.path("new/deep")).unwrap();
+    assert_eq!(save("new/deep/tint.h", "#define TINT 0.3\n"), [0, 6, 0, 6]);
 }

@@ -1,4 +1,4 @@
-//! Each limit gives a refusal that names it, warm and cold, and costs nothing but that request.
+//! A runaway compile gets a refusal that names the limit, warm and cold, and costs nothing but that request.
 
 use crate::resident::faulty_glslc;
 use crate::support::{CLIENT, FRAGMENT, Project, text};
@@ -32,32 +32,18 @@ fn with_includes(names: impl IntoIterator<Item = impl std::fmt::Display>) -> Str
 const GLSLC: &[&str] = &["glslc", "a.frag"];
 
 #[test]
-fn a_huge_source_or_header_is_refused_unread() {
+fn a_huge_source_is_left_to_the_compiler_unread() {
     let project = Project::new();
-    let default = ("SHADERCACHE_MAX_FILE_SIZE", "");
-    for huge in ["a.frag", "huge.h"] {
-        project.write("a.frag", with_includes(["huge"]));
-        File::create(project.path(huge)).unwrap().set_len(50 << 30).unwrap();
-        assert_refused(
-            &project,
-            default,
-            GLSLC,
-            &format!("{huge} is larger than the limit of 64.0 MiB"),
-        );
-    }
-}
-
-#[test]
-fn too_many_or_too_large_inputs_and_too_large_a_result_are_refused() {
-    let project = Project::new();
-    project.write("a.frag", with_includes(0..10));
-    for header in 0..10 {
-        project.write(format!("{header}.h"), " ".repeat(1000));
-    }
-    assert_refused(&project, ("SHADERCACHE_MAX_FILES", "10"), GLSLC, "limit of 10 files");
-    assert_refused(&project, ("SHADERCACHE_MAX_INPUT_SIZE", "8K"), GLSLC, "inputs are larger");
-    assert_refused(&project, ("SHADERCACHE_MAX_RESULT_SIZE", "100"), GLSLC, "result is larger");
-    project.with_env("SHADERCACHE_MAX_FILES", "11").succeed(GLSLC);
+    // This one does not read what it is given.
+    let glslc = project.script("glslc", "true");
+    File::create(project.path("a.frag")).unwrap().set_len(50 << 30).unwrap();
+    let ran = project.run(&[&glslc, "a.frag"]);
+    assert!(ran.status.success());
+    assert_eq!(
+        text(&ran.stderr),
+        "shadercache: not cached: a.frag is larger than the limit of 64.0 MiB \
+         (SHADERCACHE_MAX_FILE_SIZE)\n"
+    );
 }
 
 #[test]
@@ -95,7 +81,6 @@ fn a_compiler_that_never_ends_eats_memory_or_prints_for_ever_is_ended() {
     for (fault, setting, message) in [
         ("hang", ("SHADERCACHE_MAX_COMPILE_TIME", "700ms"), "time limit of 700ms"),
         ("gorge", ("SHADERCACHE_MAX_COMPILE_MEMORY", "60M"), "memory limit of 60.0 MiB"),
-        ("babble", ("SHADERCACHE_MAX_RESULT_SIZE", "5M"), "larger than the limit of 5.0 MiB"),
     ] {
         project.write("a.frag", fault);
         assert_refused(&project, setting, &line, message);

@@ -4,6 +4,7 @@
 mod batch;
 mod cts;
 mod daemon;
+mod delivery;
 mod farm;
 mod fuzz;
 mod glslc;

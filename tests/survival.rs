@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Stdio};
 
@@ -30,7 +31,9 @@ fn start_compile(project: &Project, glslc: &str, fault: &str, name: &str) -> (Ch
     };
     let busy: Vec<_> = children(daemon).into_iter().filter(is_working).collect();
     project.write(&source, fault);
-    let mut client = project.client(&[glslc, &source, "-o", name, &format!("-D{name}")]);
+    // A shell that runs the tests in the background has them ignore SIGINT.
+    let mut client = project.command("env");
+    client.args(["--default-signal=INT", CLIENT, glslc, &source, "-o", name, &format!("-D{name}")]);
     let client = client.spawn().unwrap();
     let mut compiler = None;
     wait_until("the compile's start", || {
@@ -69,13 +72,14 @@ fn sigterm_lets_a_running_compile_finish_and_stores_it_despite_an_idle_connectio
 
 #[test]
 fn interrupting_the_last_client_stops_its_compile() {
-    for (cold, how) in [("0", Signal::INT), ("1", Signal::TERM), ("1", Signal::KILL)] {
+    for (cold, how) in
+        [("0", Signal::INT), ("1", Signal::INT), ("1", Signal::TERM), ("1", Signal::KILL)]
+    {
         let (project, glslc) = with_faulty_glslc(cold);
         let (mut client, compiler) = start_compile(&project, &glslc, "hang", "a");
         signal(client.id(), how);
-        // A shell that runs the tests in the background has them ignore SIGINT.
-        signal(client.id(), Signal::TERM);
-        assert!(!client.wait().unwrap().success());
+        wait_until("the client's end", || !is_running(client.id()));
+        assert_eq!(client.wait().unwrap().signal(), Some(how.as_raw()));
         wait_until("the compiler's end", || !is_running(compiler));
         assert_eq!(fs::read_dir(&project.root).unwrap().count(), 3);
     }

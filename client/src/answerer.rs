@@ -6,7 +6,6 @@ use shadercache_model::{
     AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, SuppliedFile,
 };
 use shadercache_observe::FileHasher;
-use shadercache_proto::Begin;
 use std::collections::HashMap;
 
 /// What one compile may be sent without having asked for it.
@@ -49,8 +48,7 @@ pub struct Answerer<'a, F> {
 }
 
 impl<'a, F: Files> Answerer<'a, F> {
-    pub fn new(begin: &Begin, files: &'a F) -> Self {
-        let limits = begin.preferences.as_ref().map_or(Limits::DEFAULT, |given| given.limits());
+    pub fn new(limits: Limits, files: &'a F) -> Self {
         Self {
             files,
             limits,

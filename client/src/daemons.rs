@@ -118,7 +118,13 @@ impl Ephemeral {
 /// A file and a result still have to fit into one message.
 fn without_sizes(limits: Limits) -> Limits {
     let most = MAX_TURN_BYTES as u64 - (16 << 20);
-    Limits { file_bytes: most, input_bytes: u64::MAX, result_bytes: most, files: u64::MAX, ..limits }
+    Limits {
+        file_bytes: most,
+        input_bytes: u64::MAX,
+        result_bytes: most,
+        files: u64::MAX,
+        ..limits
+    }
 }
 
 impl Drop for Ephemeral {

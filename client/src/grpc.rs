@@ -77,7 +77,8 @@ impl Transport for Stream {
         let mut reassembly = Reassembly::default();
         loop {
             let piece = open.incoming.message().await.map_err(from_status)?;
-            if let Some(whole) = reassembly.add(piece.ok_or_else(broken_off)?).map_err(from_status)?
+            if let Some(whole) =
+                reassembly.add(piece.ok_or_else(broken_off)?).map_err(from_status)?
             {
                 return whole.into_message().ok_or_else(broken_off);
             }

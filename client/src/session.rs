@@ -5,7 +5,7 @@ use crate::fallback::NoResult;
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_model::{
-    AccessKind, FileKind, InputBudget, Invocation, RELEASE, Report, RequestError,
+    AccessKind, FileKind, InputBudget, Invocation, Limits, RELEASE, Report, RequestError,
 };
 use shadercache_platform::{as_bytes, as_path};
 use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
@@ -77,7 +77,8 @@ pub fn working_folder() -> Result<Bytes, NoResult> {
     match std::env::current_dir() {
         Ok(folder) => Ok(Bytes::copy_from_slice(as_bytes(&folder))),
         Err(error) => {
-            Err(RequestError::Invalid(format!("the working folder cannot be named: {error}")).into())
+            Err(RequestError::Invalid(format!("the working folder cannot be named: {error}"))
+                .into())
         }
     }
 }
@@ -88,7 +89,8 @@ pub async fn run<T: Transport>(
     begin: Begin,
     files: &impl Files,
 ) -> Result<Reply<T>, NoResult> {
-    let mut answerer = Answerer::new(&begin, files);
+    let limits = begin.preferences.as_ref().map_or(Limits::DEFAULT, |given| given.limits());
+    let mut answerer = Answerer::new(limits, files);
     let mut message = ClientMessage::Begin(begin.into());
     loop {
         message = match transport.exchange(message).await? {

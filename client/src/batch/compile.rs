@@ -67,7 +67,7 @@ impl<'a> Compilers<'a> {
                 return deliver(compiled, own, &invocation, files);
             }
             Ok((compiled, ..)) => Ok(compiled),
-            Err(why) => Box::pin(self.uncached(why, &program, args, &mut before, files)).await,
+            Err(why) => Box::pin(self.uncached(why, &program, job, &mut before, files)).await,
         };
         let succeeded = compiled.as_ref().is_ok_and(|compiled| compiled.run.status == 0);
         let written = before.settle(succeeded);
@@ -107,7 +107,7 @@ impl<'a> Compilers<'a> {
         &self,
         why: NoResult,
         program: &Program,
-        args: Vec<BString>,
+        job: &Job,
         before: &mut Before<'_>,
         files: &JobFiles<'_>,
     ) -> Result<Compiled> {
@@ -115,17 +115,20 @@ impl<'a> Compilers<'a> {
             return Err(why.into());
         }
         let Fallback { notice, reason } = why.fall_back()?;
+        let args = job.arguments();
         if let Some(reason) = reason {
             let words = args.iter().map(|arg| &arg[..]);
-            self.daemons.count_uncacheable(own_compiler::uncached(&program.path, words, reason)).await;
+            self.daemons
+                .count_uncacheable(own_compiler::uncached(&program.path, words, reason))
+                .await;
         }
         let path = program.path.clone();
-        let output = before.path.to_owned();
+        let output = job.output.clone();
         let work = move |hasher: &_| run_bare(&path, &args, &output, hasher);
         let (run, observations) = self.run_here(before, work).await?;
         match observations {
             Some(observations) => files.note_observed(&observations),
-            None => files.note_unknown(),
+            None => files.note_guessed(&job.source, &job.include),
         }
         let notice = notice.unwrap_or_default();
         Ok(Compiled { run, hit: false, is_written: true, notice, inputs: Vec::new() })
@@ -177,7 +180,8 @@ impl<'a> Compilers<'a> {
         let (give_result, result) = oneshot::channel();
         let (give_work, take_work) = std::sync::mpsc::sync_channel::<Box<dyn FnOnce() + Send>>(1);
         let _ = std::thread::Builder::new().spawn(move || take_work.recv().map(|work| work()));
-        if let Err(no_thread) = give_work.send(Box::new(move || drop(give_result.send(work(&hasher)))))
+        if let Err(no_thread) =
+            give_work.send(Box::new(move || drop(give_result.send(work(&hasher)))))
         {
             no_thread.0();
         }

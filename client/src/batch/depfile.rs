@@ -10,19 +10,23 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
-/// Streams, since there may be a million targets.
+/// A file that is never made. Depending on it has make and Ninja run the batch every time.
+const ALWAYS: &str = "shadercache-inputs-are-not-known";
+
+/// Streams, since there may be a million targets. `is_complete` says whether no input can be missing.
 pub fn write<'a>(
     path: &Path,
     targets: impl Iterator<Item = PathBuf>,
     inputs: impl Iterator<Item = &'a [u8]>,
+    is_complete: bool,
 ) -> Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|old| !old.is_file()) {
-        return write_rule(File::create(path)?, targets, inputs);
+        return write_rule(File::create(path)?, targets, inputs, is_complete);
     }
     make_folder_of(path)?;
     let _until_named = Deferral::begin();
     let draft = Draft::beside(path)?;
-    write_rule(draft.file(), targets, inputs)?;
+    write_rule(draft.file(), targets, inputs, is_complete)?;
     draft.file().rewind()?;
     if File::open(path).and_then(Digest::of_reader).ok() != Some(Digest::of_reader(draft.file())?) {
         draft.replace(path)?;
@@ -34,6 +38,7 @@ fn write_rule<'a>(
     out: impl Write,
     targets: impl Iterator<Item = PathBuf>,
     inputs: impl Iterator<Item = &'a [u8]>,
+    is_complete: bool,
 ) -> Result<()> {
     let mut out = BufWriter::new(out);
     let mut separator = "";
@@ -45,6 +50,9 @@ fn write_rule<'a>(
     for input in inputs {
         out.write_all(b" \\\n  ")?;
         out.write_all(&escaped(input)?)?;
+    }
+    if !is_complete {
+        write!(out, " \\\n  {ALWAYS}\n{ALWAYS}:")?;
     }
     out.write_all(b"\n")?;
     Ok(out.flush()?)
@@ -76,7 +84,8 @@ mod tests {
     fn a_path_stays_one_name() {
         let mut rule = Vec::new();
         let inputs = [&b"$(shell x)#"[..], b"a\\ b:c"];
-        write_rule(&mut rule, ["a".into(), "b c".into()].into_iter(), inputs.into_iter()).unwrap();
+        write_rule(&mut rule, ["a".into(), "b c".into()].into_iter(), inputs.into_iter(), true)
+            .unwrap();
         assert_eq!(
             bstr::BStr::new(&rule),
             "a \\\nb\\ c: \\\n  $$(shell\\ x)\\# \\\n  a\\\\\\ b\\:c\n"

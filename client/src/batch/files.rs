@@ -1,22 +1,24 @@
 //! What a batch knows of the files. Each is looked at once, however many jobs ask for it.
 
-use crate::answerer::Files;
+use crate::answerer::{Answerer, Files};
 use bytes::Bytes;
 use shadercache_model::FilePath;
 use shadercache_model::{
-    AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Observation,
+    AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, Observation,
     SuppliedFile,
 };
 use shadercache_observe::FileHasher;
+use shadercache_platform::{as_bytes, as_path};
 use shadercache_settings::Settings;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The content that is kept for other jobs' misses.
 const CONTENT_BYTES: usize = 16 << 20;
 
-/// Numbers a look at a path.
+/// Numbers a file query.
 pub type FileId = u32;
 
 pub struct Memory {
@@ -103,6 +105,11 @@ impl Memory {
         changed.chain(known.wavered.drain()).collect()
     }
 
+    /// Every path that has been asked about.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.known.borrow().answers.iter().map(|(query, _)| as_path(&query.path).into()).collect()
+    }
+
     /// The path, if a file was read there.
     pub fn path_read(&self, id: FileId) -> Option<FilePath> {
         let (query, state) = &self.known.borrow().answers[id as usize];
@@ -133,15 +140,21 @@ impl Known {
 /// The files as one job sees them. It notes what the job depends on.
 pub struct JobFiles<'a> {
     memory: &'a Memory,
-    /// All that the daemon asked, also for stored traces that did not match.
+    /// All that the daemon asked, also for manifest entries that did not match.
     asked: RefCell<Vec<FileId>>,
     /// Just what the result depends on, if that is known.
     used: RefCell<Vec<FileId>>,
+    is_guessed: Cell<bool>,
 }
 
 impl<'a> JobFiles<'a> {
     pub fn new(memory: &'a Memory) -> Self {
-        Self { memory, asked: RefCell::default(), used: RefCell::default() }
+        Self {
+            memory,
+            asked: RefCell::default(),
+            used: RefCell::default(),
+            is_guessed: Cell::new(false),
+        }
     }
 
     pub fn note_used(&self, queries: &[FileQuery]) {
@@ -154,8 +167,17 @@ impl<'a> JobFiles<'a> {
         self.used.borrow_mut().extend(ids);
     }
 
-    /// The compiler ran unobserved.
-    pub fn note_unknown(&self) {}
+    /// The compiler ran unobserved. The `#include` lines give most of what it has read.
+    pub fn note_guessed(&self, source: &Path, include: &[PathBuf]) {
+        self.is_guessed.set(true);
+        let source = FileQuery::new(AccessKind::Content, as_bytes(source));
+        let folders = Vec::from_iter(include.iter().map(|folder| FilePath::new(as_bytes(folder))));
+        let _ = Answerer::new(Limits::DEFAULT, self).needed(vec![source], &folders);
+    }
+
+    pub fn is_guessed(&self) -> bool {
+        self.is_guessed.get()
+    }
 
     pub fn into_inputs(self, source: &[u8]) -> Vec<FileId> {
         let (asked, used) = (self.asked.into_inner(), self.used.into_inner());
@@ -166,8 +188,8 @@ impl<'a> JobFiles<'a> {
 }
 
 impl Files for JobFiles<'_> {
-    fn look(&self, look: AccessKind, path: &[u8], _: u64) -> FileState {
-        let (id, state) = self.memory.look(&FileQuery::new(look, path));
+    fn look(&self, access: AccessKind, path: &[u8], _: u64) -> FileState {
+        let (id, state) = self.memory.look(&FileQuery::new(access, path));
         self.asked.borrow_mut().push(id);
         state
     }
@@ -192,7 +214,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (settings, path) =
             (Settings::in_folder(folder.path().into()), folder.path().join("a.h"));
-        let (memory, name) = (Memory::new(&settings), shadercache_platform::as_bytes(&path));
+        let (memory, name) = (Memory::new(&settings), as_bytes(&path));
         std::fs::write(&path, "old").unwrap();
         let (id, _) = memory.content_state(name);
         std::fs::write(&path, "new").unwrap();

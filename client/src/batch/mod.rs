@@ -8,47 +8,22 @@ mod depfile;
 mod files;
 mod job;
 mod manifest;
+mod options;
 mod output;
 mod plan;
 mod report;
 mod round;
 mod shadermake;
+mod watch;
 
-use anyhow::{Context, Result, anyhow};
+pub use options::Options;
+
+use anyhow::Result;
 use files::Memory;
-use plan::{Common, Mistake, Plan};
 use round::Batch;
-use shadercache_platform::as_bytes;
+use shadercache_platform::streams::Stream;
 use shadercache_settings::Settings;
-use std::io::Write;
-use std::path::PathBuf;
-use std::time::Duration;
-
-/// Asking again covers what notifications miss: links, network mounts and folders yet to be made.
-const WATCH_INTERVAL: Duration = Duration::from_millis(150);
-
-#[derive(clap::Args)]
-pub struct Options {
-    /// A TOML manifest, or a ShaderMake config that ends in .cfg
-    manifest: PathBuf,
-    /// Keep running, and rebuild what each saved file affects
-    #[arg(long)]
-    watch: bool,
-    /// Print the summary as JSON
-    #[arg(long)]
-    json: bool,
-    /// [default: the manifest's name plus .d, in the output folder]
-    #[arg(long, value_name = "FILE")]
-    depfile: Option<PathBuf>,
-    /// Touch this file when all jobs succeed, and make it the depfile's only target
-    #[arg(long, value_name = "FILE")]
-    stamp: Option<PathBuf>,
-    /// Refuse a manifest with more jobs than this
-    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
-    max_jobs: u64,
-    #[command(flatten)]
-    common: Common,
-}
+use watch::Watcher;
 
 pub async fn run(settings: &Settings, options: Options) -> Result<u8> {
     let mut batch = Batch::new(&options, settings, Memory::new(settings));
@@ -58,27 +33,23 @@ pub async fn run(settings: &Settings, options: Options) -> Result<u8> {
             Err(mistake) => Err(mistake),
         };
         match outcome {
-            _ if !options.watch => {
-                return Ok(u8::from(!outcome?));
-            }
+            Ok(succeeded) if !options.watch => return Ok(u8::from(!succeeded)),
             Ok(_) => {}
-            Err(error) => writeln!(std::io::stderr(), "shadercache: {error:#}")?,
+            Err(error) if !options.watch || is_closed_pipe(&error) => return Err(error),
+            Err(error) => {
+                Stream::Error.write_all(format!("shadercache: {error:#}\n").as_bytes())?
+            }
         }
+        let watcher = Watcher::over(batch.watched_paths());
         while !batch.notice_changes() {
-            tokio::time::sleep(WATCH_INTERVAL).await;
+            watcher.wait().await;
         }
     }
 }
 
-impl Options {
-    fn plan(&self, files: &Memory) -> Result<Plan> {
-        let path = &self.manifest;
-        if self.watch {
-            files.content_state(as_bytes(path));
-        }
-        let text =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Plan::new(path, &text, &self.common, self.max_jobs)
-            .map_err(|Mistake { line, problem }| anyhow!("{}:{line}: {problem}", path.display()))
-    }
+/// Whether whoever read our output has left.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }

@@ -1,12 +1,13 @@
 //! One pass over the jobs of a plan.
 
 use super::compile::Compilers;
+use super::depfile;
 use super::files::{FileId, JobFiles, Memory};
 use super::job::Job;
+use super::options::Options;
 use super::output::make_folder_of;
 use super::plan::Plan;
 use super::report::Report;
-use super::{Options, depfile};
 use crate::daemons::Daemons;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
@@ -16,7 +17,7 @@ use shadercache_platform::{as_bytes, interruption};
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Enough jobs in flight that neither end waits for the other.
 const JOBS_PER_CORE: usize = 16;
@@ -31,36 +32,41 @@ pub struct Batch<'a> {
 
 struct Settled {
     inputs: Vec<FileId>,
+    /// Whether the compiler ran unobserved, so that an input may be missing.
+    is_guessed: bool,
     failed: bool,
+    /// The output, if it was there when the job ended.
+    output: Option<PathBuf>,
 }
 
 /// What a round has learnt so far.
 struct Progress {
     report: Report,
     inputs: HashSet<FileId>,
+    is_any_guessed: bool,
     settled: HashMap<Digest, Settled>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(
-        options: &'a Options,
-        settings: &'a Settings,
-        files: Memory,
-    ) -> Self {
+    pub fn new(options: &'a Options, settings: &'a Settings, files: Memory) -> Self {
         Self { options, daemons: Daemons::new(settings), files, settled: HashMap::new() }
     }
 
     /// Returns whether every job has succeeded.
     pub async fn round(&mut self, plan: &Plan) -> Result<bool> {
         let earlier = std::mem::take(&mut self.settled);
-        let Progress { report, inputs, settled } = self.run_jobs(plan, earlier).await;
+        let Progress { report, inputs, is_any_guessed, settled } =
+            self.run_jobs(plan, earlier).await;
         self.settled = settled;
         self.daemons.close();
         let summary = report.finish();
-        let recorded = self.write_depfile(plan, &inputs).and_then(|()| match &self.options.stamp {
-            Some(stamp) if summary.failed == 0 => touch(stamp),
-            _ => Ok(()),
-        });
+        let recorded =
+            self.write_depfile(plan, &inputs, !is_any_guessed).and_then(|()| {
+                match &self.options.stamp {
+                    Some(stamp) if summary.failed == 0 => touch(stamp),
+                    _ => Ok(()),
+                }
+            });
         summary.print(self.options.json)?;
         recorded.map(|()| summary.failed == 0)
     }
@@ -69,8 +75,12 @@ impl<'a> Batch<'a> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let compilers = &Compilers::new(&self.daemons, &self.files, cores);
         let report = Report::new(&self.options.manifest, plan.count);
-        let progress =
-            RefCell::new(Progress { report, inputs: HashSet::new(), settled: HashMap::new() });
+        let progress = RefCell::new(Progress {
+            report,
+            inputs: HashSet::new(),
+            is_any_guessed: false,
+            settled: HashMap::new(),
+        });
         let due = plan.jobs().filter_map(|job| {
             let name = self.options.watch.then(|| name_of(&job));
             let Some(settled) = name.and_then(|name| earlier.remove(&name)) else {
@@ -90,24 +100,41 @@ impl<'a> Batch<'a> {
             }
             let mut progress = progress.borrow_mut();
             let failed = progress.report.add(&job, finished);
-            progress
-                .settle(name, Settled { inputs: files.into_inputs(as_bytes(&job.source)), failed });
+            let is_guessed = files.is_guessed();
+            let inputs = files.into_inputs(as_bytes(&job.source));
+            let output = Some(job.output).filter(|output| name.is_some() && output.exists());
+            progress.settle(name, Settled { inputs, is_guessed, failed, output });
         };
         stream::iter(due).for_each_concurrent(cores * JOBS_PER_CORE, &run).await;
         progress.into_inner()
     }
 
-    /// Unsettles the jobs that depend on a changed file. Returns whether a round is due.
+    /// The paths at which a change may call for a round.
+    pub fn watched_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let outputs = self.settled.values().filter_map(|job| job.output.clone());
+        self.files.paths().into_iter().chain(outputs)
+    }
+
+    /// Unsettles the jobs that depend on a changed file, or whose output has been deleted. Returns
+    /// whether a round is due.
     pub fn notice_changes(&mut self) -> bool {
-        let (changed, before) = (self.files.changed(), self.settled.len());
-        if !changed.is_empty() {
-            self.settled.retain(|_, job| !job.inputs.iter().any(|input| changed.contains(input)));
-        }
+        let changed = self.files.changed();
+        let before = self.settled.len();
+        self.settled.retain(|_, job| {
+            let is_affected = !changed.is_empty()
+                && (job.is_guessed || job.inputs.iter().any(|input| changed.contains(input)));
+            !is_affected && job.output.as_deref().is_none_or(Path::exists)
+        });
         self.settled.len() < before
             || changed.contains(&self.files.content_state(as_bytes(&self.options.manifest)).0)
     }
 
-    fn write_depfile(&self, plan: &Plan, inputs: &HashSet<FileId>) -> Result<()> {
+    fn write_depfile(
+        &self,
+        plan: &Plan,
+        inputs: &HashSet<FileId>,
+        is_complete: bool,
+    ) -> Result<()> {
         let Options { manifest, depfile, stamp, .. } = self.options;
         let own_place = || {
             plan.out_dir.join(manifest.file_name().unwrap_or_default()).with_added_extension("d")
@@ -116,8 +143,8 @@ impl<'a> Batch<'a> {
         let read: BTreeSet<_> = inputs.iter().filter_map(|&id| self.files.path_read(id)).collect();
         let read = std::iter::once(as_bytes(manifest)).chain(read.iter().map(|path| &path[..]));
         let written = match stamp {
-            Some(stamp) => depfile::write(&path, [stamp.clone()].into_iter(), read),
-            None => depfile::write(&path, plan.jobs().map(|job| job.output), read),
+            Some(stamp) => depfile::write(&path, [stamp.clone()].into_iter(), read, is_complete),
+            None => depfile::write(&path, plan.jobs().map(|job| job.output), read, is_complete),
         };
         written.with_context(|| format!("cannot write {}", path.display()))
     }
@@ -126,6 +153,7 @@ impl<'a> Batch<'a> {
 impl Progress {
     fn settle(&mut self, name: Option<Digest>, job: Settled) {
         self.inputs.extend(&job.inputs);
+        self.is_any_guessed |= job.is_guessed;
         self.settled.extend(name.map(|name| (name, job)));
     }
 }

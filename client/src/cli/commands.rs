@@ -82,7 +82,9 @@ pub fn run(args: Vec<OsString>) -> Result<u8> {
             }
             Command::Flush => farm::flush(&settings).await?,
             Command::Purge(options) => farm::purge(&settings, options).await?,
-            Command::Completions { shell } => manuals::print_completions(shell, CommandLine::command())?,
+            Command::Completions { shell } => {
+                manuals::print_completions(shell, CommandLine::command())?
+            }
             Command::Manual { dir } => manuals::write_pages(&dir, CommandLine::command())?,
             Command::Stop => stop::stop(&settings.places()).await?,
         }

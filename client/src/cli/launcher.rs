@@ -42,7 +42,11 @@ pub fn run(name: &OsStr, args: &[OsString]) -> Result<u8> {
 }
 
 /// Returns the exit status, or `None` if the bare compiler is to run.
-fn serve_or_fall_back(program: &Path, args: &[OsString], settings: &Settings) -> Result<Option<u8>> {
+fn serve_or_fall_back(
+    program: &Path,
+    args: &[OsString],
+    settings: &Settings,
+) -> Result<Option<u8>> {
     let Fallback { notice, reason } = match serve(program, args, settings) {
         Ok(status) => return Ok(Some(status)),
         Err(why) => why.fall_back()?,
@@ -68,17 +72,12 @@ fn serve(program: &Path, args: &[OsString], settings: &Settings) -> Result<u8, N
     let compiled = direct::block_on(call.compile(&daemon, hasher, async |job, fork_server| {
         own.record(&job, fork_server.as_deref(), settings.limits(), hasher)
     }))?;
+    let delivered = deliver(&call, &compiled);
     if !compiled.notice.is_empty() {
         complain(format_args!("{}", compiled.notice));
     }
+    delivered?;
     let run = &compiled.run;
-    if compiler.adapts_to_terminal && !run.stderr.is_empty() && Stream::Error.is_terminal() {
-        return Err(Uncacheable::TooHard("a diagnostic on a terminal").into());
-    }
-    if !run.stdout.is_empty() && !run.stderr.is_empty() && streams::are_merged() {
-        return Err(Uncacheable::TooHard("the order of standard output and error").into());
-    }
-    deliver(&call, &compiled)?;
     if let Some(signal) = signal_of(run.status).filter(|_| !own.identity.toolchain.scripted) {
         let source = invocation.sources().next().unwrap_or_default();
         complain(format_args!("{} crashed (signal {signal}) on {source}", compiler.name()));
@@ -92,6 +91,13 @@ fn serve(program: &Path, args: &[OsString], settings: &Settings) -> Result<u8, N
 fn deliver(call: &Call, compiled: &Compiled) -> Result<(), NoResult> {
     let failed = |what: &str| NoResult::Uncacheable(format!("{what} cannot be written from here"));
     let run = &compiled.run;
+    if call.own.compiler.adapts_to_terminal && !run.stderr.is_empty() && Stream::Error.is_terminal()
+    {
+        return Err(Uncacheable::TooHard("a diagnostic on a terminal").into());
+    }
+    if !run.stdout.is_empty() && !run.stderr.is_empty() && streams::are_merged() {
+        return Err(Uncacheable::TooHard("the order of standard output and error").into());
+    }
     let mut delivery = Delivery::default();
     for file in run.files.iter().filter(|_| !compiled.is_written) {
         let added = deliver::destination(call.invocation, file).and_then(|(output, path)| {

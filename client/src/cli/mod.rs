@@ -19,14 +19,13 @@ use clap::Subcommand;
 use messages::complain;
 use shadercache_platform::launcher::{end_by_closed_pipe, prepare};
 use std::ffi::{OsStr, OsString};
-use std::io;
 use std::path::Path;
 
 /// Returns the exit status.
 pub fn main(args: Vec<OsString>) -> u8 {
     prepare();
     dispatch(args).unwrap_or_else(|error| {
-        if error.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe) {
+        if crate::batch::is_closed_pipe(&error) {
             end_by_closed_pipe();
         }
         match error.downcast_ref::<tonic::Status>() {

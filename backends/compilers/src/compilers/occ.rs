@@ -4,8 +4,8 @@ use super::clang;
 use super::makefile::cut_at_last_dot;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BString, ByteSlice};
-use shadercache_model::{Compiler, Writing};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
+use shadercache_model::{Compiler, Writing};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["occ"],

@@ -3,9 +3,9 @@
 use super::makefile::escaped;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Compiler, Output, Writing};
 use shadercache_model::file_name;
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
+use shadercache_model::{Compiler, Output, Writing};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["slangc"],

@@ -18,7 +18,8 @@ pub fn write_output(path: &BStr, content: &[u8]) -> Result<()> {
     if path == "-" {
         return print(content);
     }
-    deliver::write_file(as_path(path), content, Writing::Rewrite).with_context(|| format!("cannot write {path}"))
+    deliver::write_file(as_path(path), content, Writing::Rewrite)
+        .with_context(|| format!("cannot write {path}"))
 }
 
 /// A slip in a flag must not cost the user the source.

@@ -1,0 +1,43 @@
+//! The command line of `shadercache batch`.
+
+use super::files::Memory;
+use super::plan::{Common, Mistake, Plan};
+use anyhow::{Context, Result, anyhow};
+use shadercache_platform::as_bytes;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A TOML manifest, or a ShaderMake config that ends in .cfg
+    pub manifest: PathBuf,
+    /// Keep running, and rebuild what each saved file affects
+    #[arg(long)]
+    pub watch: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// [default: the manifest's name plus .d, in the output folder]
+    #[arg(long, value_name = "FILE")]
+    pub depfile: Option<PathBuf>,
+    /// Touch this file when all jobs succeed, and make it the depfile's only target
+    #[arg(long, value_name = "FILE")]
+    pub stamp: Option<PathBuf>,
+    /// Refuse a manifest with more jobs than this
+    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+    pub max_jobs: u64,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+impl Options {
+    pub fn plan(&self, files: &Memory) -> Result<Plan> {
+        let path = &self.manifest;
+        if self.watch {
+            files.content_state(as_bytes(path));
+        }
+        let text =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Plan::new(path, &text, &self.common, self.max_jobs)
+            .map_err(|Mistake { line, problem }| anyhow!("{}:{line}: {problem}", path.display()))
+    }
+}

@@ -1,0 +1,126 @@
+//! Where the cache cannot serve a compile, it runs as it would without us.
+
+use super::{cached, split};
+use crate::launcher::subjects::words;
+use crate::resident::faulty_glslc;
+use crate::support::{FRAGMENT, Project, repository, text};
+use std::os::unix::process::ExitStatusExt;
+
+const MANIFEST: &str = "[[shader]]\nsource = 'a.frag'\ncompiler = 'glslc'\noutput = 'own.spv'\n";
+
+/// A shader with ten headers. Returns bare glslc's result too.
+fn with_headers() -> (Project, Vec<u8>) {
+    let project = Project::new();
+    let includes = (0..10).map(|header| format!("#include \"{header}.h\"\n"));
+    project.write("a.frag", FRAGMENT.to_owned() + &String::from_iter(includes));
+    for header in 0..10 {
+        project.write(format!("{header}.h"), " ".repeat(1000));
+    }
+    project.write("m.toml", MANIFEST);
+    let bare = project.command("glslc").args(["a.frag", "-o", "-"]).output().unwrap().stdout;
+    (project, bare)
+}
+
+#[test]
+fn past_a_limit_of_size_every_interface_compiles_uncached_and_names_the_limit() {
+    let (project, bare) = with_headers();
+    project.write("pipeline.toml", "[[shader]]\nsource = 'a.frag'\noutput = 'built.spv'\n");
+    project.succeed(&words(&split("--src a.frag --target spirv --out built.spv -- -DUNLIMITED")));
+    let built = project.read("built.spv");
+    let entries = project.counter("entries");
+    for (setting, value) in [
+        ("SHADERCACHE_MAX_FILE_SIZE", "100"),
+        ("SHADERCACHE_MAX_FILE_SIZE", "900"),
+        ("SHADERCACHE_MAX_FILES", "10"),
+        ("SHADERCACHE_MAX_INPUT_SIZE", "8K"),
+        ("SHADERCACHE_MAX_RESULT_SIZE", "100"),
+    ] {
+        for (cold, line, output, expected) in [
+            ("0", "glslc a.frag", "a.spv", &bare),
+            ("1", "glslc a.frag", "a.spv", &bare),
+            ("0", "batch m.toml", "out/own.spv", &bare),
+            ("1", "batch m.toml", "out/own.spv", &bare),
+            ("0", "batch pipeline.toml", "out/built.spv", &built),
+            ("0", "--src a.frag --target spirv --out a.spv", "a.spv", &built),
+        ] {
+            project.delete(output);
+            let mut command = project.client(&words(&split(line)));
+            let ran = command.env(setting, value).env("SHADERCACHE_COLD", cold).output().unwrap();
+            let said = text(&ran.stderr);
+            let case = format!("{setting}={value}, cold {cold}, {line}: {said}");
+            assert!(ran.status.success() && project.read(output) == *expected, "{case}");
+            assert!(said.lines().count() == 1 && said.contains(setting), "{case}");
+        }
+    }
+    assert_eq!(project.counter("entries"), entries);
+}
+
+#[test]
+fn the_bare_compiler_inherits_our_callers_signals_and_descriptors() {
+    let project = Project::new();
+    let body = "grep -E '^Sig(Ign|Blk)' /proc/$$/status; for n in 0 2; do [ -e /proc/$$/fd/$n ] && echo $n; done";
+    let line = [project.script("glslc", body), "--no-such-flag".into()];
+    for script in ["exec \"$@\"", "trap '' PIPE HUP XFSZ; exec \"$@\" <&- 2>&-"] {
+        let shown = |line: &[String]| {
+            text(
+                &project
+                    .command("sh")
+                    .args(["-c", script, "sh"])
+                    .args(line)
+                    .output()
+                    .unwrap()
+                    .stdout,
+            )
+        };
+        assert_eq!(shown(&cached(&line)), shown(&line));
+    }
+    project.assert_counts([0, 0, 2]);
+}
+
+#[test]
+fn the_launcher_dies_of_the_signal_that_ended_the_compiler() {
+    let project = Project::new();
+    project.write("a.frag", "crash");
+    assert_eq!(project.run(&[&faulty_glslc(&project, &[]), "a.frag"]).status.signal(), Some(6));
+    for (end, expected) in [("kill -SEGV $$", (None, Some(11))), ("exit 139", (Some(139), None))] {
+        let script = project.script("glslc", &format!("[ $1 = --version ] || {end}"));
+        let status = project.run(&[&script, "a.frag"]).status;
+        assert_eq!((status.code(), status.signal()), expected, "{end}");
+    }
+}
+
+#[test]
+fn few_descriptors_fail_no_compile() {
+    let (project, bare) = with_headers();
+    project.succeed(&["glslc", "a.frag"]);
+    for limit in [5, 6, 8, 10, 12, 14] {
+        for flag in [format!("-DMISS{limit}"), "-DUNCACHED=__DATE__".into()] {
+            project.delete("a.spv");
+            let mut command = project.command("prlimit");
+            command.arg(format!("--nofile={limit}")).env("SHADERCACHE_COLD", "1");
+            let ran =
+                command.args(cached(&split(&format!("glslc a.frag {flag}")))).output().unwrap();
+            assert_eq!((ran.status.code(), text(&ran.stderr)), (Some(0), "".into()), "{limit}");
+            assert_eq!(project.read("a.spv"), bare);
+        }
+    }
+}
+
+#[test]
+fn without_seccomp_a_batch_builds_and_its_depfile_has_it_run_again() {
+    let (project, bare) = with_headers();
+    let project = project.with_env("SHADERCACHE_COLD", "1");
+    let refuse = repository().join("tests/tools/without_seccomp.c");
+    let refuse = project.build_program("without-seccomp", &refuse, &[]);
+    // The first time the compiler is not known yet, and the second time the daemon gives a lease.
+    for _ in 0..2 {
+        project.delete("out");
+        let ran = project.command(&refuse).args(cached(&split("batch m.toml"))).output().unwrap();
+        assert!(ran.status.success(), "{}", text(&ran.stderr));
+        assert_eq!(project.read("out/own.spv"), bare);
+        assert!(text(&project.read("out/m.toml.d")).contains(" 9.h"));
+        project.write("Makefile", "out/own.spv:\n\t@echo again\ninclude out/m.toml.d\n");
+        assert_eq!(project.command("make").output().unwrap().stdout, b"again\n");
+        project.succeed(&["glslc", "a.frag", "-DKNOWN"]);
+    }
+}
