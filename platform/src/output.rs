@@ -3,7 +3,7 @@
 //! Each has two steps. Nearly all that can go wrong does so in the first, which changes nothing.
 
 use crate::replace::Draft;
-use rustix::fs::Access;
+use rustix::fs::{Access, Mode, OFlags};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
@@ -21,8 +21,10 @@ enum Step {
     Rename(Draft),
     /// The old file gets the content, while the draft holds its name.
     Rewrite { old: File, old_bytes: u64, draft: Draft },
-    /// For links, devices, and folders that take no new file.
+    /// For links, and folders that take no new file.
     WriteThrough(File),
+    /// A device or a pipe has no old content to lose, so it gets the new one in the first step.
+    Done,
 }
 
 impl<'a> PendingOutput<'a> {
@@ -39,7 +41,7 @@ impl<'a> PendingOutput<'a> {
                     Err(_) => Step::WriteThrough(old),
                 }
             }
-            Ok(_) => Step::WriteThrough(open(&path)?),
+            Ok(_) => writing_through(&path, content)?,
         };
         Ok(Self { path, content, step })
     }
@@ -53,7 +55,7 @@ impl<'a> PendingOutput<'a> {
                 rustix::fs::access(&path, Access::WRITE_OK)?;
                 renaming(&path, content)?
             }
-            Ok(_) => Step::WriteThrough(open(&path)?),
+            Ok(_) => writing_through(&path, content)?,
         };
         Ok(Self { path, content, step })
     }
@@ -66,10 +68,8 @@ impl<'a> PendingOutput<'a> {
                 overwrite(old, old_bytes > self.content.len() as u64, self.content)?;
                 if is_exchanged { draft.replace(&self.path) } else { Ok(()) }
             }
-            Step::WriteThrough(file) => {
-                let is_regular = file.metadata()?.is_file();
-                overwrite(file, is_regular, self.content)
-            }
+            Step::WriteThrough(file) => overwrite(file, true, self.content),
+            Step::Done => Ok(()),
         }
     }
 }
@@ -83,8 +83,16 @@ fn renaming(path: &Path, content: &[u8]) -> io::Result<Step> {
     match Draft::beside(path) {
         Ok(draft) => filled(draft, content).map(Step::Rename),
         Err(error) if is_lack_of_room(&error) => Err(error),
-        Err(_) => open(path).map(Step::WriteThrough),
+        Err(_) => writing_through(path, content),
     }
+}
+
+fn writing_through(path: &Path, content: &[u8]) -> io::Result<Step> {
+    let mut file = open(path)?;
+    if file.metadata()?.is_file() {
+        return Ok(Step::WriteThrough(file));
+    }
+    file.write_all(content).map(|()| Step::Done)
 }
 
 fn filled(draft: Draft, content: &[u8]) -> io::Result<Draft> {
@@ -97,8 +105,10 @@ fn is_lack_of_room(error: &io::Error) -> bool {
     matches!(error.kind(), FileTooLarge | QuotaExceeded | StorageFull)
 }
 
+/// Unlike [`File::open`], it lets Ctrl-C end the wait for a pipe's reader.
 fn open(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(false).open(path)
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?.into())
 }
 
 /// The file is cut last, since emptying it first would make ext4 write it to the disk at once.
@@ -108,11 +118,9 @@ fn overwrite(mut file: File, may_be_longer: bool, content: &[u8]) -> io::Result<
         let _ = file.set_len(0);
         return Err(error);
     }
-    if may_be_longer {
+    // An empty output gets its new time from this.
+    if may_be_longer || content.is_empty() {
         file.set_len(content.len() as u64)?;
-    } else if content.is_empty() {
-        // No write has given it a new time. A device takes no length.
-        let _ = file.set_len(0);
     }
     Ok(())
 }
