@@ -4,7 +4,7 @@
 //! warning. Options, pragmas and system headers can all hide a warning, so a source that calls
 //! atomic functions is checked once more without any of them.
 
-use crate::builtins;
+use crate::bitcode;
 use crate::call::Call;
 use crate::failure::Failure;
 use crate::spirv::Module;
@@ -71,8 +71,8 @@ fn needs_mark(request: &Request, binary: &[u8]) -> bool {
     }
 }
 
-fn calls_atomics(bitcode: &[u8]) -> bool {
-    let names = builtins::names(bitcode);
+fn calls_atomics(module: &[u8]) -> bool {
+    let names = bitcode::names(module);
     names.contains_str("atom_") || names.contains_str("atomic_")
 }
 

@@ -2,10 +2,10 @@
 //! each part is compiled once, when a kernel first calls for it.
 
 use crate::call::{Call, Input, scratch};
-use crate::clang;
 use crate::failure::Failure;
 use crate::steps::Steps;
 use crate::tool::Tool;
+use crate::{bitcode, clang};
 use bstr::ByteSlice;
 use shadercache_compilers::occ::{Family, Language, Request};
 
@@ -46,7 +46,7 @@ pub(crate) fn add_libraries(
     if request.language == Language::Cuda {
         return Ok(call.args(["--library", &scratch("libclc.bc")]));
     }
-    let names = names(module);
+    let names = bitcode::names(module);
     let needed =
         OPTIONAL.iter().filter(|part| part.signs.iter().any(|sign| names.contains_str(sign)));
     if request.target.family() == Family::Ptx && names.contains_str("printf") {
@@ -54,8 +54,8 @@ pub(crate) fn add_libraries(
     }
     let core = if request.target.family() == Family::Ptx { &PTX } else { &HOST };
     for part in needed.chain([core]) {
-        let [bitcode] = steps.stage(&compile(part))?;
-        call = call.arg("--library").input(part.file, bitcode);
+        let [compiled] = steps.stage(&compile(part))?;
+        call = call.arg("--library").input(part.file, compiled);
     }
     // The core comes before libclc to replace some of it, and after it because libclc calls it.
     Ok(call.args(["--library", &scratch("libclc.bc"), "--library", &scratch(core.file)]))
@@ -73,23 +73,4 @@ fn compile(part: &Part) -> Call {
         .with("work_items.h", include_str!("../builtins/work_items.h"))
         .input("builtins.cl", part.source)
         .output("-o", "builtins.bc")
-}
-
-/// The part of a module that holds its symbols' names: bitcode's string table, or else all of it.
-pub(crate) fn names(module: &[u8]) -> &[u8] {
-    const STRING_TABLE: u32 = 23;
-    // At the top level, each block is a word with its id, a word with its length, and its content.
-    let mut rest = module.strip_prefix(b"BC\xc0\xde").unwrap_or_default();
-    while let Some((&[a, b, c, d, length @ ..], after)) = rest.split_first_chunk::<8>() {
-        let Some((content, after)) =
-            after.split_at_checked(u32::from_le_bytes(length) as usize * 4)
-        else {
-            break;
-        };
-        if u32::from_le_bytes([a, b, c, d]) >> 2 & 0xff == STRING_TABLE {
-            return content;
-        }
-        rest = after;
-    }
-    module
 }

@@ -13,6 +13,7 @@
 
 mod air;
 mod atomics;
+mod bitcode;
 mod builtins;
 mod call;
 mod clang;

@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::failure::Failure;
 use crate::steps::{Products, Steps};
 use crate::tool::Tool;
-use crate::{builtins, clang};
+use crate::{bitcode, builtins, clang};
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Architecture, Language, Product, Request, Sm, Switch, Tier};
@@ -21,7 +21,7 @@ pub(crate) fn ptx(
     // Optimising is the same for every SM unless the code asks which it has, so targets share it.
     let asks = ["nvvm_reflect", "nvvm.reflect"]
         .iter()
-        .any(|name| builtins::names(&module).contains_str(name));
+        .any(|name| bitcode::names(&module).contains_str(name));
     let optimiser =
         if asks { exact.clone() } else { worker(request, clang::NVPTX, "sm_50", "+ptx80") };
     let call = linking(steps, optimiser, request, module)?.output("--bitcode", "optimised.bc");
