@@ -1,7 +1,7 @@
 //! Resident compilers are used only where they are right, and their faults cost one request.
 
 use crate::support::processes::{children, is_running, signal, wait_until};
-use crate::support::{FRAGMENT, Project, repository};
+use crate::support::{CLIENT, FRAGMENT, Project, both_glslc, repository, text, tool};
 use rustix::process::Signal;
 
 pub fn faulty_glslc(project: &Project, flags: &[&str]) -> String {
@@ -119,4 +119,89 @@ fn a_resident_compiler_can_be_overwritten_in_place() {
         std::fs::write(&glslc, &program).unwrap();
     }
     assert_eq!(project.counter("resident_compiles"), 3);
+}
+
+/// glslang's programs and glslc, Debian's and conda-forge's, each with a flag that optimises.
+fn glslang_front_ends() -> Vec<Vec<String>> {
+    let glslc = both_glslc().map(|glslc| vec![glslc, "-O".into()]);
+    let glslang = ["glslangValidator".into(), tool("shaderc/bin/glslang")];
+    glslc
+        .into_iter()
+        .chain(glslang.map(|glslang| vec![glslang, "-V".into(), "-Os".into()]))
+        .collect()
+}
+
+#[test]
+fn an_uninitialised_read_is_seen_before_the_optimiser_hides_it_and_other_float16_stays_warm() {
+    let project = Project::new();
+    let write_shader = |argument: &str| {
+        let head = "#version 450\n#extension GL_EXT_shader_16bit_storage : require\n\
+            layout(binding = 0) buffer B { float16_t h[2]; float f; };\n";
+        let dead_code =
+            format!("if (k == 1) {{ h[0] = float16_t({argument}); h[1] = float16_t(f); }}");
+        project
+            .write("a.comp", format!("{head}void main() {{ int k = 0; {dead_code} f = 2.0; }}\n"));
+    };
+    for (done, front_end) in (0..).zip(glslang_front_ends()) {
+        let line: Vec<_> = front_end.iter().map(String::as_str).chain(["a.comp"]).collect();
+        // What the bare compiler makes of this one is up to its memory, so it is no oracle.
+        write_shader("0");
+        project.succeed(&line);
+        assert_eq!(project.counter("resident_compiles"), done, "{line:?}");
+        write_shader("0.0");
+        assert_eq!(project.assert_like_bare(&line, 1).status, Some(0));
+        assert_eq!(project.counter("resident_compiles"), done + 1, "{line:?}");
+    }
+}
+
+#[test]
+fn what_a_compiler_prints_while_it_builds_its_tables_is_printed_for_every_job() {
+    let project = Project::new();
+    project.write("old.vert", "#version 140\nvoid main() {}\n");
+    for line in
+        [["glslc", "--target-env=opengl", "old.vert"], ["glslangValidator", "-G", "old.vert"]]
+    {
+        let bare = project.assert_like_bare(&line, 2);
+        assert!(text(&bare.stdout).contains("Unable to parse built-ins"), "{line:?}");
+    }
+}
+
+#[test]
+fn a_result_that_holds_the_working_folder_comes_from_a_worker_with_the_callers_folder() {
+    let mut project = Project::new();
+    let glslang = tool("shaderc/bin/glslang");
+    for folder in ["first", "second"] {
+        project.root = project.outside(folder);
+        project.write("a.frag", FRAGMENT);
+        project.write("fails.frag", FRAGMENT.replace("vec4(1.0)", "undeclared"));
+        project.assert_like_bare(&["glslangValidator", "-V", "-gVS", "a.frag"], 1);
+        project.assert_like_bare(&[&glslang, "-V", "-gV", "a.frag"], 1);
+        let failure =
+            project.assert_like_bare(&[&glslang, "-V", "--absolute-path", "fails.frag"], 1);
+        assert!(text(&failure.stderr).contains(&format!("/{folder}/fails.frag")));
+    }
+    assert_eq!((project.counter("compiles"), project.counter("resident_compiles")), (6, 6));
+}
+
+#[test]
+fn an_idle_worker_soon_frees_the_mount_of_its_compiler_and_others_stay() {
+    let project = Project::new();
+    project.write("a.frag", FRAGMENT);
+    project.write("sdk/.keep", "");
+    let script = r#"set -e
+        trap '"$0" stop >/dev/null' EXIT
+        mount -t tmpfs none sdk && cp "$(command -v glslc)" sdk/
+        "$0" glslc a.frag && "$0" sdk/glslc -O a.frag
+        tries=0
+        until umount sdk 2>/dev/null; do [ $((tries += 1)) -lt 600 ]; sleep 0.1; done
+        "$0" stats --json
+        daemon=$("$0" stats --json | sed -n 's/.*"daemon_pid": *\([0-9]*\).*/\1/p')
+        cat /proc/$daemon/task/*/children >children"#;
+    let mut own_mounts = project.command("unshare");
+    own_mounts.args(["--map-root-user", "--mount", "sh", "-c", script, CLIENT]);
+    let output = own_mounts.output().unwrap();
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let stats: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(stats["resident_compiles"], 2);
+    assert_eq!(text(&project.read("children")).split_whitespace().count(), 1);
 }

@@ -4,8 +4,8 @@
 use std::{env, error::Error, path::PathBuf};
 
 const LIBRARIES: [(&str, &[&str]); 2] = [
-    ("shim.so", &["shim/shim.c", "shim/globals.c", "shim/sandbox.c", "shim/slabs.c"]),
-    ("park.so", &["shim/park.c"]),
+    ("worker.so", &["shim/worker.c", "shim/globals.c", "shim/sandbox.c", "shim/slabs.c"]),
+    ("fork_server.so", &["shim/fork_server.c", "shim/jobs.c", "shim/slang.c"]),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

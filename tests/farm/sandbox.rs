@@ -110,9 +110,17 @@ async fn no_plugin_is_loaded_whether_it_lies_on_the_farm_or_is_sent() {
 
 #[tokio::test]
 async fn a_compiler_that_was_taken_over_reaches_no_file_socket_or_process() {
+    take_over("spirv-cross", 0).await;
+}
+
+#[tokio::test]
+async fn a_fork_that_was_taken_over_reaches_no_file_socket_or_process() {
+    take_over("dxc", 1).await;
+}
+
+async fn take_over(compiler: &str, warm_compiles: u64) {
     let home = Project::new();
-    let hostile =
-        home.build_program("spirv-cross", &repository().join("tests/tools/hostile.c"), &[]);
+    let hostile = home.build_program(compiler, &repository().join("tests/tools/hostile.c"), &[]);
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let victim = Service::start(home.command("sleep").arg("600"), home.outside("victim"));
@@ -127,10 +135,11 @@ async fn a_compiler_that_was_taken_over_reaches_no_file_socket_or_process() {
     );
     let farm = Replica::start(&["--toolchain", &hostile]);
     let peer = Peer::new(&farm, "compile-secret").await;
-    let job = Job::Launch(peer.launch("spirv-cross").await);
+    let job = Job::Launch(peer.launch(compiler).await);
     let run = peer.compile(job, &["a.spv"], &[("a.spv", orders.as_bytes())]).await.unwrap();
     assert_eq!(text(&run.stdout), "end\n");
     assert!(!home.path("ran").exists());
+    assert_eq!(farm.home.counter("resident_compiles"), warm_compiles);
 
     home.write("a.spv", orders);
     let bare = home.command(&hostile).arg("a.spv").output().unwrap();

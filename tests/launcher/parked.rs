@@ -165,3 +165,87 @@ fn a_failure_runs_once_and_a_header_behind_standard_input_is_read() {
     piped.args(["-c", "echo '#define VALUE 77' | \"$@\"", "sh", CLIENT]).args(line);
     assert!(text(&piped.output().unwrap().stdout).contains("store i32 77"));
 }
+
+#[test]
+fn fork_servers_are_capped() {
+    let mut project = Project::new();
+    for number in 0..14 {
+        project.env.insert("LD_LIBRARY_PATH".into(), format!("/nowhere/{number}"));
+        project.write("a.hlsl", Dxil.source(&value(number)));
+        project.succeed(&words(&Dxil.line("a.hlsl", "out", &[])));
+    }
+    assert_eq!(warm_of_all(&project), [14, 14]);
+    assert_eq!(children(project.daemon_pid()).len(), 12);
+}
+
+#[test]
+fn a_fork_stops_and_continues_with_its_client() {
+    let project = Project::new();
+    project.write(
+        "a.cl",
+        "#define A(x) x x x x x x x x\n#if A(A(A(A(A(A(A(A(A(A(+1))))))))))\n#endif\n",
+    );
+    let daemon = project.daemon_pid();
+    let mut client = project.client(&words(&Clang.line("a.cl", "out", &[]))).spawn().unwrap();
+    wait_until("the temporary file", || std::fs::read_dir(&project.root).unwrap().count() == 2);
+    let fork = children(children(daemon)[0])[0];
+    let is_stopped =
+        || std::fs::read_to_string(format!("/proc/{fork}/stat")).unwrap().contains(") T ");
+    signal(client.id(), Signal::STOP);
+    wait_until("the fork's stop", is_stopped);
+    signal(client.id(), Signal::CONT);
+    wait_until("the fork's continuing", || !is_stopped());
+    signal(client.id(), Signal::TERM);
+    client.wait().unwrap();
+}
+
+/// Not every kernel has Yama. As under it, the client cannot read this child's arguments, but only
+/// if the compiler is a fork, which leads a process group.
+#[test]
+fn a_fork_whose_child_cannot_be_traced_gives_way_to_a_new_process_and_is_stored() {
+    let project = Project::new();
+    let source = project.outside("dxc.c");
+    let code = "#include <fcntl.h>\n#include <sys/wait.h>\n#include <unistd.h>\n\
+        int main(int count, char **words) {\n\
+            if (count < 2 || words[1][0] == '-') return 0;\n\
+            if (fork() == 0) _exit(open(getpgrp() == getppid() ? (char *)1 : words[1], 0));\n\
+            return wait(0) < 0 || write(1, \"done\", 4) < 0;\n\
+        }\n";
+    std::fs::write(&source, code).unwrap();
+    let dxc = project.build_program("dxc", &source, &[]);
+    project.write("a.hlsl", "");
+    project.assert_like_bare(&[&dxc, "a.hlsl", "-T", "ps_6_0"], 2);
+    project.assert_counts([1, 1, 0]);
+    assert_eq!((children(project.daemon_pid()).len(), warm_of_all(&project)), (1, [0, 1]));
+}
+
+#[test]
+fn forks_of_slangc_share_a_session_that_no_job_changes() {
+    let project = Project::new();
+    let definitions =
+        [value(1), format!("{}{}", Slangc.warning(), value(2)), "undeclared".into(), value(3)];
+    for definition in definitions {
+        project.write("a.slang", Slangc.source(&definition));
+        project.assert_like_bare(&words(&Slangc.line("a.slang", "out", &[])), 1);
+    }
+    assert_eq!(warm_of_all(&project), [4, 4]);
+}
+
+#[test]
+fn pipelines_fork_one_server_for_each_of_llvms_tools() {
+    let project = Project::new();
+    let build = |number: usize, cold: &str| {
+        project.write("a.cl", Clang.source(&value(number)));
+        let mut occ =
+            project.client(&["--target", "spirv", "--sub-target", "opencl", "--src", "a.cl"]);
+        let output = occ.args(["--out", "a.spv"]).env("SHADERCACHE_COLD", cold).output().unwrap();
+        assert!(output.status.success(), "{}", text(&output.stderr));
+        let mut processes = children(project.daemon_pid());
+        processes.sort_unstable();
+        processes
+    };
+    assert_eq!(build(1, "1"), [0u32; 0]);
+    let servers = build(2, "0");
+    assert_eq!(build(3, "0"), servers);
+    assert_eq!(warm_of_all(&project), [2, 3]);
+}

@@ -63,6 +63,7 @@ fn fork<'a>(job: &'a Job, address: &'a [u8]) -> Fork<'a> {
         args: &job.args,
         variables: Environment::Own.assignments(),
         working_folder: &job.working_folder,
+        sandbox: None,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use shadercache_compilers::compilers::{DISASSEMBLER, VALIDATOR};
 use shadercache_model::Compiler;
-use shadercache_model::PersistentWorker;
+use shadercache_model::{ForkServer, PersistentWorker, Samples};
 
 macro_rules! tools {
     ($($variant:ident $name:literal [$($file:literal),*], $purpose:literal, $remedy:literal;)*) => {
@@ -61,11 +61,6 @@ impl Tool {
         self != Self::Libclc
     }
 
-    /// Whether it is slow to start, and takes its arguments from one of LLVM's response files.
-    pub fn loads_llvm(self) -> bool {
-        matches!(self, Self::Clang | Self::SpirClang | Self::LlvmSpirv)
-    }
-
     /// How it is identified and kept alive.
     pub fn compiler(self) -> &'static Compiler {
         match self {
@@ -104,6 +99,14 @@ static CLANG: Compiler = Compiler {
         "cl",
         "-",
     ],
+    fork_server: Some(ForkServer {
+        late_libraries: &[],
+        start_args: &[],
+        samples: Samples {
+            files: &[("k.cl", b"#warning mind\nkernel void k(global int *o) { *o *= 3; }\n")],
+            lines: &[&["-cc1", "-triple", "spir64", "-emit-llvm-bc", "k.cl", "-o", "k.bc"]],
+        },
+    }),
     ..Compiler::CAUTIOUS
 };
 

@@ -1,4 +1,4 @@
-/* A resident compiler must get every file from the daemon, or its trace would have gaps.
+/* A persistent worker must get every file from the daemon, or the record of its inputs would have gaps.
  * This filter makes sure: a compiler that goes around the shim dies, and is run another way. */
 #define _GNU_SOURCE
 #include "sandbox.h"

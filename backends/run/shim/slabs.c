@@ -1,4 +1,4 @@
-/* An allocator for the small blocks of a resident compiler, which makes millions for one shader.
+/* An allocator for the small blocks of a persistent worker, which makes millions for one shader.
  *
  * Over many jobs, glibc's free lists scatter a job's objects across the heap. Here a slab that has
  * become empty is handed out in address order again, and nothing is locked. It stands in the shim,
@@ -6,12 +6,13 @@
 #define _GNU_SOURCE
 #include "slabs.h"
 
+#include "poison.h"
+
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
 #include <unistd.h>
-#include <wchar.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -107,11 +108,9 @@ static __attribute__((noinline)) void *take_from_another_slab(size_t size) {
     return pop(slab);
 }
 
-/* glslang's pools are made of blocks of this size, and it can read them before writing. With this
- * pattern in them, src/resident/stale_memory.rs can tell when that has reached a result. */
 static __attribute__((noinline)) void *take_from_glibc(size_t bytes) {
-    wchar_t *block = __libc_malloc(bytes);
-    if (block && bytes >= 4096 && bytes <= 16384) wmemset(block, 0x40c5a3e7, bytes / sizeof *block);
+    void *block = __libc_malloc(bytes);
+    if (block) poison(block, bytes);
     return block;
 }
 

@@ -1,83 +1,109 @@
-//! RunningForkServer compilers: the user's own programs, held loaded before their `main` by `shim/park.c`.
+//! Fork servers: the user's own programs, held with their libraries loaded by `shim/fork_server.c`.
 //!
 //! This suits compilers that spend their start in the dynamic loader and reach files in many ways.
-//! A client has one forked, and traces the fork as it would a new process.
+//! Whoever asks for a fork answers its system calls, as it would those of a new process.
 
+use crate::error::NotWarm;
+use crate::idle::{Idle, IdleList, IdleTimeouts};
 use crate::preload::Preloaded;
-use crate::{IDLE_TIME, Tool};
-use bstr::ByteSlice;
+use crate::task::Tool;
+use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
-use shadercache_model::Digest;
-use shadercache_model::file_name;
+use shadercache_model::{Digest, file_name};
+use shadercache_observe::intercept::Fork;
+use shadercache_observe::{Environment, FileHasher};
 use shadercache_platform::as_path;
-use std::collections::HashMap;
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/park.so"));
+pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/fork_server.so"));
 
-const START_TIME: Duration = Duration::from_secs(20);
+/// One serves all the jobs of its toolchain, so the number does not grow with the cores.
+const MAX_FORK_SERVERS: usize = 12;
 
+/// It is killed when this is dropped.
 pub struct RunningForkServer {
-    /// The abstract name of its socket. It takes calls only from this user.
+    /// The abstract name of its socket. It serves only this user.
     pub address: String,
     process: Mutex<Preloaded>,
 }
 
 impl RunningForkServer {
-    pub fn start(tool: &Tool) -> io::Result<Self> {
+    fn start(tool: &Tool) -> Result<Self, NotWarm> {
+        let mode = tool.compiler.fork_server.as_ref().ok_or(NotWarm::NoWarmMode)?;
         let address = format!("shadercache-{:032x}", fastrand::u128(..));
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
-        let (mut news, theirs) = UnixStream::pair()?;
-        let late =
-            tool.compiler.fork_server.as_ref().map_or(&[][..], |parking| parking.late_libraries);
-        let is_late = |path: &[u8]| late.iter().any(|name| file_name(path).starts_with_str(name));
-        let parts = tool.toolchain().parts.iter().filter(|part| is_late(&part.path));
+        let (mut stderr, theirs) = UnixStream::pair()?;
+        let is_late = |path: &[u8]| {
+            mode.late_libraries.iter().any(|name| file_name(path).starts_with_str(name))
+        };
+        let late_parts = tool.toolchain().parts.iter().filter(|part| is_late(&part.path));
         let process = Preloaded::start(tool.toolchain(), LIBRARY, |command| {
-            command.args(parts.map(|part| as_path(&part.path)));
+            command.args(late_parts.map(|part| as_path(&part.path))).args(mode.start_args);
             command.stdout(OwnedFd::from(listener)).stderr(OwnedFd::from(theirs));
         })?;
+        process.wait_until_ready(&stderr, tool.toolchain())?;
         let mut first = [b'?'];
-        news.set_read_timeout(Some(START_TIME))?;
         // Anything else is a complaint, which a new process would print too.
-        if news.read(&mut first)? == 0 || first != [0] {
-            return Err(io::Error::other("it does not take the preloaded library"));
+        if stderr.read(&mut first)? == 0 || first != [0] {
+            return Err(NotWarm::NotReady);
         }
         Ok(Self { address, process: Mutex::new(process) })
     }
+
+    /// A job that the daemon itself runs.
+    pub(crate) fn fork<'a>(
+        &'a self,
+        tool: &'a Tool,
+        args: &'a [BString],
+        working_folder: &'a [u8],
+    ) -> Fork<'a> {
+        Fork {
+            address: self.address.as_bytes(),
+            program: &tool.toolchain().program,
+            args,
+            variables: Environment::of(tool.toolchain()).assignments(),
+            working_folder,
+            sandbox: None,
+        }
+    }
 }
 
-/// One process for each toolchain, with the time of its last use.
-#[derive(Default)]
-pub struct Lot(Mutex<HashMap<Digest, (Arc<RunningForkServer>, Instant)>>);
+/// One fork server for each toolchain that is in use.
+pub struct ForkServers {
+    pub idle: IdleList<Arc<RunningForkServer>>,
+    timeouts: IdleTimeouts,
+}
 
-impl Lot {
-    fn find(&self, tool: &Tool) -> Option<Arc<RunningForkServer>> {
-        let mut lot = self.0.lock();
-        let (parked, used) = lot.get_mut(&tool.process_key())?;
-        *used = Instant::now();
-        parked.process.lock().is_alive().then(|| parked.clone())
+impl ForkServers {
+    pub fn new(timeouts: IdleTimeouts) -> Self {
+        Self { idle: IdleList::new(MAX_FORK_SERVERS), timeouts }
     }
 
-    /// It stays alive while the caller holds it.
-    pub fn park(&self, tool: &Tool) -> io::Result<Arc<RunningForkServer>> {
-        if let Some(parked) = self.find(tool) {
-            return Ok(parked);
+    pub fn get_or_start(
+        &self,
+        tool: &Tool,
+        hasher: &FileHasher,
+    ) -> Result<Arc<RunningForkServer>, NotWarm> {
+        let running = self.idle.share(tool.process_key());
+        if let Some(server) = running.filter(|server| server.process.lock().is_alive()) {
+            return Ok(server);
         }
-        let parked = Arc::new(RunningForkServer::start(tool)?);
-        self.0.lock().insert(tool.process_key(), (parked.clone(), Instant::now()));
-        Ok(parked)
-    }
-
-    pub fn retire_idle(&self) {
-        self.0.lock().retain(|_, (_, used)| used.elapsed() < IDLE_TIME);
-    }
-
-    pub fn retire_all(&self) {
-        self.0.lock().clear();
+        let server = Arc::new(RunningForkServer::start(tool)?);
+        // It loaded its libraries untraced, and may have got newer ones than the tool's.
+        if !tool.identity.still_holds(hasher) {
+            return Err(NotWarm::OtherProgram);
+        }
+        self.idle.retire(tool);
+        self.idle.put(Idle {
+            process: server.clone(),
+            tool: tool.process_key(),
+            class: Digest::default(),
+            timeout: self.timeouts.of(tool),
+        });
+        Ok(server)
     }
 }

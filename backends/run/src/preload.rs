@@ -1,22 +1,27 @@
 //! Starts the user's own program with one of our libraries in it.
 
+use crate::error::NotWarm;
 use crate::lifeline::Lifeline;
-use shadercache_model::Toolchain;
-use shadercache_observe::{Environment, interpreter};
+use bstr::ByteSlice;
+use shadercache_model::{Limits, Toolchain, Variable};
+use shadercache_observe::{Environment, Watchdog, interpreter};
 use shadercache_platform::as_path;
-use shadercache_platform::process::{MemoryFile, kill_tree};
-use std::io;
-use std::os::fd::AsRawFd;
+use shadercache_platform::process::{MemoryFile, kill_tree, readable};
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
 
-/// Why no library of ours can keep this toolchain alive.
-pub fn check_eligible(toolchain: &Toolchain) -> Result<(), String> {
-    let steers_loader =
-        |set: &shadercache_model::Variable| set.name != "LD_LIBRARY_PATH" && !set.value.is_empty();
+/// For a program that ignores the library, and neither ends nor reports that it is ready.
+const START_LIMITS: Limits = Limits { compile_millis: 20_000, ..Limits::DEFAULT };
+
+/// Whether a library of ours can keep this toolchain alive.
+pub fn check_eligible(toolchain: &Toolchain) -> Result<(), NotWarm> {
+    let steers_loader = |set: &Variable| set.name != "LD_LIBRARY_PATH" && !set.value.is_empty();
     if toolchain.scripted {
-        Err("it is started through a wrapper".into())
+        Err(NotWarm::Wrapper)
     } else if toolchain.loader_variables.iter().any(steers_loader) {
-        Err("LD_PRELOAD or LD_AUDIT is set".into())
+        Err(NotWarm::LoaderVariables)
     } else {
         Ok(())
     }
@@ -26,7 +31,7 @@ pub fn check_eligible(toolchain: &Toolchain) -> Result<(), String> {
 pub struct Preloaded {
     child: Child,
     _library: MemoryFile,
-    _lifeline: Lifeline,
+    lifeline: Lifeline,
 }
 
 impl Preloaded {
@@ -35,16 +40,46 @@ impl Preloaded {
         toolchain: &Toolchain,
         library: &[u8],
         complete: impl FnOnce(&mut Command),
-    ) -> io::Result<Self> {
+    ) -> Result<Self, NotWarm> {
         let library = MemoryFile::with_content(library)?;
         let mut command = through_loader(&toolchain.program)?;
         Environment::of(toolchain).apply(&mut command);
         let path = format!("/proc/{}/fd/{}", std::process::id(), library.file().as_raw_fd());
         complete(command.env("LD_PRELOAD", path).current_dir("/"));
         let lifeline = Lifeline::attach(&mut command)?;
-        let started = Self { child: command.spawn()?, _library: library, _lifeline: lifeline };
-        started._lifeline.arm(started.pid())?;
+        let started = Self { child: command.spawn()?, _library: library, lifeline };
+        started.lifeline.arm(started.pid())?;
         Ok(started)
+    }
+
+    /// Waits until the process has written to `socket` or closed it.
+    pub fn wait_until_ready(
+        &self,
+        socket: &UnixStream,
+        toolchain: &Toolchain,
+    ) -> Result<(), NotWarm> {
+        let mut watchdog = Watchdog::new(START_LIMITS);
+        while readable([socket.as_fd()])? == [false] {
+            watchdog.check(self.pid()).map_err(|_| NotWarm::NotReady)?;
+        }
+        self.check_libraries(toolchain)
+    }
+
+    /// Nothing traces the start, so all code that it has loaded must be in the toolchain's digest.
+    fn check_libraries(&self, toolchain: &Toolchain) -> Result<(), NotWarm> {
+        let parts =
+            toolchain.parts.iter().filter_map(|part| as_path(&part.path).canonicalize().ok());
+        let parts: Vec<_> = parts.collect();
+        let maps = fs::read(format!("/proc/{}/maps", self.pid()))?;
+        let code = maps.lines().filter(|line| line.contains_str(" r-xp "));
+        let mut files = code.filter_map(|line| Some(&line[line.find_byte(b'/')?..]));
+        let is_known = |file: &[u8]| {
+            file.starts_with(b"/memfd:") || parts.iter().any(|part| part == as_path(file))
+        };
+        match files.find(|file| !is_known(file)) {
+            Some(file) => Err(NotWarm::UnknownLibrary(file.into())),
+            None => Ok(()),
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -67,8 +102,8 @@ impl Drop for Preloaded {
 
 /// The kernel lets nobody write to a running program, so an idle process would make `cp` over the
 /// compiler fail. A program that its loader is told to start is only mapped, as a library is.
-fn through_loader(program: &[u8]) -> io::Result<Command> {
-    let loader = interpreter(program).ok_or_else(|| io::Error::other("it is a static program"))?;
+fn through_loader(program: &[u8]) -> Result<Command, NotWarm> {
+    let loader = interpreter(program).ok_or(NotWarm::Static)?;
     let mut command = Command::new(as_path(&loader));
     // `$ORIGIN` is the folder behind any links.
     command.arg(as_path(program).canonicalize()?);

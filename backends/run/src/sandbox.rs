@@ -4,15 +4,15 @@
 //! and no way to signal, trace or outlive another process or to change a file's attributes.
 
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus,
-    path_beneath_rules,
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError,
+    RulesetStatus, path_beneath_rules,
 };
 use libc::c_long;
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
 };
-use shadercache_observe::intercept::WATCHED;
+use shadercache_observe::intercept::{ForkSandbox, WATCHED};
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
@@ -49,32 +49,51 @@ const LEGACY: &[c_long] =
 #[cfg(not(target_arch = "x86_64"))]
 const LEGACY: &[c_long] = &[];
 
-/// Whether this machine can hold a tool that a network peer feeds. The error says what it lacks.
-pub fn check_sandbox() -> Result<(), String> {
-    let on_a_thread = std::thread::spawn(|| restrict([]));
-    match on_a_thread.join().map_err(|_| "a thread panicked")? {
-        Ok(RulesetStatus::NotEnforced) => {
-            Err("Landlock is not available (Linux 5.13 or later, with `landlock` in lsm=)".into())
-        }
-        Ok(_) => Ok(()),
-        Err(error) => Err(error.to_string()),
+#[derive(Debug, thiserror::Error)]
+pub enum NoSandbox {
+    #[error("Landlock is not available (Linux 5.13 or later, with `landlock` in lsm=)")]
+    NoLandlock,
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// Whether this machine can hold a tool that a network peer feeds.
+pub fn check_sandbox() -> Result<(), NoSandbox> {
+    let on_a_thread = std::thread::Builder::new().spawn(|| restrict([]))?;
+    match on_a_thread.join().map_err(|_| io::Error::other("a thread panicked"))?? {
+        RulesetStatus::NotEnforced => Err(NoSandbox::NoLandlock),
+        _ => Ok(()),
     }
 }
 
 /// Binds this thread and its children for good. Without Landlock only the system calls are bound.
 pub fn restrict<'a>(readable: impl IntoIterator<Item = &'a Path>) -> io::Result<RulesetStatus> {
-    let with_landlock = || {
-        Ruleset::default()
-            .handle_access(AccessFs::from_all(NEWEST))?
-            .create()?
-            .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
-            .add_rules(path_beneath_rules(["/dev/null"], AccessFs::WriteFile))?
-            .restrict_self()
-    };
-    let status = with_landlock().map_err(io::Error::other)?;
+    let status =
+        rules(readable).and_then(RulesetCreated::restrict_self).map_err(io::Error::other)?;
     let filter = filter().map_err(io::Error::other)?;
     seccompiler::apply_filter(&filter).map_err(io::Error::other)?;
     Ok(status.ruleset)
+}
+
+/// The same as [`restrict`], for a fork to put on itself before it reads any input.
+pub fn for_fork<'a>(readable: impl IntoIterator<Item = &'a Path>) -> io::Result<ForkSandbox> {
+    let steps = filter().map_err(io::Error::other)?.into_iter();
+    let steps = steps.map(|step| libc::sock_filter {
+        code: step.code,
+        jt: step.jt,
+        jf: step.jf,
+        k: step.k,
+    });
+    let landlock_rules = rules(readable).map_err(io::Error::other)?.into();
+    Ok(ForkSandbox { landlock_rules, filter: steps.collect() })
+}
+
+fn rules<'a>(readable: impl IntoIterator<Item = &'a Path>) -> Result<RulesetCreated, RulesetError> {
+    Ruleset::default()
+        .handle_access(AccessFs::from_all(NEWEST))?
+        .create()?
+        .add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?
+        .add_rules(path_beneath_rules(["/dev/null"], AccessFs::WriteFile))
 }
 
 fn filter() -> Result<BpfProgram, seccompiler::BackendError> {

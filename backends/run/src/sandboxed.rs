@@ -1,97 +1,131 @@
-//! Runs a tool in a new process that can reach its own parts and nothing else on this machine.
+//! Runs a tool in a new process or a fork that can reach its own parts and nothing else on this machine.
 //!
 //! Every other path is answered from [`VirtualFiles`]. That decides what the tool sees; the
 //! [`sandbox`] holds a tool that tries to get around it.
 
+use crate::error::RunError;
+use crate::fork_server::RunningForkServer;
 use crate::lifeline::Lifeline;
+use crate::sandbox;
+use crate::sources::Sources;
+use crate::task::{Ran, Task, Tool};
 use crate::virtual_files::{TEMPORARY_FOLDER, VirtualFiles};
-use crate::{Ran, RunError, Sources, Task, sandbox};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
-use shadercache_model::holds;
-use shadercache_model::{FileKind, LimitExceeded};
+use shadercache_model::{FileKind, LimitExceeded, holds};
 use shadercache_observe::Environment;
 use shadercache_observe::intercept::{self, Action, Call, Handler, Reply};
 use shadercache_platform::process::{MemoryFile, shell_status};
 use shadercache_platform::{as_bytes, as_path};
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 const NOWHERE: &[u8] = b"/dev/null";
 
-/// With the `working_folder` of a caller, the tool is run in that caller's place.
-pub fn run(
-    task: Task,
-    working_folder: Option<&[u8]>,
-    sources: &mut dyn Sources,
-) -> Result<Ran, RunError> {
+pub fn run_process(task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
     let toolchain = task.tool.toolchain();
-    let printed = [MemoryFile::new()?, MemoryFile::new()?];
+    let own_paths = OwnPaths::of(task.tool);
+    let mut supervisor = Supervisor::new(task, &own_paths, sources)?;
     let mut command = Command::new(as_path(&toolchain.program));
     Environment::of(toolchain).apply(&mut command);
     command.args(task.args.iter().map(|arg| as_path(arg))).env("TMPDIR", TEMPORARY_FOLDER);
-    command.stdout(printed[0].appender()?).stderr(printed[1].appender()?);
+    command.stdout(supervisor.stdout.appender()?).stderr(supervisor.stderr.appender()?);
     let lifeline = Lifeline::attach(&mut command)?;
-    let own_paths = own_paths(task);
-    let mut jail = Jail {
-        task,
-        own_paths: &own_paths,
-        files: VirtualFiles::new(sources, working_folder, task.limits.include_depth),
-        printed: &printed,
-        lifeline,
-        is_armed: false,
-    };
-    let status = intercept::run(command, || restrict(&own_paths), task.limits, &mut jail)?;
-    jail.tick()?;
-    Ok(Ran {
-        status: shell_status(status),
-        stdout: printed[0].content()?,
-        stderr: printed[1].content()?,
-        files: jail.files.into_written()?,
-        resident: false,
-    })
+    supervisor.unarmed_lifeline = Some(&lifeline);
+    let restrict = || sandbox::restrict(own_paths.readable()).map(drop);
+    let status = intercept::run(command, restrict, task.limits, &mut supervisor)?;
+    supervisor.finish(shell_status(status))
+}
+
+pub fn run_fork(
+    server: &RunningForkServer,
+    task: Task,
+    sources: &mut dyn Sources,
+) -> Result<Ran, RunError> {
+    let own_paths = OwnPaths::of(task.tool);
+    let mut supervisor = Supervisor::new(task, &own_paths, sources)?;
+    let mut fork = server.fork(task.tool, task.args, b"/");
+    fork.variables.insert(0, format!("TMPDIR={TEMPORARY_FOLDER}").into());
+    fork.sandbox = Some(sandbox::for_fork(own_paths.readable())?);
+    let printed = [supervisor.stdout.appender()?, supervisor.stderr.appender()?];
+    let status = fork.run(printed, task.limits, &mut supervisor)?;
+    Ok(Ran { warm: true, ..supervisor.finish(status)? })
 }
 
 /// What the tool looked at when it was identified, also under the names behind links.
-fn own_paths(task: Task) -> Vec<(Vec<u8>, FileKind)> {
-    let absolute = task.tool.identity.paths().filter(|(path, _)| path.starts_with(b"/"));
-    let mut paths: Vec<_> = absolute.map(|(path, kind)| (path.to_vec(), kind)).collect();
-    let parts = task
-        .tool
-        .toolchain()
-        .parts
-        .iter()
-        .filter_map(|part| as_path(&part.path).canonicalize().ok());
-    paths.extend(parts.map(|path| (as_bytes(&path).to_vec(), FileKind::File)));
-    paths
+struct OwnPaths(Vec<(Vec<u8>, FileKind)>);
+
+impl OwnPaths {
+    fn of(tool: &Tool) -> Self {
+        let absolute = tool.identity.paths().filter(|(path, _)| path.starts_with(b"/"));
+        let mut paths: Vec<_> = absolute.map(|(path, kind)| (path.to_vec(), kind)).collect();
+        let parts = tool.toolchain().parts.iter();
+        let parts = parts.filter_map(|part| as_path(&part.path).canonicalize().ok());
+        paths.extend(parts.map(|path| (as_bytes(&path).to_vec(), FileKind::File)));
+        Self(paths)
+    }
+
+    fn readable(&self) -> impl Iterator<Item = &Path> {
+        let files = self.0.iter().filter(|(_, kind)| *kind == FileKind::File);
+        files.map(|(path, _)| &path[..]).chain([NOWHERE]).map(as_path)
+    }
+
+    fn contains(&self, path: &[u8]) -> bool {
+        self.0.iter().any(|(own, _)| own == path)
+    }
+
+    fn has_one_under(&self, path: &[u8]) -> bool {
+        path.starts_with(b"/") && self.0.iter().any(|(own, _)| holds(path, own))
+    }
 }
 
-fn restrict(own_paths: &[(Vec<u8>, FileKind)]) -> io::Result<()> {
-    let files = own_paths.iter().filter(|(_, kind)| *kind == FileKind::File);
-    let readable = files.map(|(path, _)| &path[..]).chain([NOWHERE]);
-    sandbox::restrict(readable.map(as_path)).map(drop)
-}
-
-struct Jail<'a> {
-    task: Task<'a>,
-    own_paths: &'a [(Vec<u8>, FileKind)],
+/// Answers the tool's system calls, and collects what it writes.
+struct Supervisor<'a> {
+    own_paths: &'a OwnPaths,
     files: VirtualFiles<'a>,
-    printed: &'a [MemoryFile; 2],
-    lifeline: Lifeline,
-    is_armed: bool,
+    stdout: MemoryFile,
+    stderr: MemoryFile,
+    max_result_bytes: u64,
+    /// Set until a new process has started its program. A fork arms its own.
+    unarmed_lifeline: Option<&'a Lifeline>,
 }
 
-impl Jail<'_> {
+impl<'a> Supervisor<'a> {
+    fn new(
+        task: Task<'a>,
+        own_paths: &'a OwnPaths,
+        sources: &'a mut dyn Sources,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            own_paths,
+            files: VirtualFiles::new(sources, task.working_folder, task.limits.include_depth),
+            stdout: MemoryFile::new()?,
+            stderr: MemoryFile::new()?,
+            max_result_bytes: task.limits.result_bytes,
+            unarmed_lifeline: None,
+        })
+    }
+
+    fn finish(mut self, status: i32) -> Result<Ran, RunError> {
+        self.tick()?;
+        Ok(Ran {
+            status,
+            stdout: self.stdout.content()?,
+            stderr: self.stderr.content()?,
+            files: self.files.into_written()?,
+            warm: false,
+        })
+    }
+
     fn is_real(&self, call: &Call) -> bool {
         let path = call.path.as_slice();
-        let leads_to_own =
-            || path.starts_with(b"/") && self.own_paths.iter().any(|(own, _)| holds(path, own));
         match call.action {
             Action::Open { flags, .. } if flags.intersects(OFlags::ACCMODE | OFlags::CREATE) => {
                 path == NOWHERE
             }
             Action::Open { .. } | Action::Execute => {
-                path == NOWHERE || self.own_paths.iter().any(|(own, _)| own == path)
+                path == NOWHERE || self.own_paths.contains(path)
             }
             Action::ReadLink { .. } if path == b"/proc/self/exe" => true,
             Action::ReadLink { .. } if path == format!("/proc/{}/exe", call.thread).as_bytes() => {
@@ -100,22 +134,22 @@ impl Jail<'_> {
             // Where these seem absent, LLVM resolves paths itself, and asks about every folder above.
             Action::Access { .. } if path == b"/proc/self/exe" || path == b"/proc/self/fd" => true,
             Action::Stat { .. } | Action::Access { .. } | Action::ReadLink { .. } => {
-                path == NOWHERE || leads_to_own()
+                path == NOWHERE || self.own_paths.has_one_under(path)
             }
             // Only on the way to the first program. Later it would cut the lifeline.
-            Action::ChangeProcessGroup => !self.is_armed,
+            Action::ChangeProcessGroup => self.unarmed_lifeline.is_some(),
             _ => false,
         }
     }
 }
 
-impl Handler for Jail<'_> {
+impl Handler for Supervisor<'_> {
     type Error = RunError;
 
     fn call(&mut self, call: &Call) -> Result<Reply, RunError> {
         // The first program's own `execve` is the earliest moment at which its id is known.
-        if call.action == Action::Execute && !std::mem::replace(&mut self.is_armed, true) {
-            self.lifeline.arm(call.thread)?;
+        if let Some(lifeline) = self.unarmed_lifeline.take_if(|_| call.action == Action::Execute) {
+            lifeline.arm(call.thread)?;
         }
         if self.is_real(call) {
             return Ok(Reply::Continue);
@@ -127,12 +161,48 @@ impl Handler for Jail<'_> {
     }
 
     fn tick(&mut self) -> Result<(), RunError> {
-        let limit = self.task.limits.result_bytes;
-        if self.files.written_size() + self.printed.iter().map(MemoryFile::size).sum::<u64>()
-            > limit
-        {
-            return Err(LimitExceeded::Result(limit).into());
+        let size = self.files.written_size() + self.stdout.size() + self.stderr.size();
+        if size > self.max_result_bytes {
+            return Err(LimitExceeded::Result(self.max_result_bytes).into());
         }
         if self.files.is_withdrawn() { Err(RunError::Withdrawn) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runner::Runner;
+    use crate::self_check::Unwatched;
+    use shadercache_model::Limits;
+    use shadercache_observe::Probe;
+
+    #[test]
+    fn a_call_of_a_fork_that_got_past_the_virtual_file_system_reaches_only_the_own_parts() {
+        let folder = tempfile::tempdir().unwrap();
+        let secret = folder.path().join("secret.c");
+        std::fs::write(&secret, "sesame\n").unwrap();
+        let runner = Runner::new(folder.path(), 1);
+        let probe = Probe {
+            compiler: shadercache_compilers::named("clang").unwrap(),
+            program: b"/usr/bin/clang-15",
+            extra_parts: &[],
+            environment: &Environment::Own,
+            limits: Limits::DEFAULT,
+        };
+        let tool = runner.tool(&probe).unwrap();
+        let server = runner.fork_server(&tool).unwrap();
+        let args = ["-E".into(), as_bytes(&secret).into()];
+        let print_secret = |sandbox| {
+            let printed = MemoryFile::new().unwrap();
+            let fork = intercept::Fork { sandbox, ..server.fork(&tool, &args, b"/") };
+            let streams = [printed.appender().unwrap(), printed.appender().unwrap()];
+            fork.run(streams, Limits::DEFAULT, &mut Unwatched).unwrap();
+            String::from_utf8(printed.content().unwrap().into()).unwrap()
+        };
+        assert!(print_secret(None).contains("sesame"));
+        let refusal =
+            print_secret(Some(sandbox::for_fork(OwnPaths::of(&tool).readable()).unwrap()));
+        assert!(refusal.contains("error reading") && !refusal.contains("sesame"), "{refusal}");
     }
 }

@@ -1,82 +1,219 @@
-//! A toolchain goes warm only after it has given the same results as in new processes.
+//! A toolchain runs warm only after it has given the same results as in new processes.
 
+use crate::error::{NotWarm, RunError};
 use crate::fork_server::{self, RunningForkServer};
-use crate::persistent::{Pool, SHIM};
-use crate::{MemorySources, Ran, Task, Tool, Verdict};
+use crate::idle::IdleTimeouts;
+use crate::persistent::{self, Pool};
+use crate::scratch::folder_with;
+use crate::sources::MemorySources;
+use crate::task::{Ran, Task, Tool};
 use bstr::BString;
-use bytes::Bytes;
+use parking_lot::Mutex;
 use shadercache_key::KeyBuilder;
-use shadercache_model::Samples;
-use shadercache_model::{Limits, RELEASE};
+use shadercache_model::{Digest, Limits, RELEASE, Samples};
 use shadercache_observe::Environment;
-use shadercache_observe::intercept::{Call, Fork, Handler, Reply, Stopped};
+use shadercache_observe::intercept::{Call, Handler, Reply, Stopped};
 use shadercache_platform::process::{MemoryFile, shell_status};
 use shadercache_platform::{as_bytes, as_path};
-use std::fs;
-use std::io;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+use std::{fs, io};
 use tempfile::TempDir;
 
 const LIMITS: Limits = Limits { compile_millis: 30_000, ..Limits::DEFAULT };
 
-/// A pass is noted on disk, for this toolchain and these libraries of ours.
-pub fn run(tool: &Tool, notes: &Path) -> Verdict {
-    let mut name = KeyBuilder::new("self-check");
-    name.field(RELEASE).field(SHIM).field(fork_server::LIBRARY).field(&tool.toolchain().digest);
-    let note = notes.join(format!("resident-{:.32}", name.finish()));
-    if note.exists() {
-        return Ok(());
+/// A self-check also fails if its worker is killed or the disk is full, so it is tried again.
+const FAILURE_HOLDS: Duration = Duration::from_secs(300);
+
+/// How many verdicts are remembered, and how many passes are noted on disk.
+const MAX_VERDICTS: usize = 256;
+
+const NOTE_PREFIX: &str = "resident-";
+
+type Verdict = (Result<(), NotWarm>, Instant);
+
+pub struct SelfChecks {
+    notes: PathBuf,
+    /// By the toolchain's digest. A cell is empty while its check runs.
+    verdicts: Mutex<HashMap<Digest, Arc<OnceLock<Verdict>>>>,
+}
+
+impl SelfChecks {
+    pub fn new(notes: &Path) -> Self {
+        Self { notes: notes.into(), verdicts: Mutex::default() }
     }
-    let verdict = match (&tool.compiler.persistent, &tool.compiler.fork_server) {
-        (Some(residency), _) => check_resident(tool, &residency.samples),
-        (None, Some(parking)) => check_parked(tool, &parking.samples),
-        (None, None) => return Err("it has no warm mode".into()),
-    };
-    match &verdict {
-        Ok(()) => drop(fs::write(note, "")),
-        Err(reason) => {
-            tracing::warn!(program = ?as_path(&tool.toolchain().program), reason, "runs cold");
+
+    pub fn has_verdict(&self, tool: &Tool) -> bool {
+        let verdicts = self.verdicts.lock();
+        verdicts.get(&tool.toolchain().digest).is_some_and(|cell| cell.get().is_some())
+    }
+
+    /// Runs the check if it is due, or waits for the one that is running.
+    pub fn verdict(
+        &self,
+        tool: &Tool,
+        fork_server: impl FnOnce() -> Result<Arc<RunningForkServer>, NotWarm>,
+    ) -> Result<(), NotWarm> {
+        let cell = self.cell(tool.toolchain().digest);
+        cell.get_or_init(|| (self.check(tool, fork_server), Instant::now())).0.clone()
+    }
+
+    fn cell(&self, toolchain: Digest) -> Arc<OnceLock<Verdict>> {
+        let mut verdicts = self.verdicts.lock();
+        if verdicts.len() > MAX_VERDICTS {
+            verdicts.clear();
+        }
+        let cell = verdicts.entry(toolchain).or_default();
+        if matches!(cell.get(), Some((Err(_), at)) if at.elapsed() > FAILURE_HOLDS) {
+            *cell = Arc::default();
+        }
+        cell.clone()
+    }
+
+    /// A pass is noted on disk, for this toolchain and these libraries of ours.
+    fn check(
+        &self,
+        tool: &Tool,
+        fork_server: impl FnOnce() -> Result<Arc<RunningForkServer>, NotWarm>,
+    ) -> Result<(), NotWarm> {
+        let mut name = KeyBuilder::new("self-check");
+        name.field(RELEASE).field(persistent::LIBRARY).field(fork_server::LIBRARY);
+        let name = name.field(tool.toolchain().digest).finish();
+        let note = self.notes.join(format!("{NOTE_PREFIX}{name:.32}"));
+        if note.exists() {
+            return Ok(());
+        }
+        let verdict = match (&tool.compiler.persistent, &tool.compiler.fork_server) {
+            (Some(mode), _) => check_worker(tool, &mode.samples),
+            (None, Some(mode)) => {
+                fork_server().and_then(|server| check_forks(tool, &mode.samples, &server))
+            }
+            (None, None) => return Err(NotWarm::NoWarmMode),
+        };
+        match &verdict {
+            // Without a note, the next daemon checks again.
+            Ok(()) => drop(fs::write(note, "").and_then(|()| remove_oldest_notes(&self.notes))),
+            Err(reason) => {
+                tracing::warn!(program = ?as_path(&tool.toolchain().program), %reason, "runs cold");
+            }
+        }
+        verdict
+    }
+}
+
+fn remove_oldest_notes(folder: &Path) -> io::Result<()> {
+    let mut notes = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if as_bytes(&entry.file_name()).starts_with(NOTE_PREFIX.as_bytes()) {
+            notes.push((entry.metadata()?.modified()?, entry.path()));
         }
     }
-    verdict
+    notes.sort();
+    notes.iter().rev().skip(MAX_VERDICTS).try_for_each(|(_, path)| fs::remove_file(path))
 }
 
-fn check_resident(tool: &Tool, samples: &Samples) -> Verdict {
+fn check_worker(tool: &Tool, samples: &Samples) -> Result<(), NotWarm> {
     // Its workers hold tables that real jobs may have no use for, so they end with the check.
-    let pool = Pool::new(1);
-    compare(tool, samples, |args| {
-        let class =
-            (tool.compiler.parse)(args).map(|parsed| parsed.worker_class).unwrap_or_default();
+    let pool = Pool::new(1, IdleTimeouts::default());
+    let run = |args: &[BString]| {
+        let invocation = &(tool.compiler.parse)(args).unwrap_or_default();
+        let task =
+            Task { tool, args, invocation, tenant: b"", working_folder: None, limits: LIMITS };
         let files = samples.files.iter().map(|&(name, text)| (name.into(), text.into()));
-        let task = Task { tool, args, class: &class, limits: LIMITS };
-        pool.run(task, &mut MemorySources(files.collect())).map_err(|error| error.to_string())
-    })
+        pool.run(task, &mut MemorySources(files.collect()))
+    };
+    let first = run_all(samples, run)?;
+    // The second round shows whether a job leaves anything behind.
+    if run_all(samples, run)? != first {
+        return Err(NotWarm::ResultsDiffer);
+    }
+    compare_with_new_processes(tool, samples, &first)
 }
 
-fn check_parked(tool: &Tool, samples: &Samples) -> Verdict {
-    let parked = RunningForkServer::start(tool)
-        .map_err(|error| format!("it cannot be kept alive: {error}"))?;
-    compare(tool, samples, |args| {
-        let ran = run_in_folder(samples, |folder| {
-            let fork = Fork {
-                address: parked.address.as_bytes(),
-                program: &tool.toolchain().program,
-                args,
-                variables: Environment::of(tool.toolchain()).assignments(),
-                working_folder: as_bytes(folder),
-            };
-            let printed = [MemoryFile::new()?, MemoryFile::new()?];
-            let status = fork
-                .run([printed[0].appender()?, printed[1].appender()?], LIMITS, &mut Unwatched)
-                .map_err(io::Error::other)?;
-            Ok((status, printed[0].content()?, printed[1].content()?))
-        });
-        ran.map_err(|error| format!("its fork failed: {error}"))
-    })
+fn check_forks(tool: &Tool, samples: &Samples, server: &RunningForkServer) -> Result<(), NotWarm> {
+    let warm = run_all(samples, |args| {
+        let run = SampleRun::new(samples)?;
+        let fork = server.fork(tool, args, as_bytes(run.folder.path()));
+        let status =
+            fork.run([run.stdout.appender()?, run.stderr.appender()?], LIMITS, &mut Unwatched)?;
+        Ok(run.finish(status)?)
+    })?;
+    compare_with_new_processes(tool, samples, &warm)
 }
 
-struct Unwatched;
+fn run_all(
+    samples: &Samples,
+    run: impl Fn(&[BString]) -> Result<Ran, RunError>,
+) -> Result<Vec<Ran>, RunError> {
+    let run_line = |line: &&[&str]| {
+        let mut ran = run(&line.iter().map(|&arg| arg.into()).collect::<Vec<_>>())?;
+        ran.files.sort();
+        Ok(Ran { warm: false, ..ran })
+    };
+    samples.lines.iter().map(run_line).collect()
+}
+
+/// These have no time limit. The warm runs came first, and would have found a compiler that hangs.
+fn compare_with_new_processes(tool: &Tool, samples: &Samples, warm: &[Ran]) -> Result<(), NotWarm> {
+    let start = |line: &&[&str]| -> io::Result<(SampleRun, Child)> {
+        let run = SampleRun::new(samples)?;
+        let mut command = Command::new(as_path(&tool.toolchain().program));
+        Environment::of(tool.toolchain()).apply(&mut command);
+        command.args(*line).current_dir(&run.folder).stdin(Stdio::null());
+        let child =
+            command.stdout(run.stdout.appender()?).stderr(run.stderr.appender()?).spawn()?;
+        Ok((run, child))
+    };
+    let finish = |(run, mut child): (SampleRun, Child)| run.finish(shell_status(child.wait()?));
+    // All are started before any is waited for, and all are waited for even after an error.
+    let started: Vec<_> = samples.lines.iter().map(start).collect();
+    let finished: Vec<_> = started.into_iter().map(|started| started.and_then(finish)).collect();
+    if finished.into_iter().collect::<io::Result<Vec<_>>>()? != warm {
+        return Err(NotWarm::ResultsDiffer);
+    }
+    if !warm.iter().any(|ran| ran.status == 0) {
+        return Err(NotWarm::FailsSamples);
+    }
+    Ok(())
+}
+
+/// A run on real files, in a folder of its own.
+struct SampleRun<'a> {
+    samples: &'a Samples,
+    folder: TempDir,
+    stdout: MemoryFile,
+    stderr: MemoryFile,
+}
+
+impl<'a> SampleRun<'a> {
+    fn new(samples: &'a Samples) -> io::Result<Self> {
+        let folder = folder_with(samples.files)?;
+        Ok(Self { samples, folder, stdout: MemoryFile::new()?, stderr: MemoryFile::new()? })
+    }
+
+    fn finish(self, status: i32) -> io::Result<Ran> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let name = entry?.file_name();
+            if !self.samples.files.iter().any(|(sample, _)| Path::new(sample).starts_with(&name)) {
+                files.push((
+                    as_bytes(&name).into(),
+                    fs::read(self.folder.path().join(name))?.into(),
+                ));
+            }
+        }
+        files.sort();
+        let (stdout, stderr) = (self.stdout.content()?, self.stderr.content()?);
+        Ok(Ran { status, stdout, stderr, files, warm: false })
+    }
+}
+
+/// Lets every call through.
+pub struct Unwatched;
 
 impl Handler for Unwatched {
     type Error = Stopped;
@@ -90,71 +227,23 @@ impl Handler for Unwatched {
     }
 }
 
-fn compare(
-    tool: &Tool,
-    samples: &Samples,
-    run_warm: impl Fn(&[BString]) -> Result<Ran, String>,
-) -> Verdict {
-    let run_warm = |line: &&[&str]| {
-        let mut ran = run_warm(&line.iter().map(|&arg| arg.into()).collect::<Vec<_>>())?;
-        ran.files.sort();
-        Ok(Ran { resident: false, ..ran })
-    };
-    // The warm runs go first: they have a time limit, so they find a compiler that hangs. The
-    // second round shows whether a job leaves anything behind.
-    let lines = samples.lines.iter().chain(samples.lines);
-    let warm = lines.map(run_warm).collect::<Result<Vec<_>, String>>()?;
-    let (first, second) = warm.split_at(samples.lines.len());
-    let cold = std::thread::scope(|scope| {
-        let start = |line| scope.spawn(move || run_cold(tool, samples, line));
-        let runs: Vec<_> = samples.lines.iter().copied().map(start).collect();
-        let broken = |_| Err(io::Error::other("a thread panicked"));
-        runs.into_iter()
-            .map(|run| run.join().unwrap_or_else(broken))
-            .collect::<io::Result<Vec<_>>>()
-    });
-    let cold = cold.map_err(|error| format!("its self-check could not run: {error}"))?;
-    if first != cold || first != second {
-        return Err("its warm results differ from those of new processes".into());
-    }
-    if !first.iter().any(|ran| ran.status == 0) {
-        return Err("it fails every shader of its self-check".into());
-    }
-    Ok(())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::SystemTime;
 
-fn run_cold(tool: &Tool, samples: &Samples, line: &[&str]) -> io::Result<Ran> {
-    run_in_folder(samples, |folder| {
-        let mut command = Command::new(as_path(&tool.toolchain().program));
-        Environment::of(tool.toolchain()).apply(&mut command);
-        let cold = command.args(line).current_dir(folder).stdin(Stdio::null()).output()?;
-        Ok((shell_status(cold.status), cold.stdout.into(), cold.stderr.into()))
-    })
-}
-
-/// `run` returns the exit status, standard output and standard error.
-fn run_in_folder(
-    samples: &Samples,
-    run: impl FnOnce(&Path) -> io::Result<(i32, Bytes, Bytes)>,
-) -> io::Result<Ran> {
-    let folder = folder_with(samples.files)?;
-    let names = || fs::read_dir(&folder)?.map(|entry| Ok(entry?.file_name())).collect();
-    let before: io::Result<Vec<_>> = names();
-    let (before, (status, stdout, stderr)) = (before?, run(folder.path())?);
-    let mut files = Vec::new();
-    for name in names()?.iter().filter(|name| !before.contains(name)) {
-        files.push((as_bytes(name).into(), fs::read(folder.path().join(name))?.into()));
+    #[test]
+    fn only_the_oldest_notes_of_passes_are_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let passes = (0..MAX_VERDICTS + 2).map(|number| format!("{NOTE_PREFIX}{number}"));
+        let names: Vec<_> = ["other".into()].into_iter().chain(passes).collect();
+        for (seconds, name) in (0..).zip(&names) {
+            let note = fs::File::create(folder.path().join(name)).unwrap();
+            note.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        }
+        remove_oldest_notes(folder.path()).unwrap();
+        let removed: Vec<_> =
+            names.iter().filter(|name| !folder.path().join(name).exists()).collect();
+        assert_eq!(removed, [&names[1], &names[2]]);
     }
-    files.sort();
-    Ok(Ran { status, stdout, stderr, files, resident: false })
-}
-
-pub fn folder_with(files: &[(&str, &[u8])]) -> io::Result<TempDir> {
-    let folder = tempfile::tempdir()?;
-    for (name, content) in files {
-        let path = folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        fs::write(path, content)?;
-    }
-    Ok(folder)
 }

@@ -1,6 +1,6 @@
 //! Where a tool's files come from.
 
-use crate::RunError;
+use crate::error::RunError;
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_model::Digest;
@@ -8,7 +8,7 @@ use shadercache_model::holds;
 use shadercache_model::{AccessKind, FileKind, FileQuery, FileState, SuppliedFile};
 
 pub trait Sources {
-    /// What is at the path, with the content of a file if that is the look.
+    /// What is at the path, with the content of a file if the query asks for it.
     fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError>;
 
     /// Checked now and then while the tool runs.

@@ -1,6 +1,7 @@
 //! The file system that a confined tool sees: what its sources supply, and what it has written.
 
-use crate::{RunError, Sources};
+use crate::error::RunError;
+use crate::sources::Sources;
 use bstr::BString;
 use bytes::Bytes;
 use rustix::fs::{AtFlags, OFlags, StatxFlags};

@@ -10,7 +10,7 @@ pub type DepfileWriter = fn(&Invocation, &[&BStr]) -> Vec<u8>;
 /// Splits the content of an `@file` argument into arguments.
 pub type ResponseFileReader = fn(&[u8]) -> Result<Vec<BString>, Uncacheable>;
 
-/// Plans the warm-up for a job's arguments and first source.
+/// Plans the warm-up for a job's [`Invocation::worker_class`] and first source.
 pub type WarmUpPlan = fn(&[BString], &[u8]) -> WarmUp;
 
 /// Says how the compiler writes one of its outputs, with this content, over an earlier file.
@@ -62,14 +62,18 @@ pub struct Compiler {
 
 /// How a compiler that opens its files as C streams is kept alive between jobs, in the daemon.
 pub struct PersistentWorker {
-    /// Arguments under which it sets up its libraries and then opens [`PARKING_FILE`], where it
+    /// Arguments under which it sets up its libraries and then opens [`READY_FILE`], where it
     /// waits for jobs. With none it waits before `main`.
-    pub park: &'static [&'static str],
-    /// Takes the place of `park` for a compiler that must build its tables before it parks.
+    pub start_args: &'static [&'static str],
+    /// For a compiler that must build its tables before it takes jobs.
     /// Jobs share a process only if their warm-ups are equal.
     pub warm_up: Option<WarmUpPlan>,
     /// Whether `main` can run again in the same process. If not, each job gets a fork.
     pub reentrant: bool,
+    /// Whether it can compute with memory that it never wrote. A job that does so runs cold.
+    pub reads_uninitialised_memory: bool,
+    /// Text on standard output that shows that later jobs would differ from new processes.
+    pub spoiled_by: Option<&'static str>,
     pub samples: Samples,
 }
 
@@ -77,6 +81,9 @@ pub struct PersistentWorker {
 pub struct ForkServer {
     /// The starts of the names of those of its libraries that it would load only in `main`.
     pub late_libraries: &'static [&'static str],
+    /// Arguments under which it sets up what the fork server's library knows how to share, such as
+    /// slangc's global session. With none it waits before `main`.
+    pub start_args: &'static [&'static str],
     pub samples: Samples,
 }
 
@@ -88,7 +95,7 @@ pub struct Samples {
 }
 
 /// A compile that opens [`OPTIONS_FILE`] right after it has read its command line, and
-/// [`PARKING_FILE`] when its tables are built. What it did to its globals before the first is undone.
+/// [`READY_FILE`] when its tables are built. What it did to its globals before the first is undone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WarmUp {
     pub args: Vec<BString>,
@@ -102,13 +109,20 @@ impl PersistentWorker {
         files: &'static [(&'static str, &'static [u8])],
         lines: &'static [&'static [&'static str]],
     ) -> Option<Self> {
-        Some(Self { park: &[], warm_up: None, reentrant: false, samples: Samples { files, lines } })
+        Some(Self {
+            start_args: &[],
+            warm_up: None,
+            reentrant: false,
+            reads_uninitialised_memory: false,
+            spoiled_by: None,
+            samples: Samples { files, lines },
+        })
     }
 }
 
 pub const WARM_UP_FILE: &str = "shadercache-warm-up.vert";
 pub const OPTIONS_FILE: &str = "shadercache-options.conf";
-pub const PARKING_FILE: &str = "shadercache-parking.vert";
+pub const READY_FILE: &str = "shadercache-ready.vert";
 
 impl Compiler {
     /// The cautious choice for every field but `names` and `parse`.

@@ -13,7 +13,7 @@ use shadercache_engine::{
 use shadercache_key::reach::Tidy;
 use shadercache_key::{CLOCK_MACROS, Job};
 use shadercache_model::{NotStored, OutputFile, Report, RequestError, Run};
-use shadercache_run::{Ran, RunError, Runner, Task, Tool};
+use shadercache_run::{NotWarm, Ran, RunError, Runner, Task, Tool};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) struct LocalExecutor<'a> {
@@ -73,10 +73,8 @@ impl Execution<'_> {
         let job = &self.compile.job;
         let run = || {
             let tool = self.runner.tool_of_client(job.compiler, &job.toolchain)?;
-            let (class, limits) = (&job.invocation.worker_class, self.context.limits);
-            let task = Task { tool: &tool, args: &job.args, class, limits };
             let mut files = self.files();
-            let ran = self.runner.run_persistent(task, &mut files)?;
+            let ran = self.runner.run_persistent(self.task(&tool), &mut files)?;
             Ok(files.into_report(by_output(job, ran)?, true))
         };
         match run() {
@@ -93,14 +91,12 @@ impl Execution<'_> {
     /// for what a leased compile gave.
     fn in_sandbox(&self, tool: &Tool) -> Result<Report, RequestError> {
         let job = &self.compile.job;
-        let class = Stages::class_of(&self.context.caller, &job.invocation.worker_class);
-        let task = Task { tool, args: &job.args, class: &class, limits: self.context.limits };
         // The self-check is no part of the compile's time, and its verdict is asked for again.
-        drop(self.runner.check_residency(tool));
+        drop(self.runner.check_warm(tool));
         let run = || {
             let mut files = self.files();
-            let ran = self.runner.run_in_place_of_caller(task, &job.working_folder, &mut files)?;
-            let warm = ran.resident;
+            let ran = self.runner.run(self.task(tool), &mut files)?;
+            let warm = ran.warm;
             Ok(files.into_report(by_output(job, ran)?, warm))
         };
         run().map_err(|error| match error {
@@ -126,6 +122,18 @@ impl Execution<'_> {
         Ok(report)
     }
 
+    fn task<'a>(&'a self, tool: &'a Tool) -> Task<'a> {
+        let job = &self.compile.job;
+        Task {
+            tool,
+            args: &job.args,
+            invocation: &job.invocation,
+            tenant: self.context.caller.namespace.as_bytes(),
+            working_folder: Some(&job.working_folder),
+            limits: self.context.limits,
+        }
+    }
+
     fn files(&self) -> RecordedFiles<'_> {
         let Compile { job, files, .. } = self.compile;
         RecordedFiles::new(job, &**files, self.context.limits, self.withdrawn, &self.failure)
@@ -142,7 +150,7 @@ fn by_output(job: &Job, ran: Ran) -> Result<Run, RunError> {
     let files = ran.files.into_iter().map(|(path, content)| {
         let mut outputs = job.invocation.outputs.iter();
         let output = outputs.position(|output| tidy(&output.path) == tidy(&path));
-        let output = output.ok_or_else(|| RunError::NotWarm(format!("it wrote {path}")))?;
+        let output = output.ok_or(NotWarm::UnknownOutput(path))?;
         Ok(OutputFile { output: output as u32, content, ..OutputFile::default() })
     });
     let files = files.collect::<Result<_, RunError>>()?;

@@ -8,7 +8,7 @@ use shadercache_model::{Compiler, Digest, Limits, RequestError, Toolchain, Varia
 use shadercache_observe::{Environment, Probe};
 use shadercache_pipeline::Tool as Stage;
 use shadercache_platform::as_bytes;
-use shadercache_run::{Runner, Tool};
+use shadercache_run::{NoSandbox, Runner, Tool};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -50,7 +50,7 @@ pub struct ListedToolchains {
     compilers: Vec<Tool>,
     /// Those that pipelines use, by their names there.
     tools: BTreeMap<String, Bytes>,
-    sandbox: Result<(), String>,
+    sandbox: Result<(), NoSandbox>,
 }
 
 impl ListedToolchains {
@@ -94,7 +94,8 @@ impl ListedToolchains {
             ));
         }
         self.sandbox
-            .clone()
+            .as_ref()
+            .copied()
             .map_err(|why| RequestError::Unsupported(format!("the farm has no sandbox: {why}")))
     }
 

@@ -5,9 +5,7 @@ use crate::workers::request_error;
 use bstr::{BStr, BString};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shadercache_engine::{
-    Action, Caller, Context, Engine, Executed, Executor, Record, Reuse, async_trait,
-};
+use shadercache_engine::{Action, Context, Engine, Executed, Executor, Record, Reuse, async_trait};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{
     AccessKind, Digest, EntryKind, FileKind, FileQuery, FileState, ManifestEntry, NotStored,
@@ -57,11 +55,6 @@ impl<'a> Stages<'a> {
         self.error.into_inner().map_or(Ok(!warm.is_empty() && !warm.contains(&false)), Err)
     }
 
-    /// Keeps each namespace on workers of its own, where one job could spoil the next.
-    pub fn class_of(caller: &Caller, class: &[BString]) -> Vec<BString> {
-        [class, &[caller.namespace.as_str().into()]].concat()
-    }
-
     fn fault(&self, error: RequestError) -> Fault {
         let fault = Fault::NotRun(error.clone());
         self.error.lock().get_or_insert(error);
@@ -99,16 +92,21 @@ impl<'a> Stages<'a> {
         let mut view = View { inputs, is_front_end, user_files: &mut **self.user_files.lock() };
         let parsed =
             tool.compiler.persistent.as_ref().and_then(|_| (tool.compiler.parse)(&call.args).ok());
-        let class = parsed.map(|parsed| parsed.worker_class).unwrap_or_default();
-        let class = Self::class_of(&self.context.caller, &class);
-        let task = Task { tool, args: &call.args, class: &class, limits: self.context.limits };
+        let task = Task {
+            tool,
+            args: &call.args,
+            invocation: &parsed.unwrap_or_default(),
+            tenant: self.context.caller.namespace.as_bytes(),
+            working_folder: None,
+            limits: self.context.limits,
+        };
         let ran = match self.context.reuse {
             _ if view.is_withdrawn() => Err(RunError::Withdrawn),
             Reuse::All => self.runner.run(task, &mut view),
             Reuse::Results | Reuse::Nothing => self.runner.run_sandboxed(task, &mut view),
         };
         let ran = ran.map_err(|error| request_error(call.tool.name(), error))?;
-        self.warm.lock().extend(is_front_end.then_some(ran.resident));
+        self.warm.lock().extend(is_front_end.then_some(ran.warm));
         let files = ran.files.into_iter().filter_map(|(path, content)| {
             let output = call.outputs.iter().position(|name| call.path(name) == path)?;
             Some(OutputFile { output: output as u32, content, ..OutputFile::default() })

@@ -68,11 +68,11 @@ impl Admin for AdminService {
         let compiler = shadercache_compilers::named(&launch.compiler);
         let compiler = compiler.ok_or_else(|| Status::not_found("unknown compiler"))?;
         let toolchain = launch.toolchain.unwrap_or_default().into();
-        let checked = self.compilers.workers.run(move |runner, _| {
-            let tool = runner.tool_of_client(compiler, &toolchain);
-            runner.check_residency(&tool.map_err(|error| error.to_string())?)
-        });
-        let reason = checked.await.map_err(to_status)?.err();
+        let checked = self
+            .compilers
+            .workers
+            .run(move |runner, _| runner.check_warm(&runner.tool_of_client(compiler, &toolchain)?));
+        let reason = checked.await.map_err(to_status)?.err().map(|why| why.to_string());
         Ok(Response::new(Residency { warm: reason.is_none(), reason: reason.unwrap_or_default() }))
     }
 

@@ -29,7 +29,7 @@ impl Executor<Compile> for ClientExecutor<'_> {
             let (workers, compile) = (self.workers.clone(), compile.clone());
             let started = blocking(move || {
                 let (runner, job) = (&workers.runner, &compile.job);
-                runner.park(&runner.tool_of_client(job.compiler, &job.toolchain)?)
+                runner.fork_server(&runner.tool_of_client(job.compiler, &job.toolchain)?)
             });
             fork_server = started
                 .await?

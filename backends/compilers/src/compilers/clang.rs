@@ -14,7 +14,7 @@ pub static COMPILER: Compiler = Compiler {
     depfile: Some(depfile),
     writing,
     response_file: Some(response_file::read_as_llvm),
-    fork_server: Some(ForkServer { late_libraries: &[], samples: SAMPLES }),
+    fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
     ..Compiler::CAUTIOUS
 };
 

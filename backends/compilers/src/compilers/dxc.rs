@@ -11,7 +11,11 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     variables: &["DXC_DXIL_DLL_PATH", "LANG", "LC_ALL", "LC_CTYPE", "SOURCE_DATE_EPOCH"],
     depfile: Some(depfile),
-    fork_server: Some(ForkServer { late_libraries: &["libdxcompiler"], samples: SAMPLES }),
+    fork_server: Some(ForkServer {
+        late_libraries: &["libdxcompiler"],
+        start_args: &[],
+        samples: SAMPLES,
+    }),
     ..Compiler::CAUTIOUS
 };
 

@@ -6,7 +6,7 @@ use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{
-    Compiler, OPTIONS_FILE, PARKING_FILE, PersistentWorker, Samples, WARM_UP_FILE, WarmUp,
+    Compiler, OPTIONS_FILE, PersistentWorker, READY_FILE, Samples, WARM_UP_FILE, WarmUp,
 };
 
 pub static COMPILER: Compiler = Compiler {
@@ -17,10 +17,12 @@ pub static COMPILER: Compiler = Compiler {
     adapts_to_terminal: false,
     has_clock_macros: false,
     persistent: Some(PersistentWorker {
-        park: &[],
+        start_args: &[],
         warm_up: Some(warm_up),
         // It keeps its options in globals, and calls `exit`.
         reentrant: false,
+        reads_uninitialised_memory: true,
+        spoiled_by: None,
         samples: Samples {
             files: glslc::CHECK_FILES,
             lines: &[
@@ -89,19 +91,23 @@ const TABLE: &[Flag] = &[
 /// In the order in which it writes their modules.
 const STAGES: &str = "vert tesc tese geom frag comp rgen rint rahit rchit rmiss rcall task mesh";
 
-fn read(args: &[BString]) -> Result<Flags<'_>, Uncacheable> {
-    let lower_case = |word: &[u8]| word.starts_with(b"--").then(|| word.to_ascii_lowercase());
-    Flags::read_respelled(TABLE, args, lower_case)
-}
+/// These end the worker class of a job on HLSL, which has tables of its own.
+const HLSL_FLAGS: [&str; 3] = ["-D", "-e", "main"];
 
 fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
-    let mut flags = read(args)?;
+    let lower_case = |word: &[u8]| word.starts_with(b"--").then(|| word.to_ascii_lowercase());
+    let mut flags = Flags::read_respelled(TABLE, args, lower_case)?;
     for flag in flags.0.iter_mut().filter(|flag| flag.role == Source) {
         if is_configuration(flag.values[0]) {
             flag.role = File;
         }
     }
     let mut invocation = flags.invocation(Binding::Free)?;
+    let is_hlsl = flags.all("-D").any(|rest| rest.is_empty())
+        || flags.all("").any(|source| source.ends_with(b".hlsl") && !flags.has("-S"));
+    if is_hlsl {
+        invocation.worker_class.extend(HLSL_FLAGS.map(BString::from));
+    }
     let stages: Vec<_> =
         invocation.sources().filter_map(|source| flags.last("-S").or(stage(source))).collect();
     let modules = STAGES.split(' ').filter(|name| stages.contains(&BStr::new(name)));
@@ -123,22 +129,14 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
 
 /// The tables depend on the language, its version and the target. A fork builds those that the
 /// warm-up has not, so a version that is guessed wrong costs only time.
-fn warm_up(args: &[BString], source: &[u8]) -> WarmUp {
-    let flags = read(args).unwrap_or(Flags(Vec::new()));
-    let shaping = flags.0.iter().filter(|flag| flag.role == ShapesTables);
-    let words =
-        shaping.flat_map(|flag| [BStr::new(flag.name)].into_iter().chain(flag.values.clone()));
-    let mut args: Vec<BString> = words.map(BString::from).collect();
-    let is_hlsl = flags.all("-D").any(|rest| rest.is_empty())
-        || flags.all("").any(|source| source.ends_with(b".hlsl") && !flags.has("-S"));
+fn warm_up(worker_class: &[BString], source: &[u8]) -> WarmUp {
+    let mut args = worker_class.to_vec();
     let mut text = String::new();
-    if is_hlsl {
-        args.extend(["-D", "-e", "main"].map(BString::from));
-    } else {
+    if !args.ends_with(&HLSL_FLAGS.map(BString::from)) {
         text = version_line(source) + "\n#extension GL_GOOGLE_include_directive : enable\n";
     }
     args.extend(["-l", OPTIONS_FILE, WARM_UP_FILE].map(BString::from));
-    WarmUp { args, source: format!("{text}#include \"{PARKING_FILE}\"\n") }
+    WarmUp { args, source: format!("{text}#include \"{READY_FILE}\"\n") }
 }
 
 /// Rebuilt from its number and profile, so that nothing else of a user's source stays resident.

@@ -8,7 +8,7 @@ use crate::flags::{Flag, Flags};
 use crate::hash_order::libstdcxx_order;
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
-use shadercache_model::{Compiler, PARKING_FILE, PersistentWorker, Samples};
+use shadercache_model::{Compiler, PersistentWorker, READY_FILE, Samples};
 
 pub static GLSLC: Compiler = Compiler {
     names: &["glslc"],
@@ -18,9 +18,12 @@ pub static GLSLC: Compiler = Compiler {
     adapts_to_terminal: false,
     has_clock_macros: false,
     persistent: Some(PersistentWorker {
-        park: &[PARKING_FILE],
+        start_args: &[READY_FILE],
         warm_up: None,
         reentrant: true,
+        reads_uninitialised_memory: true,
+        // It keeps tables that it could not finish, and says so only once.
+        spoiled_by: Some("Unable to parse built-ins"),
         samples: Samples {
             files: CHECK_FILES,
             // Each process that compiles GLSL builds the tables, so one line takes both shaders.

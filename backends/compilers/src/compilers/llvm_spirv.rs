@@ -12,7 +12,7 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     response_file: Some(response_file::read_as_llvm),
     adapts_to_terminal: true,
-    fork_server: Some(ForkServer { late_libraries: &[], samples: SAMPLES }),
+    fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
     ..Compiler::PLAIN
 };
 

@@ -5,7 +5,7 @@ use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::file_name;
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
-use shadercache_model::{Compiler, Output, Writing};
+use shadercache_model::{Compiler, ForkServer, Output, Samples, Writing};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["slangc"],
@@ -22,7 +22,21 @@ pub static COMPILER: Compiler = Compiler {
     writing,
     resolves_dependencies: true,
     own_files: &["/slang-cpp-prelude.h", "/slang-cuda-prelude.h"],
+    fork_server: Some(ForkServer { late_libraries: &[], start_args: &["-v"], samples: SAMPLES }),
     ..Compiler::CAUTIOUS
+};
+
+/// Without `-O0` it would need a library that not every installation has.
+const SAMPLES: Samples = Samples {
+    files: &[
+        (
+            "warns.slang",
+            b"#warning mind\nRWStructuredBuffer<float> o;\n\
+              [shader(\"compute\")] [numthreads(1, 1, 1)] void main() { o[0] = sin(o[1]); }\n",
+        ),
+        ("fails.slang", b"void main() { undeclared; }\n"),
+    ],
+    lines: &[&["warns.slang", "-O0", "-target", "spirv", "-o", "out.spv"], &["fails.slang"]],
 };
 
 const TABLE: &[Flag] = &[

@@ -1,14 +1,16 @@
-//! Runs a fork of a parked compiler as if this process had started it, stopped at the same calls.
-//! The other end is `backends/run/shim/park.c`. Numbers are 32 bits, in the machine's order.
+//! The client of a fork server. It runs a fork as if this process had started it, stopped at the same
+//! calls. The server is `backends/run/shim/fork_server.c`. Numbers have 32 bits, in the machine's order.
 //!
 //! ```text
-//! job    = umask filter_flags filter_steps arguments variables word_bytes filter word*
-//!          with descriptors of standard output, standard error, the working folder and a lifeline
+//! job    = umask filter_flags filter_steps sandbox_steps arguments variables word_bytes
+//!          filter sandbox_filter word*
+//!          with descriptors of standard output, standard error, the working folder, a lifeline
+//!          and, for a sandbox, Landlock's rules
 //! answer = pid, with the listener. A byte from the client starts the job, and a byte of exit
 //!          status from the fork ends it.
 //! ```
 
-use super::seccomp::{FILTER_FLAGS, Listener, filter_bytes};
+use super::seccomp::{FILTER_FLAGS, Listener, filter};
 use super::{Action, Call, Handler, Reply, Stopped};
 use crate::Watchdog;
 use bstr::{BString, ByteSlice};
@@ -18,31 +20,41 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 use rustix::process::{
-    Pid, Resource, getpriority_process, getrlimit, prlimit, setpriority_process,
+    Pid, Resource, Signal, getpriority_process, getrlimit, kill_process_group, prlimit,
+    setpriority_process,
 };
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use shadercache_model::Limits;
-use shadercache_platform::process::{peer_of, readable};
+use shadercache_platform::process::{is_stopped, peer_of, readable};
 use shadercache_platform::{as_bytes, as_path};
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, PipeReader, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
 
-/// For a parked compiler to answer at all.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A fork server that is stopped or stuck must not hold up the compile for long.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// One job for a fork server.
 pub struct Fork<'a> {
-    /// The abstract name of the socket on which the compiler is parked.
+    /// The abstract name of the fork server's socket.
     pub address: &'a [u8],
     pub program: &'a [u8],
     pub args: &'a [BString],
     /// Each as `NAME=VALUE`.
     pub variables: Vec<Vec<u8>>,
     pub working_folder: &'a [u8],
+    pub sandbox: Option<ForkSandbox>,
+}
+
+/// What a fork puts on itself before it enters the compiler's `main`.
+pub struct ForkSandbox {
+    /// `None` on a kernel without Landlock.
+    pub landlock_rules: Option<OwnedFd>,
+    pub filter: Vec<libc::sock_filter>,
 }
 
 impl Fork<'_> {
@@ -54,9 +66,10 @@ impl Fork<'_> {
         handler: &mut H,
     ) -> Result<i32, H::Error> {
         let system = |error| H::Error::from(Stopped::System(error));
-        // Closing this pipe kills the fork.
+        // Closing the writer kills the fork. It is dropped before our reader, which keeps that so
+        // even if the fork has closed its own.
         let (lifeline, _held) = io::pipe().map_err(system)?;
-        let (mut socket, pid, listener) = self.start(printed, lifeline).map_err(system)?;
+        let (mut socket, pid, listener) = self.start(printed, &lifeline).map_err(system)?;
         let mut watchdog = Watchdog::new(limits);
         loop {
             let [has_ended, has_stopped] =
@@ -66,11 +79,16 @@ impl Fork<'_> {
                 return socket.read_exact(&mut status).map(|()| status[0].into()).map_err(system);
             }
             if watchdog.is_due() {
+                continue_if_stopped(pid);
                 watchdog.check(pid).map_err(Stopped::Limit)?;
                 handler.tick()?;
             }
             if let Some(stopped) = has_stopped.then(|| listener.next()).flatten() {
                 let call = Call::decode(&stopped);
+                // Yama lets us read the memory of the fork, but not that of its children.
+                if call.action == Action::Opaque && call.thread != pid {
+                    return Err(system(io::ErrorKind::PermissionDenied.into()));
+                }
                 let reply = match self.name_program(&call, pid) {
                     Some(named) => named.map_err(system)?,
                     None => handler.call(&call)?,
@@ -83,15 +101,15 @@ impl Fork<'_> {
     fn start(
         &self,
         printed: [File; 2],
-        lifeline: PipeReader,
+        lifeline: &PipeReader,
     ) -> io::Result<(UnixStream, u32, Listener)> {
         let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(self.address)?)?;
         let ours = Surroundings::of("self")?;
-        if Surroundings::of(&peer_of(&socket)?.pid.to_string())?.standing != ours.standing {
-            return Err(io::Error::other("the parked compiler has other rights or other files"));
+        if Surroundings::of(&peer_of(&socket)?.pid.to_string())?.access != ours.access {
+            return Err(io::Error::other("the fork server has other rights or other files"));
         }
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+        socket.set_write_timeout(Some(ANSWER_TIMEOUT))?;
         self.send_job(&socket, printed, lifeline, ours.umask)?;
         let (mut pid, mut room) =
             ([0; 4], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
@@ -112,23 +130,34 @@ impl Fork<'_> {
         &self,
         socket: &UnixStream,
         printed: [File; 2],
-        lifeline: PipeReader,
+        lifeline: &PipeReader,
         umask: u32,
     ) -> io::Result<()> {
         let args = [self.program].into_iter().chain(self.args.iter().map(|arg| arg.as_slice()));
         let words = args.chain(self.variables.iter().map(Vec::as_slice));
         let words = words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat();
-        let filter = filter_bytes();
-        let counts = [filter.len(), 1 + self.args.len(), self.variables.len(), words.len()];
+        let filter = filter();
+        let sandbox_filter = self.sandbox.as_ref().map_or(&[][..], |sandbox| &sandbox.filter);
+        let counts = [
+            filter.len(),
+            sandbox_filter.len(),
+            1 + self.args.len(),
+            self.variables.len(),
+            words.len(),
+        ];
         let head = [umask, FILTER_FLAGS as u32].into_iter().chain(counts.map(|count| count as u32));
         let head: Vec<u8> = head.flat_map(u32::to_ne_bytes).collect();
-        let job = [&head, filter.as_flattened(), &words].concat();
+        let filters: Vec<u8> = filter.iter().chain(sandbox_filter).flat_map(step_bytes).collect();
+        let job = [head, filters, words].concat();
 
         let folder =
             rustix::fs::open(self.working_folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        let descriptors =
-            [printed[0].as_fd(), printed[1].as_fd(), folder.as_fd(), lifeline.as_fd()];
-        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+        let mut descriptors =
+            vec![printed[0].as_fd(), printed[1].as_fd(), folder.as_fd(), lifeline.as_fd()];
+        let landlock_rules =
+            self.sandbox.as_ref().and_then(|sandbox| sandbox.landlock_rules.as_ref());
+        descriptors.extend(landlock_rules.map(AsFd::as_fd));
+        let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
         let mut given = SendAncillaryBuffer::new(&mut room);
         given.push(SendAncillaryMessage::ScmRights(&descriptors));
         match rustix::net::sendmsg(socket, &[IoSlice::new(&job)], &mut given, SendFlags::NOSIGNAL)?
@@ -154,6 +183,20 @@ impl Fork<'_> {
     }
 }
 
+fn step_bytes(step: &libc::sock_filter) -> [u8; 8] {
+    let [a, b] = step.code.to_ne_bytes();
+    let [c, d, e, f] = step.k.to_ne_bytes();
+    [a, b, step.jt, step.jf, c, d, e, f]
+}
+
+/// The fork server stops a fork while its client is stopped, as by Ctrl-Z.
+fn continue_if_stopped(fork: u32) {
+    if let Some(group) = Pid::from_raw(fork as i32).filter(|_| is_stopped(fork)) {
+        // It may have been killed meanwhile.
+        let _ = kill_process_group(group, Signal::CONT);
+    }
+}
+
 /// What `nice`, `taskset` and `ulimit` have set. It fails where the daemon has less to give.
 fn pass_on_resources(fork: Pid) -> io::Result<()> {
     setpriority_process(Some(fork), getpriority_process(None)?)?;
@@ -174,7 +217,8 @@ fn pass_on_resources(fork: Pid) -> io::Result<()> {
 /// A fork makes some calls by itself, such as for temporary files. They must have the outcome that
 /// they would have here.
 struct Surroundings {
-    standing: (Vec<(u64, u64)>, Vec<Vec<u8>>),
+    /// The view of the file system, and the rights.
+    access: (Vec<(u64, u64)>, Vec<Vec<u8>>),
     umask: u32,
 }
 
@@ -192,6 +236,6 @@ impl Surroundings {
         let rights = RIGHTS.into_iter().filter_map(field).map(Vec::from).collect();
         let umask = field("Umask:").and_then(|digits| digits.trim_ascii().to_str().ok());
         let umask = umask.and_then(|digits| u32::from_str_radix(digits, 8).ok());
-        Ok(Self { standing: (view, rights), umask: umask.ok_or(io::ErrorKind::InvalidData)? })
+        Ok(Self { access: (view, rights), umask: umask.ok_or(io::ErrorKind::InvalidData)? })
     }
 }

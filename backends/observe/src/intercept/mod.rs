@@ -8,7 +8,7 @@ mod fork;
 mod seccomp;
 
 pub use call::{Action, Call, StatBuffer, WATCHED};
-pub use fork::Fork;
+pub use fork::{Fork, ForkSandbox};
 pub use seccomp::Memory;
 pub use shadercache_engine::RecordError as Stopped;
 

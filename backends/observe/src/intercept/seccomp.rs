@@ -127,16 +127,7 @@ impl Listener {
     }
 }
 
-/// For another process to install.
-pub fn filter_bytes() -> Vec<[u8; 8]> {
-    let bytes = |step: sock_filter| {
-        let ([a, b], [c, d, e, f]) = (step.code.to_ne_bytes(), step.k.to_ne_bytes());
-        [a, b, step.jt, step.jf, c, d, e, f]
-    };
-    filter().into_iter().map(bytes).collect()
-}
-
-fn filter() -> Vec<sock_filter> {
+pub fn filter() -> Vec<sock_filter> {
     // Offsets in the kernel's `seccomp_data`.
     let (number, architecture, argument) = (0, 4, |index: u32| 16 + 8 * index);
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };

@@ -1,6 +1,6 @@
 //! The frames between the daemon and the shim: a 32-bit tag, a 32-bit length, and that many bytes.
 
-use crate::RunError;
+use crate::error::{NotWarm, RunError};
 use bytes::Bytes;
 use shadercache_model::LimitExceeded;
 use shadercache_platform::process::WATCH_INTERVAL;
@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 
 /// From the shim: it waits for jobs.
 pub const READY: u32 = 0;
-/// To the shim: the arguments, each ended by a zero.
+/// To the shim: the working folder and the arguments, each ended by a zero.
 pub const JOB: u32 = 1;
 /// From the shim: a path, answered by `CONTENT` or `ABSENT`.
 pub const OPEN: u32 = 2;
@@ -19,7 +19,8 @@ pub const ABSENT: u32 = 4;
 pub const WRITTEN: u32 = 5;
 pub const STDOUT: u32 = 6;
 pub const STDERR: u32 = 7;
-/// From the shim: a byte of exit status, and one that says whether the process is ending.
+/// From the shim: a byte each for the exit status, whether the process is ending, and whether the
+/// job may have computed with uninitialised memory.
 pub const DONE: u32 = 8;
 /// From the shim: a path that the job has opened before. It is not answered.
 pub const REOPEN: u32 = 9;
@@ -34,9 +35,9 @@ impl Wire {
     }
 
     pub fn send(&mut self, tag: u32, body: &[u8]) -> Result<(), RunError> {
-        let length = u32::try_from(body.len()).map_err(|_| lost())?;
+        let length = u32::try_from(body.len()).map_err(|_| NotWarm::WorkerLost)?;
         let frame = [&tag.to_ne_bytes(), &length.to_ne_bytes(), body].concat();
-        self.0.get_mut().write_all(&frame).map_err(|_| lost())
+        self.0.get_mut().write_all(&frame).map_err(|_| NotWarm::WorkerLost.into())
     }
 
     /// Calls `watch` now and then while it waits.
@@ -67,13 +68,9 @@ impl Wire {
                 Ok(read @ 1..) => buffer = &mut buffer[read..],
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                _ => return Err(lost()),
+                _ => return Err(NotWarm::WorkerLost.into()),
             }
         }
         Ok(())
     }
-}
-
-pub fn lost() -> RunError {
-    RunError::NotWarm("its resident process ended unexpectedly".into())
 }

@@ -1,23 +1,26 @@
-//! One resident process.
+//! One persistent worker.
 
 use super::wire::{self, Wire};
+use crate::error::{NotWarm, RunError};
 use crate::preload::Preloaded;
-use crate::self_check::folder_with;
-use crate::{Ran, RunError, Sources, Task};
-use bstr::{BString, ByteSlice};
+use crate::scratch::folder_with;
+use crate::sources::Sources;
+use crate::task::{Ran, Task, Tool};
+use bstr::ByteSlice;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use shadercache_compilers::Nesting;
-use shadercache_model::{AccessKind, FileKind, FileQuery, LimitExceeded, Limits};
-use shadercache_model::{OPTIONS_FILE, PARKING_FILE, PersistentWorker, WARM_UP_FILE, WarmUp};
+use shadercache_model::{
+    AccessKind, Binding, FileKind, FileQuery, LimitExceeded, Limits, OPTIONS_FILE,
+    PersistentWorker, READY_FILE, WARM_UP_FILE, WarmUp,
+};
 use shadercache_observe::Watchdog;
 use shadercache_platform::as_path;
 use shadercache_platform::process::resident_bytes;
-use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker.so"));
 
 /// Past this much memory, or half the limit of a compile, a worker is replaced.
 const RECYCLE_BYTES: u64 = 512 << 20;
@@ -26,61 +29,55 @@ const RECYCLE_BYTES: u64 = 512 << 20;
 const MALLOC_TUNING: &str = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:\
     glibc.malloc.top_pad=2097152:glibc.malloc.hugetlb=1";
 
-/// A program that ignores the shim ends or waits for input instead.
-const START_LIMITS: Limits = Limits { compile_millis: 20_000, ..Limits::DEFAULT };
+/// The working folder of a job whose result should not depend on it. glslang asks for it anyway.
+const UNKNOWN_FOLDER: &[u8] = b"/shadercache-unknown-folder";
 
 pub struct Worker {
     process: Preloaded,
     wire: Wire,
-    is_leaving: bool,
+    mode: &'static PersistentWorker,
+    /// False during a job, and after one that has ended the process or changed its later results.
+    is_clean: bool,
 }
 
 impl Worker {
-    pub fn start(task: Task, warm_up: Option<&WarmUp>) -> Result<Self, RunError> {
-        let not_started = |error: &dyn std::fmt::Display| {
-            RunError::NotWarm(format!("it cannot be kept alive: {error}"))
+    pub fn start(
+        tool: &Tool,
+        mode: &'static PersistentWorker,
+        warm_up: Option<&WarmUp>,
+    ) -> Result<Self, NotWarm> {
+        let files = |warm_up: &WarmUp| {
+            folder_with(&[(OPTIONS_FILE, b""), (WARM_UP_FILE, warm_up.source.as_bytes())])
         };
-        let residency = task.tool.compiler.persistent.as_ref().ok_or_else(wire::lost)?;
-        let setting = Setting::new(residency, warm_up).map_err(|error| not_started(&error))?;
-        let mut worker =
-            Self::spawn(task, residency, &setting).map_err(|error| not_started(&error))?;
-        let (mut watchdog, pid) = (Watchdog::new(START_LIMITS), worker.process.pid());
-        match worker.wire.receive(0, || Ok(watchdog.check(pid)?)) {
-            Ok((wire::READY, _)) => Ok(worker),
-            _ => Err(not_started(&"it does not take the preloaded library")),
-        }
-    }
-
-    fn spawn(task: Task, residency: &PersistentWorker, setting: &Setting) -> io::Result<Self> {
+        let folder = warm_up.map(files).transpose()?;
         let (ours, theirs) = UnixStream::pair()?;
-        let process = Preloaded::start(task.tool.toolchain(), SHIM, |command| {
-            command.args(setting.args.iter().map(|arg| as_path(arg)));
-            command.env("SHADERCACHE_PARKING_FILE", PARKING_FILE);
-            if let Some(folder) = &setting.folder {
-                command.current_dir(folder);
-            }
-            if residency.reentrant {
-                command.env("SHADERCACHE_REENTRANT", "1").env("GLIBC_TUNABLES", MALLOC_TUNING);
-            }
-            if residency.warm_up.is_some() {
+        let process = Preloaded::start(tool.toolchain(), LIBRARY, |command| {
+            command.args(mode.start_args).env("SHADERCACHE_READY_FILE", READY_FILE);
+            if let Some((warm_up, folder)) = warm_up.zip(folder.as_ref()) {
+                command.args(warm_up.args.iter().map(|arg| as_path(arg))).current_dir(folder);
                 command.env("SHADERCACHE_OPTIONS_FILE", OPTIONS_FILE);
+            }
+            if mode.reentrant {
+                command.env("SHADERCACHE_REENTRANT", "1").env("GLIBC_TUNABLES", MALLOC_TUNING);
             }
             command.stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
         })?;
-        Ok(Self { process, wire: Wire::new(ours)?, is_leaving: false })
+        process.wait_until_ready(&ours, tool.toolchain())?;
+        let mut wire = Wire::new(ours)?;
+        // A program that ignores the library may have printed something else.
+        match wire.receive(0, || Ok(())) {
+            Ok((wire::READY, _)) => Ok(Self { process, wire, mode, is_clean: true }),
+            _ => Err(NotWarm::NotReady),
+        }
     }
 
-    /// After an error the worker is of no further use.
     pub fn run(&mut self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
-        self.limit_files(&task.limits);
-        let words = [&task.tool.toolchain().program[..]]
-            .into_iter()
-            .chain(task.args.iter().map(|arg| arg.as_slice()));
-        self.wire
-            .send(wire::JOB, &words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat())?;
-        let (mut watchdog, pid) = (Watchdog::new(task.limits), self.process.pid());
+        self.is_clean = false;
+        self.send_job(task)?;
+        let pid = self.process.pid();
+        let mut watchdog = Watchdog::new(task.limits);
         let mut nesting = Nesting::new(task.limits.include_depth);
-        let mut ran = Ran { resident: true, ..Ran::default() };
+        let mut ran = Ran { warm: true, ..Ran::default() };
         loop {
             let watch = || {
                 if sources.is_withdrawn() {
@@ -94,22 +91,37 @@ impl Worker {
                 (wire::OPEN, path) => self.supply(path, sources, &mut nesting)?,
                 (wire::REOPEN, path) => nesting.open(path)?,
                 (wire::WRITTEN, both) => {
-                    let (path, content) = both.split_once_str("\0").ok_or_else(wire::lost)?;
+                    let (path, content) = both.split_once_str("\0").ok_or(NotWarm::WorkerLost)?;
                     ran.files.retain(|(earlier, _)| earlier != path);
                     ran.files.push((path.into(), body.slice_ref(content)));
                 }
                 (wire::STDOUT, _) => ran.stdout = body,
                 (wire::STDERR, _) => ran.stderr = body,
-                (wire::DONE, &[status, is_leaving]) => {
-                    self.is_leaving = is_leaving != 0;
-                    if ran.size() > task.limits.result_bytes {
-                        return Err(LimitExceeded::Result(task.limits.result_bytes).into());
+                (wire::DONE, &[status, is_exiting, is_suspect]) => {
+                    ran.status = status.into();
+                    let is_spoiled =
+                        self.mode.spoiled_by.is_some_and(|text| ran.stdout.contains_str(text));
+                    self.is_clean = is_exiting == 0 && !is_spoiled;
+                    if is_suspect != 0 && self.mode.reads_uninitialised_memory {
+                        return Err(NotWarm::UninitialisedMemory.into());
                     }
-                    return Ok(Ran { status: status.into(), ..ran });
+                    return check_result(ran, &task.limits);
                 }
-                _ => return Err(wire::lost()),
+                _ => return Err(NotWarm::WorkerLost.into()),
             }
         }
+    }
+
+    fn send_job(&mut self, task: Task) -> Result<(), RunError> {
+        self.limit_files(&task.limits);
+        let folder = match task.invocation.binding {
+            Binding::WorkingFolder => task.working_folder.unwrap_or(b"/"),
+            _ => UNKNOWN_FOLDER,
+        };
+        let args = task.args.iter().map(|arg| arg.as_slice());
+        let words = [folder, &task.tool.toolchain().program].into_iter().chain(args);
+        let body = words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat();
+        self.wire.send(wire::JOB, &body)
     }
 
     /// What a job writes is in files in memory, which its resident size does not show. Past this
@@ -138,7 +150,7 @@ impl Worker {
                 Ok(nesting.open(path)?)
             }
             FileKind::Absent => self.wire.send(wire::ABSENT, &[]),
-            _ => Err(RunError::NotWarm(format!("{} is not a plain file", path.as_bstr()))),
+            _ => Err(NotWarm::NotAPlainFile(path.into()).into()),
         }
     }
 
@@ -146,25 +158,18 @@ impl Worker {
         self.process.is_alive()
     }
 
-    pub fn is_fit(&self, limits: &Limits) -> bool {
-        !self.is_leaving
-            && resident_bytes(self.process.pid())
-                < RECYCLE_BYTES.min(limits.compile_memory_bytes / 2)
+    pub fn is_reusable(&self, limits: &Limits) -> bool {
+        let max_bytes = RECYCLE_BYTES.min(limits.compile_memory_bytes / 2);
+        self.is_clean && resident_bytes(self.process.pid()) < max_bytes
     }
 }
 
-/// What a worker needs only until it is parked.
-struct Setting {
-    args: Vec<BString>,
-    folder: Option<tempfile::TempDir>,
-}
-
-impl Setting {
-    fn new(residency: &PersistentWorker, warm_up: Option<&WarmUp>) -> io::Result<Self> {
-        if let Some(WarmUp { args, source }) = warm_up {
-            let folder = folder_with(&[(OPTIONS_FILE, b""), (WARM_UP_FILE, source.as_bytes())])?;
-            return Ok(Self { args: args.clone(), folder: Some(folder) });
-        }
-        Ok(Self { args: residency.park.iter().map(|&arg| arg.into()).collect(), folder: None })
+fn check_result(ran: Ran, limits: &Limits) -> Result<Ran, RunError> {
+    if ran.contents().map(|content| content.len() as u64).sum::<u64>() > limits.result_bytes {
+        return Err(LimitExceeded::Result(limits.result_bytes).into());
     }
+    if ran.contents().any(|content| content.contains_str(UNKNOWN_FOLDER)) {
+        return Err(NotWarm::WorkingFolder.into());
+    }
+    Ok(ran)
 }

@@ -1,10 +1,12 @@
-/* Preloaded into the user's own compiler, to keep it alive and call its main once for each job.
+/* Preloaded into the user's own compiler, to make it a persistent worker: it stays alive, and its
+ * main is called once for each job.
  *
  * The daemon is at the other end of standard output. A frame is a 32-bit tag, a 32-bit length
- * and that many bytes; src/resident/wire.rs lists the tags. Every file that a job opens comes
+ * and that many bytes; src/persistent/wire.rs lists the tags. Every file that a job opens comes
  * from the daemon, and every file that it writes goes there. */
 #define _GNU_SOURCE
 #include "globals.h"
+#include "poison.h"
 #include "sandbox.h"
 #include "slabs.h"
 
@@ -40,7 +42,7 @@ struct file {
 };
 
 static main_function compiler_main;
-static const char *parking_file, *options_file;
+static const char *ready_file, *options_file, *working_folder;
 static bool reentrant, in_job;
 static int daemon_socket;
 static void *files_by_path;
@@ -170,12 +172,13 @@ static FILE *open_input(const char *path) {
     return fdopen(descriptor, "r");
 }
 
-static void keep(void *node) { (void)node; }
+static void free_nothing(void *node) { (void)node; }
 
-static void finish_job(int status, bool leaving) {
+static void finish_job(int status, bool exiting) {
+    const bool is_suspect = has_suspect_flags();
     in_job = false;
     fflush(NULL);
-    tdestroy(files_by_path, keep);
+    tdestroy(files_by_path, free_nothing);
     files_by_path = NULL;
     for (struct file *file = first_file, *next; file; file = next) {
         if (file->written >= 0) {
@@ -191,7 +194,7 @@ static void finish_job(int status, bool leaving) {
     last_file = &first_file;
     take_file(STDOUT, "", 0, STDOUT_FILENO);
     take_file(STDERR, "", 0, STDERR_FILENO);
-    const uint8_t done[2] = {(uint8_t)status, leaving};
+    const uint8_t done[3] = {(uint8_t)status, exiting, is_suspect};
     send_frames(DONE, done, sizeof done);
 }
 
@@ -202,22 +205,26 @@ static void finish_at_exit(int status, void *unused) {
     _exit(0);
 }
 
-/* `words` are the arguments, each ended by a zero. */
+/* `words` are the working folder and the arguments, each ended by a zero. */
 static int call_main(char *words, uint32_t size) {
     char **arguments = allocate(((size_t)size + 1) * sizeof *arguments);
     int count = 0;
     for (char *word = words; word < words + size; word += strlen(word) + 1) arguments[count++] = word;
     arguments[count] = NULL;
+    working_folder = arguments[0];
     in_job = true;
-    int status = compiler_main(count, arguments, environ);
+    clear_suspect_flags();
+    int status = compiler_main(count - 1, arguments + 1, environ);
     free(arguments);
     return status;
 }
 
 static _Noreturn void serve(void) {
-    /* What the compiler printed on its way here belongs to no job. */
+    /* What the compiler printed on its way here, a new process would print for each job. */
     fflush(NULL);
-    require(dup2(memory_file(), STDOUT_FILENO) >= 0 && dup2(memory_file(), STDERR_FILENO) >= 0);
+    require(lseek(STDOUT_FILENO, 0, SEEK_END) == 0 && lseek(STDERR_FILENO, 0, SEEK_END) == 0);
+    /* The folder of the warm-up would keep its mount busy. */
+    require(chdir("/") == 0);
     /* The first allocation reads the kernel's huge-page settings. */
     outbox = allocate(1);
     if (reentrant) use_slabs();
@@ -243,7 +250,7 @@ EXPORT FILE *fopen(const char *path, const char *mode) {
     if (in_job) return mode[0] == 'r' && !strchr(mode, '+') ? open_input(path) : open_output(path, mode);
     if (options_file && strcmp(path, options_file) == 0) note_parsed_options();
     /* An include comes with a folder in front. */
-    if (parking_file && strcmp(basename(path), parking_file) == 0) {
+    if (ready_file && strcmp(basename(path), ready_file) == 0) {
         forget_options();
         serve();
     }
@@ -253,13 +260,16 @@ EXPORT FILE *fopen(const char *path, const char *mode) {
 
 EXPORT FILE *fopen64(const char *path, const char *mode) { return fopen(path, mode); }
 
-/* glslang asks for every module, and uses the answer only for jobs that never come here. The
- * daemon discards a result in which this answer shows. */
 EXPORT char *getcwd(char *buffer, size_t size) {
-    static const char stand_in[] = "/shadercache-unknown-folder";
     if (!in_job) return ((char *(*)(char *, size_t))dlsym(RTLD_NEXT, "getcwd"))(buffer, size);
-    require(!reentrant && (!buffer || size >= sizeof stand_in));
-    return strcpy(buffer ? buffer : allocate(sizeof stand_in + size), stand_in);
+    /* A compiler that lives on could keep the answer for a job in another folder. */
+    require(!reentrant);
+    const size_t needed = strlen(working_folder) + 1;
+    if (size < needed && (buffer || size > 0)) {
+        errno = ERANGE;
+        return NULL;
+    }
+    return strcpy(buffer ? buffer : allocate(needed + size), working_folder);
 }
 
 static int start(int count, char **arguments, char **environment) {
@@ -274,11 +284,11 @@ EXPORT int __libc_start_main(main_function main, int count, char **arguments, vo
     compiler_main = main;
     /* Process lists would show the loader's name. */
     prctl(PR_SET_NAME, basename(arguments[0]));
-    parking_file = getenv("SHADERCACHE_PARKING_FILE");
+    ready_file = getenv("SHADERCACHE_READY_FILE");
     options_file = getenv("SHADERCACHE_OPTIONS_FILE");
     reentrant = getenv("SHADERCACHE_REENTRANT") != NULL;
     daemon_socket = dup(STDOUT_FILENO);
-    require(dup2(STDERR_FILENO, STDOUT_FILENO) >= 0);
+    require(dup2(memory_file(), STDOUT_FILENO) >= 0 && dup2(memory_file(), STDERR_FILENO) >= 0);
     on_exit(finish_at_exit, NULL);
     int (*real_start)(main_function, int, char **, void *, void *, void *, void *) =
         dlsym(RTLD_NEXT, "__libc_start_main");

@@ -1,14 +1,19 @@
-/* Preloaded into the user's own compiler, to hold it loaded before its main and fork it for each
- * client that calls.
+/* Preloaded into the user's own compiler, to make it a fork server: it waits before its main, with
+ * its libraries loaded, and forks for each client that connects.
  *
- * Standard output is a listening socket. The other end of a call is intercept/fork.rs in
- * backends/observe, which describes the messages. */
+ * Standard output is a listening socket. The client is intercept/fork.rs in backends/observe, which
+ * describes the messages. */
 #define _GNU_SOURCE
+#include "fork_server.h"
+
+#include "jobs.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,10 +32,11 @@
 typedef int (*main_function)(int, char **, char **);
 
 struct head {
-    uint32_t umask, filter_flags, filter_steps, arguments, variables, word_bytes;
+    uint32_t umask, filter_flags, filter_steps, sandbox_steps, arguments, variables, word_bytes;
 };
 
-enum given { OUTPUT, ERRORS, FOLDER, LIFELINE, GIVEN };
+/* The descriptors that come with a job. Only a sandboxed job has the last. */
+enum descriptor { OUTPUT, ERRORS, FOLDER, LIFELINE, LANDLOCK_RULES, DESCRIPTORS };
 
 static main_function compiler_main;
 static int client;
@@ -42,21 +48,30 @@ static void require(bool condition) {
 }
 
 static void *receive(size_t size) {
+    if (size == 0) return NULL;
     void *bytes = malloc(size);
     require(bytes && recv(client, bytes, size, MSG_WAITALL) == (ssize_t)size);
     return bytes;
 }
 
-static struct head receive_head(int given[GIVEN]) {
+static struct head receive_head(int given[DESCRIPTORS]) {
     struct head head;
-    _Alignas(struct cmsghdr) char room[CMSG_SPACE(GIVEN * sizeof *given)];
+    _Alignas(struct cmsghdr) char room[CMSG_SPACE(DESCRIPTORS * sizeof *given)];
     struct iovec bytes = {&head, sizeof head};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1, .msg_control = room, .msg_controllen = sizeof room};
     require(recvmsg(client, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) == sizeof head);
+    /* Short of descriptors, the kernel would drop the rules. */
     struct cmsghdr *control = CMSG_FIRSTHDR(&message);
-    require(control && control->cmsg_len == CMSG_LEN(GIVEN * sizeof *given));
-    memcpy(given, CMSG_DATA(control), GIVEN * sizeof *given);
+    require(control && !(message.msg_flags & MSG_CTRUNC));
+    const size_t size = control->cmsg_len - CMSG_LEN(0);
+    require(size == LANDLOCK_RULES * sizeof *given || size == DESCRIPTORS * sizeof *given);
+    given[LANDLOCK_RULES] = -1;
+    memcpy(given, CMSG_DATA(control), size);
     return head;
+}
+
+static struct sock_fprog receive_filter(uint32_t steps) {
+    return (struct sock_fprog){steps, receive(steps * sizeof(struct sock_filter))};
 }
 
 static void send_listener(int listener) {
@@ -96,14 +111,20 @@ static bool can_look_into(pid_t other) {
     return stat(path, &found) == 0;
 }
 
-static int run_job(void) {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    require(getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid());
-    require(can_look_into(peer.pid));
-    int given[GIVEN];
+static long install_filter(uint32_t flags, const struct sock_fprog *filter) {
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+}
+
+static void enforce_landlock(int rules) {
+    require(syscall(SYS_landlock_restrict_self, rules, 0) == 0 && close(rules) == 0);
+}
+
+static int run_job(pid_t client_pid) {
+    require(can_look_into(client_pid));
+    int given[DESCRIPTORS];
     const struct head head = receive_head(given);
-    struct sock_fprog filter = {head.filter_steps, receive(head.filter_steps * sizeof *filter.filter)};
+    const struct sock_fprog filter = receive_filter(head.filter_steps);
+    const struct sock_fprog sandbox_filter = receive_filter(head.sandbox_steps);
     char *words = receive(head.word_bytes);
     char **arguments = list_of(&words, head.arguments);
     environ = list_of(&words, head.variables);
@@ -114,9 +135,12 @@ static int run_job(void) {
     require(dup2(nothing, STDIN_FILENO) >= 0 && close(nothing) == 0 && fchdir(given[FOLDER]) == 0);
     require(dup2(given[OUTPUT], STDOUT_FILENO) >= 0 && dup2(given[ERRORS], STDERR_FILENO) >= 0);
     for (int i = 0; i < LIFELINE; i++) close(given[i]);
-    belong_to_client(peer.pid, given[LIFELINE]);
+    belong_to_client(client_pid, given[LIFELINE]);
     require(signal(SIGCHLD, SIG_DFL) != SIG_ERR && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    send_listener((int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, head.filter_flags, &filter));
+    if (given[LANDLOCK_RULES] >= 0) enforce_landlock(given[LANDLOCK_RULES]);
+    send_listener((int)install_filter(head.filter_flags, &filter));
+    /* This filter comes last, as it forbids sending a descriptor. */
+    if (sandbox_filter.len > 0) require(install_filter(0, &sandbox_filter) == 0);
     /* The client first sets the limits of this process. */
     free(receive(1));
     return compiler_main((int)head.arguments, arguments, environ);
@@ -128,24 +152,51 @@ static void finish_at_exit(int status, void *unused) {
     (void)unused;
     fflush(NULL);
     const uint8_t byte = (uint8_t)status;
-    if (getpid() == job) send(client, &byte, sizeof byte, MSG_NOSIGNAL);
+    if (getpid() == job) require(write(client, &byte, sizeof byte) == sizeof byte);
     _exit(status);
 }
 
-/* The arguments are libraries that the compiler would load later. Returns only in a fork. */
-static int park(int count, char **arguments, char **environment) {
-    (void)environment;
-    for (int i = 1; i < count; i++) require(dlopen(arguments[i], RTLD_LAZY) != NULL);
-    /* A fork would lack the other threads. */
-    require(__libc_single_threaded && signal(SIGCHLD, SIG_IGN) != SIG_ERR);
-    /* Standard error tells the daemon that calls are taken. */
-    require(write(STDERR_FILENO, "", 1) == 1);
+static void interrupt_poll(int signal_number) { (void)signal_number; }
+
+/* Waits for a client of this user, and returns its process id. */
+static pid_t accept_client(void) {
     for (;;) {
+        struct pollfd listener = {.fd = STDOUT_FILENO, .events = POLLIN};
+        if (poll(&listener, 1, tend_jobs()) <= 0) continue;
         client = accept4(STDOUT_FILENO, NULL, NULL, SOCK_CLOEXEC);
         require(client >= 0);
-        if (fork() == 0) return run_job();
+        struct ucred peer;
+        socklen_t size = sizeof peer;
+        if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid()) return peer.pid;
         close(client);
     }
+}
+
+bool is_warming_up(void) { return job == 0; }
+
+_Noreturn void serve_clients(void) {
+    /* A fork would lack the other threads. */
+    require(__libc_single_threaded && signal(SIGCHLD, interrupt_poll) != SIG_ERR);
+    /* Standard error tells the daemon that clients may connect. */
+    require(write(STDERR_FILENO, "", 1) == 1);
+    for (;;) {
+        const pid_t client_pid = accept_client();
+        const pid_t child = fork();
+        if (child == 0) exit(run_job(client_pid));
+        if (child > 0) add_job(child, client_pid);
+        close(client);
+    }
+}
+
+/* The arguments are the absolute paths of libraries that the compiler would load later, and then
+ * those of a warm-up, if it has one. A warm-up that returns has not led to `serve_clients`. */
+static int start(int count, char **arguments, char **environment) {
+    int loaded = 0;
+    while (loaded + 1 < count && arguments[loaded + 1][0] == '/') require(dlopen(arguments[++loaded], RTLD_LAZY) != NULL);
+    if (loaded + 1 >= count) serve_clients();
+    arguments[loaded] = arguments[0];
+    compiler_main(count - loaded, arguments + loaded, environment);
+    return 125;
 }
 
 EXPORT int __libc_start_main(main_function main, int count, char **arguments, void *init, void *fini,
@@ -156,5 +207,5 @@ EXPORT int __libc_start_main(main_function main, int count, char **arguments, vo
     on_exit(finish_at_exit, NULL);
     int (*real_start)(main_function, int, char **, void *, void *, void *, void *) =
         dlsym(RTLD_NEXT, "__libc_start_main");
-    return real_start(park, count, arguments, init, fini, loader_fini, stack_end);
+    return real_start(start, count, arguments, init, fini, loader_fini, stack_end);
 }
