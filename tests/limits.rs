@@ -81,6 +81,7 @@ fn a_compiler_that_never_ends_eats_memory_or_prints_for_ever_is_ended() {
     for (fault, setting, message) in [
         ("hang", ("SHADERCACHE_MAX_COMPILE_TIME", "700ms"), "time limit of 700ms"),
         ("gorge", ("SHADERCACHE_MAX_COMPILE_MEMORY", "60M"), "memory limit of 60.0 MiB"),
+        ("babble", ("SHADERCACHE_MAX_COMPILE_MEMORY", "60M"), "memory limit of 60.0 MiB"),
     ] {
         project.write("a.frag", fault);
         assert_refused(&project, setting, &line, message);

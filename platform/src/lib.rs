@@ -2,6 +2,7 @@
 
 pub mod c_stream;
 pub mod held_folder;
+pub mod inputs;
 pub mod interruption;
 pub mod launcher;
 pub mod output;
@@ -10,5 +11,6 @@ pub mod process;
 pub mod replace;
 pub mod stamp;
 pub mod streams;
+pub mod usage;
 
 pub use paths::{as_bytes, as_path, may_execute};

@@ -3,7 +3,8 @@
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{
-    Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
+    Pid, Resource, Signal, getpid, getppid, getrlimit, kill_process,
+    set_parent_process_death_signal,
 };
 use std::fs::{self, File};
 use std::io;
@@ -11,6 +12,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
+use std::sync::{LazyLock, RwLock};
 use std::time::Duration;
 
 /// How often a running compiler is checked against its limits.
@@ -25,9 +27,7 @@ pub fn readable<const N: usize>(descriptors: [BorrowedFd; N]) -> io::Result<[boo
 }
 
 pub fn resident_bytes(pid: u32) -> u64 {
-    let statm = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
-    let pages: u64 = statm.split(' ').nth(1).and_then(|pages| pages.parse().ok()).unwrap_or(0);
-    pages * rustix::param::page_size() as u64
+    crate::usage::Usage::of(pid).resident_bytes
 }
 
 /// Whether a signal holds the process. Being traced does not count: strace stops it all the time.
@@ -38,17 +38,26 @@ pub fn is_stopped(pid: u32) -> bool {
 
 /// `pid` must be a child that has not been waited for.
 pub fn kill_tree(pid: u32) {
-    for pid in tree(pid).into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+    let send = |pid: u32, signal| {
         // It may have ended by itself.
-        let _ = kill_process(pid, Signal::KILL);
+        let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
+    };
+    // A process that is stopped starts no child that the walk would miss.
+    for pid in walk(pid, |pid| send(pid, Signal::STOP)) {
+        send(pid, Signal::KILL);
     }
 }
 
 /// The process and all its descendants.
 pub fn tree(root: u32) -> Vec<u32> {
+    walk(root, |_| {})
+}
+
+fn walk(root: u32, visit: impl Fn(u32)) -> Vec<u32> {
     let mut pids = vec![root];
     let mut next = 0;
-    while let Some(pid) = pids.get(next) {
+    while let Some(&pid) = pids.get(next) {
+        visit(pid);
         for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
             let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
             pids.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
@@ -81,6 +90,45 @@ pub fn end_with_parent(command: &mut Command) {
     };
     // SAFETY: between fork and exec this makes two system calls, and allocates nothing.
     unsafe { command.pre_exec(arm) };
+}
+
+/// A process that ignores SIGCHLD, as its own parent may have arranged, never learns how a child
+/// ended. This process stops ignoring it for good, and the child starts as it would have.
+#[allow(unsafe_code)]
+pub fn keep_status(command: &mut Command) {
+    static WAS_IGNORED: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: zeroes are a valid `sigaction`, and no handler is installed.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGCHLD, std::ptr::null(), &mut action);
+            action.sa_sigaction == libc::SIG_IGN
+                && libc::signal(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN
+        }
+    });
+    if *WAS_IGNORED {
+        // SAFETY: between fork and exec this makes one system call, and allocates nothing.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+                Ok(())
+            })
+        };
+    }
+}
+
+/// Fails if `ulimit -u` leaves no room for that many more threads or processes.
+pub fn require_room_for(tasks: usize) -> io::Result<()> {
+    let on_machine = u64::from(rustix::system::sysinfo().procs) + tasks as u64;
+    if getrlimit(Resource::Nproc).current.is_none_or(|limit| limit > on_machine) {
+        return Ok(());
+    }
+    // The kernel does not tell how many of them are this user's, so it has to be tried.
+    let gate = RwLock::new(());
+    std::thread::scope(|scope| {
+        let _closed = gate.write();
+        let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read()));
+        (0..tasks).try_for_each(|task| start(task).map(drop))
+    })
 }
 
 /// What [`shell_status`] gives after `kill -9`.

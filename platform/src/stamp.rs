@@ -1,12 +1,48 @@
-//! What the file system says of a file, as a stand-in for its content.
+//! What the file system says of a file, and when that can stand for the file's content.
+//!
+//! A write sets a file's change time, and no program can set it back. That argument fails in three
+//! ways, which [`Stamp::proves_content`] rules out. The builder of an image chooses all of its
+//! times. A write through a mapping sets the time only when it makes a clean page dirty, and on
+//! tmpfs not even then. A network file system or FUSE reports whatever its server says.
 
-use rustix::fs::{FileType, Stat};
+use rustix::fs::{AtFlags, CWD, StatxFlags, StatxTimestamp};
 use rustix::time::{ClockId, clock_gettime};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 const NANOS: i128 = 1_000_000_000;
 
-/// Changes with every write, once it has settled. Nobody can set the change time.
+/// A write sets the change time when it begins, and may still be copying a little later.
+const QUIET_TIME: Duration = Duration::from_millis(100);
+
+/// Longer than any tick of the kernel's coarse clock.
+const LONGEST_TICK: Duration = Duration::from_millis(25);
+
+/// ext2 to ext4, XFS, Btrfs, ZFS, F2FS and bcachefs.
+const DISKS: [u32; 6] = [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e];
+/// SquashFS and EROFS, which cannot be written.
+const IMAGES: [u32; 2] = [0x7371_7368, 0xe0f5_e1e2];
+const OVERLAY: u32 = 0x794c_7630;
+
+/// The major numbers of devices that pass from one file system to the next: anonymous ones, loop
+/// devices and network block devices.
+const REUSED_DEVICES: [u32; 3] = [0, 7, 43];
+
+/// Linux 6.8 and later give each mount a number that is not used again until the next boot.
+const UNIQUE_MOUNT: StatxFlags = StatxFlags::from_bits_retain(0x4000);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileType {
+    File,
+    Folder,
+    Link,
+    Other,
+}
+
+/// A file's place, size and times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     device: u64,
@@ -14,25 +50,42 @@ pub struct Stamp {
     pub size: u64,
     modified: i128,
     changed: i128,
+    mount: Option<u64>,
     pub kind: FileType,
 }
 
-impl From<Stat> for Stamp {
-    fn from(stat: Stat) -> Self {
-        Self {
-            device: stat.st_dev,
-            inode: stat.st_ino,
-            size: stat.st_size as u64,
-            modified: i128::from(stat.st_mtime) * NANOS + i128::from(stat.st_mtime_nsec),
-            changed: i128::from(stat.st_ctime) * NANOS + i128::from(stat.st_ctime_nsec),
-            kind: FileType::from_raw_mode(stat.st_mode),
-        }
-    }
-}
-
 impl Stamp {
-    pub fn of(path: &[u8]) -> rustix::io::Result<Self> {
-        rustix::fs::stat(path).map(Self::from)
+    /// Follows links.
+    pub fn of(path: &[u8]) -> io::Result<Self> {
+        Self::at(CWD, path, AtFlags::empty())
+    }
+
+    pub fn of_link(path: &[u8]) -> io::Result<Self> {
+        Self::at(CWD, path, AtFlags::SYMLINK_NOFOLLOW)
+    }
+
+    pub fn of_file(file: impl AsFd) -> io::Result<Self> {
+        Self::at(file, b"", AtFlags::EMPTY_PATH)
+    }
+
+    fn at(folder: impl AsFd, path: &[u8], flags: AtFlags) -> io::Result<Self> {
+        let wanted = StatxFlags::BASIC_STATS | UNIQUE_MOUNT;
+        let found = rustix::fs::statx(folder, path, flags | AtFlags::NO_AUTOMOUNT, wanted)?;
+        let nanos = |t: StatxTimestamp| i128::from(t.tv_sec) * NANOS + i128::from(t.tv_nsec);
+        Ok(Self {
+            device: rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor),
+            inode: found.stx_ino,
+            size: found.stx_size,
+            modified: nanos(found.stx_mtime),
+            changed: nanos(found.stx_ctime),
+            mount: (found.stx_mask & UNIQUE_MOUNT.bits() != 0).then_some(found.stx_mnt_id),
+            kind: match rustix::fs::FileType::from_raw_mode(found.stx_mode.into()) {
+                rustix::fs::FileType::RegularFile => FileType::File,
+                rustix::fs::FileType::Directory => FileType::Folder,
+                rustix::fs::FileType::Symlink => FileType::Link,
+                _ => FileType::Other,
+            },
+        })
     }
 
     /// Equal for two names of one file, and never zero.
@@ -40,6 +93,7 @@ impl Stamp {
         (self.inode ^ self.device.wrapping_mul(0x9e37_79b9_7f4a_7c15)).max(1)
     }
 
+    /// Equal for every mount of the file. Other bytes show a change, but equal ones prove nothing.
     pub fn to_bytes(self) -> [u8; 40] {
         let fields =
             [self.device, self.inode, self.size, self.modified as u64, self.changed as u64];
@@ -48,27 +102,143 @@ impl Stamp {
         bytes
     }
 
+    /// The name under which to remember what [`Self::proves_content`] has vouched for. Where
+    /// another image could bring the same stamp, the name holds for this mount only.
+    pub fn name(&self) -> Option<Vec<u8>> {
+        static BOOT: LazyLock<Option<Vec<u8>>> =
+            LazyLock::new(|| std::fs::read("/proc/sys/kernel/random/boot_id").ok());
+        let (mount, boot) = match self.is_unique() {
+            true => (0, &[][..]),
+            false => (self.mount.unwrap_or(0), BOOT.as_deref()?),
+        };
+        Some([&self.to_bytes()[..], &mount.to_le_bytes(), boot].concat())
+    }
+
+    /// The builders of images write whole seconds.
+    fn is_dated_by_kernel(&self) -> bool {
+        self.changed % NANOS != 0
+    }
+
+    fn is_unique(&self) -> bool {
+        self.is_dated_by_kernel() && !REUSED_DEVICES.contains(&rustix::fs::major(self.device))
+    }
+
+    /// Whether the content of `file`, as read from now on, stays the same for as long as its
+    /// [`Self::name`] does. `file` is open for reading only, and this is its stamp.
+    pub fn proves_content(&self, file: &File) -> bool {
+        let Ok(system) = rustix::fs::fstatfs(file).map(|found| found.f_type as u32) else {
+            return false;
+        };
+        let is_mount_known = self.mount.is_some();
+        if IMAGES.contains(&system) {
+            return is_mount_known && !self.is_unique();
+        }
+        if self.unsettled_for(QUIET_TIME).is_some() {
+            return false;
+        }
+        if system == OVERLAY {
+            // EROFS has nanoseconds, but only one time.
+            let is_no_image = self.is_dated_by_kernel() && self.changed != self.modified;
+            return (is_mount_known || is_no_image) && write_back_from_disk(file);
+        }
+        DISKS.contains(&system)
+            && (is_mount_known || self.is_dated_by_kernel())
+            && has_no_writer(file).unwrap_or_else(|_| file.sync_data().is_ok())
+    }
+
     /// How long until the file's last change is `margin` older than the clock tick in which it
     /// happened. Within that tick, another write would leave the stamp as it is.
-    pub fn unsettled_for(&self, margin: Duration) -> Option<Duration> {
-        // File systems take their times from this clock, and some round them down.
-        let now = clock_gettime(ClockId::RealtimeCoarse);
-        let now = i128::from(now.tv_sec) * NANOS + i128::from(now.tv_nsec);
+    fn unsettled_for(&self, margin: Duration) -> Option<Duration> {
+        // Some file systems round their times down.
         let rounding = [(NANOS, 2 * NANOS), (NANOS / 100, NANOS / 100), (1000, 1000)];
         let tick = rounding.iter().find(|(unit, _)| self.changed % unit == 0).map_or(1, |r| r.1);
-        let left = self.changed + tick + margin.as_nanos() as i128 - now;
+        let left = self.changed + tick + margin.as_nanos() as i128 - file_clock();
         (left > 0).then(|| Duration::from_nanos(left.try_into().unwrap_or(u64::MAX)))
     }
 
-    /// Waits for the tick of the last change to pass. False if that would take too long.
+    /// Waits until a write would change the stamp. False if that would take too long.
     pub fn settle(&self) -> bool {
-        const PATIENCE: Duration = Duration::from_millis(25);
+        // The clock was set back, so a write would give the file an earlier time.
+        if self.changed > file_clock() + LONGEST_TICK.as_nanos() as i128 {
+            return true;
+        }
         while let Some(left) = self.unsettled_for(Duration::ZERO) {
-            if left > PATIENCE {
+            if left > LONGEST_TICK {
                 return false;
             }
             std::thread::sleep(left.min(Duration::from_micros(500)));
         }
         true
+    }
+}
+
+/// File systems take their times from this clock.
+fn file_clock() -> i128 {
+    let now = clock_gettime(ClockId::RealtimeCoarse);
+    i128::from(now.tv_sec) * NANOS + i128::from(now.tv_nsec)
+}
+
+/// A read lease is refused while anyone has the file open or mapped for writing. Only the owner
+/// may ask. Anyone else has to write the dirty pages back, after which a write sets the time again.
+#[allow(unsafe_code)]
+fn has_no_writer(file: &File) -> io::Result<bool> {
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: each of these commands takes a plain number.
+    let control = |command, value: libc::c_int| match unsafe {
+        libc::fcntl(file.as_raw_fd(), command, value)
+    } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    };
+    // A writer that came during the lease would end us by SIGIO. This signal is ignored.
+    control(F_SETSIG, libc::SIGURG)?;
+    match control(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).map(|()| true),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// An overlay hides what it is made of, and its leases miss mappings. But it passes `FIEMAP` on to
+/// the real file. That writes the dirty pages back, and fails on tmpfs, NFS and FUSE.
+#[allow(unsafe_code)]
+fn write_back_from_disk(file: &File) -> bool {
+    #[repr(C)]
+    struct Request {
+        start: u64,
+        length: u64,
+        flags: u32,
+        extent_counts: [u32; 3],
+    }
+    const FIEMAP: libc::Ioctl = 0xc020_660b_u32 as libc::Ioctl;
+    const SYNC: u32 = 1;
+    let mut request = Request { start: 0, length: 1, flags: SYNC, extent_counts: [0; 3] };
+    // SAFETY: this is the kernel's `fiemap`. It offers no room for extents, so none are written.
+    unsafe { libc::ioctl(file.as_raw_fd(), FIEMAP, &raw mut request) == 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dated(major: u32, changed: i128, mount: u64) -> Stamp {
+        let (device, kind) = (rustix::fs::makedev(major, 0), FileType::File);
+        Stamp { device, inode: 2, size: 3, modified: 0, changed, mount: Some(mount), kind }
+    }
+
+    #[test]
+    fn a_stamp_that_an_image_could_repeat_is_named_for_its_mount() {
+        let outlives_mount =
+            |major, changed| dated(major, changed, 1).name() == dated(major, changed, 2).name();
+        assert!(outlives_mount(8, NANOS + 1));
+        assert!(!outlives_mount(8, NANOS));
+        assert!(!outlives_mount(7, NANOS + 1));
+    }
+
+    #[test]
+    fn a_time_in_the_future_is_not_waited_for_and_not_relied_on() {
+        let stamp = dated(8, file_clock() + 3600 * NANOS, 1);
+        assert!(stamp.settle());
+        assert!(!stamp.proves_content(&File::open(std::env::current_exe().unwrap()).unwrap()));
     }
 }

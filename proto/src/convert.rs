@@ -206,6 +206,7 @@ impl From<wire::Report> for Report {
             mentions_paths: report.mentions_paths,
             compile_micros: report.compile_micros,
             not_stored: reason.map(NotStored::Reported),
+            signal: None,
             warm: report.forked,
         }
     }

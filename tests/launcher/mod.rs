@@ -6,6 +6,8 @@ mod explain;
 mod files;
 pub mod parked;
 mod sharing;
+mod stamps;
 pub mod subjects;
 mod toolchains;
 mod tools;
+mod tracing;

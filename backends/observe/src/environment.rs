@@ -4,7 +4,6 @@ use bytes::Bytes;
 use shadercache_key::KeyBuilder;
 use shadercache_model::Digest;
 use shadercache_model::{Toolchain, Variable};
-use shadercache_platform::stamp::Stamp;
 use shadercache_platform::{as_bytes, as_path};
 use std::process::Command;
 
@@ -39,11 +38,12 @@ impl Environment {
         }
     }
 
+    /// `PATH`, and `PWD` if it is another name of the working folder.
     pub(crate) fn ambient(&self) -> Vec<Variable> {
         let mut variables = self.pick(&["PATH", "PWD"]);
         let is_other_name = |path: &[u8]| {
             std::env::current_dir().is_ok_and(|real| as_bytes(&real) != path)
-                && Stamp::of(path).map(|s| s.identity()) == Stamp::of(b".").map(|s| s.identity())
+                && same_file::is_same_file(as_path(path), ".").unwrap_or(false)
         };
         variables.retain(|variable| variable.name != "PWD" || is_other_name(&variable.value));
         variables

@@ -1,17 +1,25 @@
 //! The files that the kernel loads by itself when it starts a program.
 
 use bstr::ByteSlice;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, ReadCache, elf};
+use shadercache_platform::inputs::open_to_read;
+use std::io::Read;
 
 pub const ELF_MAGIC: &[u8] = b"\x7fELF";
-const PT_INTERP: u64 = 3;
+
+/// The kernel reads no more of a script's first line.
+const HEAD_BYTES: u64 = 256;
+
+fn head(path: &[u8]) -> Vec<u8> {
+    let mut head = Vec::new();
+    // What cannot be read starts with nothing.
+    let _ = open_to_read(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+    head
+}
 
 pub fn starts_with(path: &[u8], magic: &[u8]) -> bool {
-    let mut head = vec![0; magic.len()];
-    let read = File::open(shadercache_platform::as_path(path))
-        .and_then(|file| file.read_exact_at(&mut head, 0));
-    read.is_ok() && head == magic
+    head(path).starts_with(magic)
 }
 
 pub fn is_script(path: &[u8]) -> bool {
@@ -20,24 +28,12 @@ pub fn is_script(path: &[u8]) -> bool {
 
 /// A script's interpreter, or a 64-bit program's dynamic loader.
 pub fn interpreter(path: &[u8]) -> Option<Vec<u8>> {
-    let file = File::open(shadercache_platform::as_path(path)).ok()?;
-    let read = |offset: u64| {
-        let mut bytes = vec![0; 4096];
-        let length = file.read_at(&mut bytes, offset).ok()?;
-        bytes.truncate(length);
-        Some(bytes)
-    };
-    let head = read(0)?;
-    if let Some(script) = head.strip_prefix(b"#!") {
+    if let Some(script) = head(path).strip_prefix(b"#!") {
         return script.fields_with(|c| c.is_ascii_whitespace()).next().map(Vec::from);
     }
-    let number = |at: u64, size: usize| {
-        let bytes = head.get(at as usize..)?.get(..size)?;
-        Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
-    };
-    head.strip_prefix(ELF_MAGIC)?;
-    let (table, entry_size, entries) = (number(32, 4)?, number(54, 2)?, number(56, 2)?);
-    let mut entries = (0..entries).map(|index| table + index * entry_size);
-    let entry = entries.find(|&entry| number(entry, 4) == Some(PT_INTERP))?;
-    read(number(entry + 8, 8)?)?.split_str("\0").next().map(Vec::from)
+    let file = &ReadCache::new(open_to_read(path).ok()?);
+    let header = elf::FileHeader64::<Endianness>::parse(file).ok()?;
+    let endian = header.endian().ok()?;
+    let segments = header.program_headers(endian, file).ok()?;
+    segments.iter().find_map(|segment| segment.interpreter(endian, file).ok()?).map(Vec::from)
 }

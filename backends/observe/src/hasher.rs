@@ -1,19 +1,18 @@
-//! Answers queries about the caller's files.
+//! Answers file queries about the caller's files.
 
 use crate::digests::DigestTable;
-use rustix::fs::{Access, FileType, Mode, OFlags};
-use rustix::io::Errno;
 use shadercache_key::KeyBuilder;
-use shadercache_model::Digest;
 use shadercache_model::{
-    AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, SuppliedFile,
+    AccessKind, Digest, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, SuppliedFile,
 };
-use shadercache_platform::as_bytes;
-use shadercache_platform::stamp::Stamp;
+use shadercache_platform::inputs::open_to_read;
+use shadercache_platform::stamp::{FileType, Stamp};
+use shadercache_platform::{as_bytes, as_path, may_execute};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+/// Finds the state of a file. It reads the file only if no remembered digest is proven to fit.
 pub struct FileHasher {
     table: Option<DigestTable>,
 }
@@ -25,36 +24,35 @@ impl FileHasher {
     }
 
     /// A file that is larger than `max_bytes` is not read, and counts as [`FileKind::Other`].
-    pub fn look(&self, look: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
-        let stamp = match look {
+    pub fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
+        let stamp = match access {
             AccessKind::Unlinked => return unlinked(path),
-            AccessKind::Link => rustix::fs::lstat(path).map(Stamp::from),
+            AccessKind::Link => Stamp::of_link(path),
             _ => Stamp::of(path),
         };
         let stamp = match stamp {
             Ok(stamp) => stamp,
-            Err(error) => return state_of_error(error),
+            Err(error) => return state_of_error(&error),
         };
-        let state = match (look, stamp.kind) {
-            (AccessKind::Content, FileType::RegularFile) if stamp.size <= max_bytes => {
+        let state = match (access, stamp.kind) {
+            (AccessKind::Content, FileType::File) if stamp.size <= max_bytes => {
                 self.content_state(path, &stamp)
             }
-            (AccessKind::Content, FileType::RegularFile) => Ok(FileState::of(FileKind::Other)),
-            (AccessKind::Executable, FileType::RegularFile) => {
-                let may_run = rustix::fs::access(path, Access::EXEC_OK).is_ok();
-                Ok(FileState::of(if may_run { FileKind::Executable } else { FileKind::File }))
+            (AccessKind::Executable, FileType::File) if may_execute(as_path(path)) => {
+                Ok(FileState::of(FileKind::Executable))
             }
-            (_, FileType::RegularFile) => {
+            (AccessKind::Executable, FileType::File) => Ok(FileState::of(FileKind::File)),
+            (AccessKind::Content, FileType::File) | (_, FileType::Other) => {
+                Ok(FileState::of(FileKind::Other))
+            }
+            (_, FileType::File) => {
                 Ok(FileState { identity: stamp.identity(), ..FileState::of(FileKind::File) })
             }
-            (AccessKind::Listing, FileType::Directory) => listing(path),
-            (_, FileType::Directory) => Ok(FileState::of(FileKind::Folder)),
-            (_, FileType::Symlink) => {
-                std::fs::read_link(shadercache_platform::as_path(path)).map(|target| {
-                    FileState::with_digest(FileKind::Link, Digest::of(as_bytes(&target)))
-                })
-            }
-            _ => Ok(FileState::of(FileKind::Other)),
+            (AccessKind::Listing, FileType::Folder) => listing(path),
+            (_, FileType::Folder) => Ok(FileState::of(FileKind::Folder)),
+            (_, FileType::Link) => std::fs::read_link(as_path(path)).map(|target| {
+                FileState::with_digest(FileKind::Link, Digest::of(as_bytes(&target)))
+            }),
         };
         state.unwrap_or_else(|_| FileState::of(FileKind::Other))
     }
@@ -65,10 +63,10 @@ impl FileHasher {
         query: FileQuery,
         budget: &mut InputBudget,
     ) -> Result<SuppliedFile, LimitExceeded> {
-        let (look, path) = (query.access, &query.path);
+        let (access, path) = (query.access, &query.path);
         let mut content = Vec::new();
         let state = match Stamp::of(path) {
-            Ok(stamp) if look == AccessKind::Content && stamp.kind == FileType::RegularFile => {
+            Ok(stamp) if access == AccessKind::Content && stamp.kind == FileType::File => {
                 budget.admit(path, stamp.size)?;
                 let read = open_to_read(path).and_then(|file| {
                     content.reserve_exact(stamp.size as usize + 1);
@@ -81,32 +79,44 @@ impl FileHasher {
                     _ => FileState::of(FileKind::Other),
                 }
             }
-            _ => self.look(look, path, 0),
+            _ => self.look(access, path, 0),
         };
         Ok(SuppliedFile { query, state, content: content.into() })
     }
 
+    /// Whether the file still has that stamp and that state. The stamp shows a change that was
+    /// taken back, and the state shows one that left the stamp alone.
+    pub(crate) fn is_unchanged(&self, path: &[u8], stamp: &[u8], state: &FileState) -> bool {
+        let now = Stamp::of(path).ok().filter(|now| now.to_bytes() == stamp);
+        now.is_some_and(|now| self.content_state(path, &now).is_ok_and(|found| found == *state))
+    }
+
     fn content_state(&self, path: &[u8], stamp: &Stamp) -> io::Result<FileState> {
-        if let Some(digest) = self.table.as_ref().and_then(|table| table.get(stamp)) {
+        if let Some(digest) = self.remembered(stamp) {
             return Ok(file_state(stamp, digest));
         }
         let file = open_to_read(path)?;
-        let stamp = Stamp::from(rustix::fs::fstat(&file)?);
-        if stamp.kind != FileType::RegularFile {
+        let stamp = Stamp::of_file(&file)?;
+        if stamp.kind != FileType::File {
             return Ok(FileState::of(FileKind::Other));
         }
-        Ok(file_state(&stamp, self.digest(&file, &stamp)?))
+        Ok(file_state(&stamp, self.hash(&file, &stamp)?))
     }
 
     /// Reads the file from where it stands, unless its digest is remembered.
     pub(crate) fn digest(&self, file: &File, stamp: &Stamp) -> io::Result<Digest> {
-        let table = self.table.as_ref().filter(|_| DigestTable::can_trust(file, stamp));
-        if let Some(digest) = table.and_then(|table| table.get(stamp)) {
-            return Ok(digest);
-        }
+        self.remembered(stamp).map_or_else(|| self.hash(file, stamp), Ok)
+    }
+
+    fn remembered(&self, stamp: &Stamp) -> Option<Digest> {
+        self.table.as_ref()?.get(stamp)
+    }
+
+    fn hash(&self, file: &File, stamp: &Stamp) -> io::Result<Digest> {
+        let table = self.table.as_ref().filter(|_| stamp.proves_content(file));
         let digest = Digest::of_reader(file)?;
         if let Some(table) = table
-            && Stamp::from(rustix::fs::fstat(file)?) == *stamp
+            && Stamp::of_file(file)? == *stamp
         {
             table.put(stamp, &digest);
         }
@@ -114,31 +124,22 @@ impl FileHasher {
     }
 }
 
-/// Does not wait if a pipe has taken the file's place.
-fn open_to_read(path: &[u8]) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-}
-
 pub(crate) fn file_state(stamp: &Stamp, digest: Digest) -> FileState {
     FileState { identity: stamp.identity(), ..FileState::with_digest(FileKind::File, digest) }
 }
 
-pub(crate) fn state_of_error(error: Errno) -> FileState {
-    FileState::of(if matches!(error, Errno::NOENT | Errno::NOTDIR) {
-        FileKind::Absent
-    } else {
-        FileKind::Other
-    })
+pub(crate) fn state_of_error(error: &io::Error) -> FileState {
+    let is_absent = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory);
+    FileState::of(if is_absent { FileKind::Absent } else { FileKind::Other })
 }
 
 fn unlinked(path: &[u8]) -> FileState {
-    let has_link = shadercache_platform::as_path(path).ancestors().skip(1).any(Path::is_symlink);
+    let has_link = as_path(path).ancestors().skip(1).any(Path::is_symlink);
     FileState::of(if has_link { FileKind::Link } else { FileKind::Folder })
 }
 
 fn listing(path: &[u8]) -> io::Result<FileState> {
-    let entries = std::fs::read_dir(shadercache_platform::as_path(path))?;
+    let entries = std::fs::read_dir(as_path(path))?;
     let names = entries.map(|entry| Ok(entry?.file_name().into_encoded_bytes()));
     let mut names = names.collect::<io::Result<Vec<_>>>()?;
     names.sort();
@@ -177,7 +178,7 @@ mod tests {
     fn pipes_and_oversized_files_are_not_read() {
         let folder = tempfile::tempdir().unwrap();
         let (pipe, large) = (folder.path().join("pipe"), folder.path().join("large"));
-        rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, Mode::RWXU).unwrap();
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
         std::fs::write(&large, "12345").unwrap();
         for path in [pipe, large] {
             assert_eq!(

@@ -1,26 +1,27 @@
-//! Sees which files a program uses, and what is in them. This crate is the seam to Linux.
+//! Sees which files a program uses, and what is in them.
 //!
-//! [`intercept`] stops a process tree at each system call that names a path. On top of it, [`trace`]
-//! records a compile and [`identify`] learns what a toolchain consists of. A [`FileHasher`] answers the
-//! same questions again later, mostly from remembered digests.
+//! The [`SeccompRecorder`] records a compile, and [`identify`] learns what a toolchain consists of.
+//! A [`FileHasher`] answers the same file queries again later, mostly from remembered digests.
+//!
+//! Only the folder `seccomp` belongs to Linux. The rest reaches the system through the platform crate.
 
-mod answer;
-mod capture;
-mod compile;
 mod digests;
 mod environment;
 mod executable;
 mod hasher;
-pub mod intercept;
+mod identity;
+mod notes;
 mod probe;
-mod toolchain;
-mod tracer;
+mod recording;
+mod seccomp;
 mod watchdog;
 
-pub use compile::{SeccompRecorder, inputs_of};
 pub use environment::Environment;
 pub use executable::interpreter;
 pub use hasher::FileHasher;
+pub use identity::Identity;
+pub use notes::identify;
 pub use probe::{Probe, ToolchainError};
-pub use toolchain::{Identity, identify};
+pub use seccomp::{SeccompRecorder, inputs_of, intercept};
+pub use shadercache_engine::RecordError;
 pub use watchdog::Watchdog;

@@ -1,17 +1,20 @@
-//! What a toolchain consists of: everything that a short, traced run of it loads.
+//! What a toolchain consists of: everything that a short, recorded run of it loads.
 
 use crate::environment::{Environment, digest_of};
 use crate::executable::{ELF_MAGIC, is_script, starts_with};
 use crate::hasher::FileHasher;
-use crate::intercept::Stopped;
-use crate::toolchain::{Guard, Note};
-use crate::tracer::{LOADER_CACHE, Traced, Tracer, is_time_zone};
+use crate::identity::{Guard, Note};
+use crate::recording::{Recording, is_time_zone};
+use crate::seccomp::record_command;
 use bstr::ByteSlice;
 use bytes::Bytes;
+use shadercache_engine::RecordError;
 use shadercache_key::KeyBuilder;
-use shadercache_model::FilePath;
-use shadercache_model::{AccessKind, FileKind, Limits, Part, Toolchain};
-use shadercache_model::{Compiler, NotStored, file_name, holds};
+use shadercache_model::{
+    AccessKind, Compiler, FileKind, FilePath, FileQuery, Limits, NotStored, Part, Toolchain,
+    file_name, holds,
+};
+use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::process::KILLED;
 use shadercache_platform::stamp::Stamp;
 use shadercache_platform::{as_bytes, as_path};
@@ -24,6 +27,7 @@ use std::process::Command;
 /// A shell reads these without a script naming them.
 const SHELL_VARIABLES: [&str; 5] = ["BASH_ENV", "CDPATH", "ENV", "HOME", "PATH"];
 
+/// A program to identify, and the surroundings in which it runs.
 pub struct Probe<'a> {
     pub compiler: &'static Compiler,
     /// Absolute.
@@ -37,7 +41,7 @@ pub struct Probe<'a> {
 #[derive(Debug, thiserror::Error)]
 pub enum ToolchainError {
     #[error("the compiler cannot be traced: {0}")]
-    Untraceable(#[from] Stopped),
+    Untraceable(#[from] RecordError),
     #[error(transparent)]
     Unclear(#[from] NotStored),
 }
@@ -53,25 +57,20 @@ impl Probe<'_> {
         let empty = tempfile::tempdir()?;
         let folder = empty.path().canonicalize()?;
         let mut command = Command::new(as_path(self.program));
-        command.args(self.compiler.probe).current_dir(&folder).stdin(File::open("/dev/null")?);
+        command.args(self.compiler.probe).current_dir(&folder).stdin(File::open(NULL_DEVICE)?);
         self.environment.apply(&mut command);
         // A shell would look at the folders that these name.
         command.env("PWD", &folder).env_remove("OLDPWD");
-        let traced = Tracer::new(None, as_bytes(&folder), hasher, self.limits)?.run(command)?;
+        let recording = record_command(command, as_bytes(&folder), hasher, self.limits)?;
         // It may not have loaded all of its parts.
-        if traced.run.status == KILLED {
+        if recording.run.status == KILLED {
             return Err(NotStored::Changed.into());
         }
-        // What a probe writes, and when, does not matter.
-        if let Some(problem) = traced
-            .problem
-            .clone()
-            .filter(|p| !matches!(p, NotStored::UnknownOutput | NotStored::Clock))
-        {
+        if let Some(problem) = recording.problem {
             return Err(problem.into());
         }
-        let mut guards = self.guards(&traced, as_bytes(&folder), hasher)?;
-        let script_words = script_words(&guards, traced.programs)?;
+        let mut guards = self.guards(&recording, as_bytes(&folder), hasher)?;
+        let script_words = script_words(&guards, recording.programs)?;
         let scripted = !script_words.is_empty();
         classify(&mut guards, scripted);
         let script_variables = digest_of(&self.environment.pick(&script_words));
@@ -86,13 +85,13 @@ impl Probe<'_> {
 
     fn guards(
         &self,
-        traced: &Traced,
+        recording: &Recording,
         folder: &[u8],
         hasher: &FileHasher,
     ) -> Result<Vec<Guard>, NotStored> {
-        let seen = traced.observations.iter().cloned().map(|seen| (seen.query, seen.state));
+        let seen = recording.observations.iter().cloned().map(|seen| (seen.query, seen.state));
         let extra = self.extra_parts.iter().map(|path| {
-            let query = shadercache_model::FileQuery::new(AccessKind::Content, as_bytes(path));
+            let query = FileQuery::new(AccessKind::Content, as_bytes(path));
             let state = hasher.look(AccessKind::Content, &query.path, u64::MAX);
             (query, state)
         });
@@ -109,13 +108,7 @@ impl Probe<'_> {
             };
             let mut stamp = Vec::new();
             if query.access == AccessKind::Content && state.kind == FileKind::File {
-                // The stamp is taken first, so it cannot be newer than the digest.
-                let taken =
-                    Stamp::of(&path).ok().filter(Stamp::settle).ok_or(NotStored::Changed)?;
-                if hasher.look(AccessKind::Content, &path, u64::MAX) != state {
-                    return Err(NotStored::Changed);
-                }
-                stamp = taken.to_bytes().to_vec();
+                stamp = Stamp::of(&path).map_err(|_| NotStored::Changed)?.to_bytes().to_vec();
             }
             guards.push(Guard {
                 access: query.access,
@@ -130,12 +123,11 @@ impl Probe<'_> {
     }
 
     fn toolchain(&self, guards: &[Guard], scripted: bool) -> Toolchain {
-        let is_part = |guard: &&Guard| !guard.stamp.is_empty() && guard.path != LOADER_CACHE;
         let part = |guard: &Guard| Part {
             path: guard.path.clone(),
             digest: guard.state.digest.unwrap_or_default(),
         };
-        let parts: Vec<Part> = guards.iter().filter(is_part).map(part).collect();
+        let parts: Vec<Part> = guards.iter().filter(|guard| guard.is_part()).map(part).collect();
         let mut digest = KeyBuilder::new("toolchain");
         digest.field(file_name(self.program));
         for (name, content) in
@@ -145,11 +137,11 @@ impl Probe<'_> {
         }
         // A script can act on anything that it finds. Those of a pipe run in any order.
         let found = guards.iter().filter(|guard| scripted && guard.stamp.is_empty());
-        for (look, path, kind, content) in found
+        for (access, path, kind, content) in found
             .map(|g| (g.access, &g.path, g.state.kind, g.state.digest_bytes()))
             .collect::<BTreeSet<_>>()
         {
-            digest.number(look as u64).field(path).number(kind as u64).field(content);
+            digest.number(access as u64).field(path).number(kind as u64).field(content);
         }
         let (digest, program) = (digest.finish(), FilePath::new(self.program));
         Toolchain { digest, program, parts, scripted, ..Toolchain::default() }
@@ -158,8 +150,7 @@ impl Probe<'_> {
 
 /// Empty if no script or other wrapper takes part.
 fn script_words(guards: &[Guard], programs: usize) -> io::Result<Vec<Bytes>> {
-    let files =
-        || guards.iter().filter(|guard| !guard.stamp.is_empty() && guard.path != LOADER_CACHE);
+    let files = || guards.iter().filter(|guard| guard.is_part());
     if programs <= 1 && !files().any(|guard| is_script(&guard.path)) {
         return Ok(Vec::new());
     }

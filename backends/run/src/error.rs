@@ -2,7 +2,7 @@
 
 use bstr::BString;
 use shadercache_model::LimitExceeded;
-use shadercache_observe::intercept::Stopped;
+use shadercache_observe::RecordError;
 use std::io;
 use std::sync::Arc;
 
@@ -26,12 +26,12 @@ pub enum RunError {
     System(#[from] io::Error),
 }
 
-impl From<Stopped> for RunError {
-    fn from(stopped: Stopped) -> Self {
+impl From<RecordError> for RunError {
+    fn from(stopped: RecordError) -> Self {
         match stopped {
-            Stopped::Limit(limit) => limit.into(),
-            Stopped::Interrupted => Self::Withdrawn,
-            Stopped::System(error) => error.into(),
+            RecordError::Limit(limit) => limit.into(),
+            RecordError::Interrupted => Self::Withdrawn,
+            RecordError::System(error) => error.into(),
         }
     }
 }

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, Limits, RELEASE, Samples};
 use shadercache_observe::Environment;
-use shadercache_observe::intercept::{Call, Handler, Reply, Stopped};
+use shadercache_observe::RecordError;
+use shadercache_observe::intercept::{Call, Handler, Reply};
 use shadercache_platform::process::{MemoryFile, shell_status};
 use shadercache_platform::{as_bytes, as_path};
 use std::collections::HashMap;
@@ -216,13 +217,13 @@ impl<'a> SampleRun<'a> {
 pub struct Unwatched;
 
 impl Handler for Unwatched {
-    type Error = Stopped;
+    type Error = RecordError;
 
-    fn call(&mut self, _: &Call) -> Result<Reply, Stopped> {
+    fn call(&mut self, _: &Call) -> Result<Reply, RecordError> {
         Ok(Reply::Continue)
     }
 
-    fn tick(&mut self) -> Result<(), Stopped> {
+    fn tick(&mut self) -> Result<(), RecordError> {
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub struct Limits {
     pub files: u64,
     /// The nesting of includes.
     pub include_depth: u64,
-    /// The compiler's time.
+    /// The compiler's CPU time.
     pub compile_millis: u64,
     /// The compiler's memory.
     pub compile_memory_bytes: u64,
@@ -64,6 +64,8 @@ pub enum LimitExceeded {
     Depth { path: String, limit: u64 },
     #[error("the compiler ran past the time limit of {0:?} (SHADERCACHE_MAX_COMPILE_TIME)")]
     Time(Duration),
+    #[error("the compiler did nothing for {0:?} (SHADERCACHE_MAX_COMPILE_TIME)")]
+    Asleep(Duration),
     #[error("the compiler went past the memory limit of {} (SHADERCACHE_MAX_COMPILE_MEMORY)", ByteSize(*.0))]
     Memory(u64),
 }

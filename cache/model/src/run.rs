@@ -1,6 +1,7 @@
 //! What a compiler did, and what it was seen to depend on.
 
 use crate::file::Observation;
+use crate::limits::LimitExceeded;
 use bytes::Bytes;
 
 /// One run of a compiler, whether or not it succeeded.
@@ -50,6 +51,8 @@ pub struct Report {
     pub not_stored: Option<NotStored>,
     /// Whether a persistent worker or a fork server ran it.
     pub warm: bool,
+    /// The signal of which the compiler itself died. It does not cross to the daemon.
+    pub signal: Option<i32>,
 }
 
 /// Why a successful compile is not stored.
@@ -71,6 +74,9 @@ pub enum NotStored {
     Untraceable,
     #[error("the compiler ran a script that it does not run for --version")]
     HiddenScript,
+    /// The compile went on past a limit of size.
+    #[error(transparent)]
+    TooLarge(LimitExceeded),
     /// The compiler's status was not 0.
     #[error("the compile failed")]
     Failed,

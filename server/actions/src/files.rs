@@ -68,6 +68,7 @@ impl<'a> RecordedFiles<'a> {
 
     pub fn into_report(self, run: Run, warm: bool) -> Report {
         Report {
+            signal: None,
             run: Some(run),
             observations: self.observations,
             mentions_paths: self.mentions.paths,

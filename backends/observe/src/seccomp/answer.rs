@@ -1,7 +1,7 @@
 //! Answers a stopped `stat` or `readlink` in the kernel's place. If the kernel looked by itself, a
-//! moment later, the compiler could be told something else than the trace says.
+//! moment later, the compiler could be told something else than the recording says.
 
-use crate::intercept::{Action, Call, Reply, StatBuffer};
+use super::intercept::{Action, Call, Reply, StatBuffer};
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags};
 use rustix::io::Errno;
 use shadercache_model::Digest;
@@ -25,7 +25,8 @@ pub fn as_noted(call: &Call, path: &[u8], noted: &FileState) -> Option<Reply> {
                     memory.write(address, &[stat.filter(|stat| fits(stat.st_mode))?])
                 }
                 StatBuffer::Statx(address) => {
-                    let stat = rustix::fs::statx(CWD, path, flags, StatxFlags::BASIC_STATS).ok();
+                    let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+                    let stat = rustix::fs::statx(CWD, path, flags, wanted).ok();
                     memory.write(address, &[stat.filter(|stat| fits(stat.stx_mode.into()))?])
                 }
             };

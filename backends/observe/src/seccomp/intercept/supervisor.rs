@@ -1,47 +1,30 @@
-//! Runs a program and stops its whole process tree at each system call that names a path.
-//!
-//! This is seccomp's user notification. Unlike a preloaded library it also sees static programs and
-//! the dynamic loader, and unlike ptrace it costs nothing on the other system calls.
+//! Starts a program under the filter, and passes its stopped calls to a [`Handler`].
 
-mod call;
-mod fork;
-mod seccomp;
-
-pub use call::{Action, Call, StatBuffer, WATCHED};
-pub use fork::{Fork, ForkSandbox};
-pub use seccomp::Memory;
-pub use shadercache_engine::RecordError as Stopped;
-
-use crate::Watchdog;
+use super::call::{Call, Notification};
+use super::listener::{Listener, Reply, block_signals};
+use crate::watchdog::Watchdog;
 use rustix::fs::Access;
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, pidfd_open, waitid};
 use rustix::thread::gettid;
-use seccomp::{Listener, Notification};
+use shadercache_engine::RecordError;
 use shadercache_model::Limits;
-use shadercache_platform::process::{end_with_parent, kill_tree, readable};
-use std::fs::File;
+use shadercache_platform::process::{
+    WATCH_INTERVAL, end_with_parent, keep_status, kill_tree, readable,
+};
 use std::io;
 use std::os::fd::AsFd;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc;
 
-/// What becomes of a stopped call.
-pub enum Reply {
-    /// The kernel carries it out.
-    Continue,
-    Fail(Errno),
-    Return(i64),
-    /// An `open` gives this file.
-    File(File),
-}
-
 pub trait Handler {
-    type Error: From<Stopped>;
+    type Error: From<RecordError>;
 
-    /// Whether processes that outlive the program, such as a compile server, are to go on working.
-    const SPARES_SURVIVORS: bool = false;
+    /// Whether the program is to behave as if nobody watched it. Then more calls are stopped, a
+    /// call that a signal breaks off is an error, and processes that outlive the program, such as
+    /// a compile server, go on working.
+    const IS_TRANSPARENT: bool = false;
 
     /// An error ends the program.
     fn call(&mut self, call: &Call) -> Result<Reply, Self::Error>;
@@ -58,33 +41,36 @@ pub fn run<H: Handler>(
     limits: Limits,
     handler: &mut H,
 ) -> Result<ExitStatus, H::Error> {
-    let system = |error| H::Error::from(Stopped::System(error));
+    let system = |error| H::Error::from(RecordError::System(error));
     // Until its first `execve` is answered, the child holds all our descriptors, the listener too.
     // If we were killed just then, it would wait for ever, and keep our locks and sockets.
     end_with_parent(&mut command);
+    keep_status(&mut command);
     let ((give_listener, take_listener), (give_child, take_child)) =
         (mpsc::sync_channel(1), mpsc::sync_channel(1));
     let progress = &Progress::default();
     std::thread::scope(|scope| {
         // A filter cannot be removed, but it covers only the thread that installs it and its children.
-        let starter = scope.spawn(move || {
+        let start = move || {
             restrict()?;
-            let _ = give_listener.send((Listener::install()?, gettid()));
+            let _ = give_listener.send((Listener::install(H::IS_TRANSPARENT)?, gettid()));
             let _told_at_the_end = Ending(progress);
             let child = command.spawn()?;
+            block_signals();
             progress.pid.store(child.id(), Ordering::SeqCst);
             wake_listener();
             // The child is reaped later, so that its id stays ours for as long as we might kill it.
             let waited = wait_for_exit(&child).inspect_err(|_| kill_tree(child.id()));
             let _ = give_child.send(child);
             waited
-        });
+        };
+        let starter = std::thread::Builder::new().spawn_scoped(scope, start).map_err(system)?;
         let (mut served, mut status) = (Ok(()), Err(io::ErrorKind::NotFound.into()));
         // The listener is gone before the join, since the thread may make calls on its way out.
         if let Ok((listener, starter)) = take_listener.recv() {
             served = serve(&listener, starter, progress, limits, handler);
             status = take_child.try_recv().map_or(status, |mut child: Child| child.wait());
-            if H::SPARES_SURVIVORS {
+            if H::IS_TRANSPARENT {
                 listener.leave_to_caretaker();
             }
         }
@@ -116,8 +102,17 @@ impl Drop for Ending<'_> {
 }
 
 fn wait_for_exit(child: &Child) -> io::Result<()> {
-    let process = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
-    while readable([process.as_fd()])? == [false] {
+    let pid = Pid::from_child(child);
+    if let Ok(process) = pidfd_open(pid, PidfdFlags::empty()) {
+        while readable([process.as_fd()])? == [false] {
+            wake_listener();
+        }
+        return Ok(());
+    }
+    // The program runs already, so the lack of a descriptor must not end it.
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    while waitid(WaitId::Pid(pid), options)?.is_none() {
+        std::thread::sleep(WATCH_INTERVAL / 10);
         wake_listener();
     }
     Ok(())
@@ -131,6 +126,7 @@ fn serve<H: Handler>(
     limits: Limits,
     handler: &mut H,
 ) -> Result<(), H::Error> {
+    let system = |error| H::Error::from(RecordError::System(error));
     let mut watchdog = Watchdog::new(limits);
     let (mut outcome, mut has_executed) = (Ok(()), false);
     let is_starter = |stopped: &Notification| Pid::from_raw(stopped.pid as i32) == Some(starter);
@@ -148,9 +144,12 @@ fn serve<H: Handler>(
         }
         has_executed |= executes;
         let is_starter = is_starter(&stopped);
+        if H::IS_TRANSPARENT {
+            outcome = outcome.and_then(|()| listener.require_all_answered().map_err(system));
+        }
         if is_starter && progress.has_ended.load(Ordering::SeqCst) {
             let replied = listener.reply(&stopped, Reply::Continue);
-            return outcome.and(replied.map_err(|error| Stopped::System(error).into()));
+            return outcome.and(replied.map_err(system));
         }
         let pid = progress.pid.load(Ordering::SeqCst);
         let mut reply = Reply::Fail(Errno::CANCELED);
@@ -160,7 +159,9 @@ fn serve<H: Handler>(
                 .map(|given| reply = given);
         } else if pid != 0 {
             outcome = outcome
-                .and_then(|()| watchdog.check(pid).map_err(|limit| Stopped::Limit(limit).into()))
+                .and_then(|()| {
+                    watchdog.check(pid).map_err(|limit| RecordError::Limit(limit).into())
+                })
                 .and_then(|()| handler.tick());
         } else {
             reply = Reply::Continue;
@@ -169,7 +170,7 @@ fn serve<H: Handler>(
             kill_tree(pid);
         }
         let replied = listener.reply(&stopped, reply);
-        outcome = outcome.and(replied.map_err(|error| Stopped::System(error).into()));
+        outcome = outcome.and(replied.map_err(system));
     }
 }
 
@@ -185,13 +186,13 @@ mod tests {
     struct Dying;
 
     impl Handler for Dying {
-        type Error = Stopped;
+        type Error = RecordError;
 
-        fn call(&mut self, _: &Call) -> Result<Reply, Stopped> {
+        fn call(&mut self, _: &Call) -> Result<Reply, RecordError> {
             std::process::exit(9)
         }
 
-        fn tick(&mut self) -> Result<(), Stopped> {
+        fn tick(&mut self) -> Result<(), RecordError> {
             Ok(())
         }
     }

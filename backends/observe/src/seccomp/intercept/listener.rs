@@ -1,23 +1,43 @@
-//! The system calls behind [`super::run`].
+//! Receives stopped calls from the kernel, and answers them.
 #![allow(unsafe_code)]
 
-use super::Reply;
-use super::call::{AUDIT_ARCH, WATCHED, open_flags};
-use libc::{
-    BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter,
-};
+use super::call::{Notification, open_flags};
+use super::filter::filter;
+use crate::recording::Obstacle;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use std::cell::Cell;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-pub type Notification = libc::seccomp_notif;
+/// What becomes of a stopped call.
+pub enum Reply {
+    /// The kernel carries it out.
+    Continue,
+    Fail(Errno),
+    Return(i64),
+    /// An `open` gives this file.
+    File(File),
+}
 
 /// Receives the stopped calls of the thread that installed it, and of its descendants.
-pub struct Listener(OwnedFd);
+pub struct Listener {
+    descriptor: OwnedFd,
+    last_id: Cell<Option<u64>>,
+    has_lost_a_call: Cell<bool>,
+}
 
-/// Without `SPEC_ALLOW`, older kernels slow a filtered process down.
-pub const FILTER_FLAGS: libc::c_ulong =
-    libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+/// The flags with which to install the filter.
+pub fn filter_flags() -> libc::c_ulong {
+    // Without `SPEC_ALLOW`, older kernels slow a filtered process down.
+    let always = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    // From Linux 5.19 on, signals can be held back while we work on a call.
+    let better = always | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: with no filter the call fails, by EFAULT if it knows the flags.
+    unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, better, 0usize) };
+    if io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) { better } else { always }
+}
 
 impl From<OwnedFd> for Listener {
     fn from(listener: OwnedFd) -> Self {
@@ -25,27 +45,27 @@ impl From<OwnedFd> for Listener {
         const WAKE_ON_THIS_CORE: libc::c_ulong = 1;
         // SAFETY: the ioctl takes a plain number. Kernels before 6.6 refuse it, which only costs speed.
         unsafe { libc::ioctl(listener.as_raw_fd(), SET_FLAGS, WAKE_ON_THIS_CORE) };
-        Self(listener)
+        Self { descriptor: listener, last_id: Cell::new(None), has_lost_a_call: Cell::new(false) }
     }
 }
 
 impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.descriptor.as_fd()
     }
 }
 
 impl Listener {
-    pub fn install() -> io::Result<Self> {
+    pub fn install(is_transparent: bool) -> io::Result<Self> {
         rustix::thread::set_no_new_privs(true)?;
-        let mut filter = filter();
+        let mut filter = filter(is_transparent);
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
         // SAFETY: `program` and `filter` outlive the call, which returns a new descriptor or -1.
         unsafe {
             match libc::syscall(
                 libc::SYS_seccomp,
                 libc::SECCOMP_SET_MODE_FILTER,
-                FILTER_FLAGS,
+                filter_flags(),
                 &program,
             ) {
                 ..0 => Err(io::Error::last_os_error()),
@@ -58,7 +78,19 @@ impl Listener {
     pub fn next(&self) -> Option<Notification> {
         // SAFETY: the structure holds only integers, and the kernel wants it zeroed.
         let mut notification: Notification = unsafe { std::mem::zeroed() };
-        self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification).ok().map(|()| notification)
+        self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification).ok()?;
+        // The kernel numbers the calls, so a gap shows one that was withdrawn.
+        let before = self.last_id.replace(Some(notification.id));
+        if before.is_some_and(|before| before.wrapping_add(1) != notification.id) {
+            self.has_lost_a_call.set(true);
+        }
+        Some(notification)
+    }
+
+    /// Fails once a signal has broken off a call before we could answer it. The program may then
+    /// have got EINTR from a call such as `stat`, which it never would without us.
+    pub fn require_all_answered(&self) -> io::Result<()> {
+        if self.has_lost_a_call.get() { Err(Obstacle::Signal.into()) } else { Ok(()) }
     }
 
     pub fn reply(&self, stopped: &Notification, reply: Reply) -> io::Result<()> {
@@ -84,8 +116,11 @@ impl Listener {
             }
         }
         match self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) {
-            // The caller is gone, or was interrupted and will call again.
-            Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(()),
+            // The caller is gone, or was interrupted.
+            Err(error) if error.raw_os_error() == Some(libc::ENOENT) => {
+                self.has_lost_a_call.set(true);
+                Ok(())
+            }
             answered => answered.and(sent),
         }
     }
@@ -94,7 +129,7 @@ impl Listener {
     /// still has it, a fork of this one lets their calls pass until the last has ended.
     pub fn leave_to_caretaker(self) {
         let is_unused = |timeout| {
-            let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
+            let mut watched = [PollFd::new(&self.descriptor, PollFlags::IN)];
             let _ = poll(&mut watched, timeout);
             watched[0].revents().contains(PollFlags::HUP)
         };
@@ -106,7 +141,7 @@ impl Listener {
         // `fork` would wait for locks that a stopped thread may hold.
         unsafe {
             if libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0) == 0 {
-                let kept = self.0.as_raw_fd();
+                let kept = self.descriptor.as_raw_fd();
                 libc::setsid();
                 libc::chdir(c"/".as_ptr());
                 libc::syscall(libc::SYS_close_range, 0, kept - 1, 0);
@@ -121,69 +156,19 @@ impl Listener {
 
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<()> {
         // SAFETY: each caller in this file passes the structure that its request is defined with.
-        let done =
-            unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) };
+        let done = unsafe {
+            libc::ioctl(self.descriptor.as_raw_fd(), request, std::ptr::from_mut(argument))
+        };
         if done < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
     }
 }
 
-pub fn filter() -> Vec<sock_filter> {
-    // Offsets in the kernel's `seccomp_data`.
-    let (number, architecture, argument) = (0, 4, |index: u32| 16 + 8 * index);
-    let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
-    let test = |kind, value, if_so, if_not| step(BPF_JMP | kind | BPF_K, value, if_so, if_not);
-    let stop = step(BPF_RET, libc::SECCOMP_RET_USER_NOTIF, 0, 0);
-    let allow = step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0);
-    const FIRST_X32_CALL: u32 = 0x4000_0000;
-    let mut filter = vec![load(architecture), test(BPF_JEQ, AUDIT_ARCH, 1, 0), stop];
-    filter.extend([load(number), test(BPF_JGE, FIRST_X32_CALL, 0, 1), stop]);
-    // With AT_EMPTY_PATH these two stand for `fstat`, which names no path.
-    for (call, flags) in [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)] {
-        filter.extend([test(BPF_JEQ, call as u32, 0, 4), load(argument(flags))]);
-        filter.extend([test(BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1), allow, stop]);
-    }
-    for &call in WATCHED.iter().copied().flatten() {
-        filter.extend([test(BPF_JEQ, call as u32, 0, 1), stop]);
-    }
-    filter.push(allow);
-    filter
-}
-
-/// The memory of a thread that is stopped in a call.
-#[derive(Clone, Copy)]
-pub struct Memory(pub(super) u32);
-
-impl Memory {
-    pub(super) fn string(self, mut address: u64) -> Option<Vec<u8>> {
-        let mut text = Vec::new();
-        while text.len() < libc::PATH_MAX as usize {
-            // A read must not run into the next page, which may be unmapped.
-            let mut piece = [0u8; 256];
-            let piece = &mut piece[..256.min(4096 - (address % 4096) as usize)];
-            let local = libc::iovec { iov_base: piece.as_mut_ptr().cast(), iov_len: piece.len() };
-            let remote = libc::iovec { iov_base: address as *mut _, iov_len: piece.len() };
-            // SAFETY: only `piece` is written, within its length.
-            if unsafe { libc::process_vm_readv(self.0 as i32, &local, 1, &remote, 1, 0) } < 0 {
-                return None;
-            }
-            let end = piece.iter().position(|&byte| byte == 0);
-            text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
-            if end.is_some() {
-                return Some(text);
-            }
-            address += piece.len() as u64;
-        }
-        None
-    }
-
-    /// Fills in a buffer that the stopped call has passed. `T` is plain data.
-    pub fn write<T: Copy>(self, address: u64, values: &[T]) -> io::Result<()> {
-        let iov_len = size_of_val(values);
-        let local = libc::iovec { iov_base: values.as_ptr().cast_mut().cast(), iov_len };
-        let remote = libc::iovec { iov_base: address as *mut _, iov_len };
-        // SAFETY: in this process only `values` is read, within its length.
-        let written = unsafe { libc::process_vm_writev(self.0 as i32, &local, 1, &remote, 1, 0) };
-        if written < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+/// Leaves signals to the other threads, so that none breaks off a call of this one.
+pub fn block_signals() {
+    // SAFETY: `all` is a valid set, which the first call fills and the second reads.
+    unsafe {
+        let mut all: libc::sigset_t = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
     }
 }

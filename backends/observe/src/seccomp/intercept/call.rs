@@ -1,71 +1,14 @@
-//! Which system calls name a path, and what they do with it.
+//! What a stopped system call is about to do.
 
-use super::seccomp::{Memory, Notification};
+use super::filter::{AUDIT_ARCH, READS, RENAMEAT};
+use super::memory::Memory;
 use bstr::BString;
 use libc::c_long;
 use rustix::fs::{Mode, OFlags};
 use shadercache_platform::as_bytes;
 
-#[cfg(target_arch = "x86_64")]
-pub const AUDIT_ARCH: u32 = 0xc000_003e;
-#[cfg(target_arch = "aarch64")]
-pub const AUDIT_ARCH: u32 = 0xc000_00b7;
-
-/// Calls whose effect on files is not followed.
-const OPAQUE: &[c_long] = &[
-    libc::SYS_chroot,
-    libc::SYS_execveat,
-    libc::SYS_io_uring_setup,
-    libc::SYS_mount,
-    libc::SYS_open_by_handle_at,
-    libc::SYS_pivot_root,
-    libc::SYS_setns,
-    libc::SYS_truncate,
-    libc::SYS_unshare,
-];
-
-const DECODED: &[c_long] = &[
-    libc::SYS_connect,
-    libc::SYS_chdir,
-    libc::SYS_execve,
-    libc::SYS_faccessat,
-    libc::SYS_faccessat2,
-    libc::SYS_getcwd,
-    libc::SYS_getdents64,
-    libc::SYS_linkat,
-    libc::SYS_mkdirat,
-    libc::SYS_openat,
-    libc::SYS_openat2,
-    libc::SYS_readlinkat,
-    libc::SYS_renameat2,
-    libc::SYS_setpgid,
-    libc::SYS_symlinkat,
-    libc::SYS_unlinkat,
-];
-
-/// The older forms, without a folder descriptor.
-#[cfg(target_arch = "x86_64")]
-const LEGACY: &[c_long] = &[
-    libc::SYS_access,
-    libc::SYS_creat,
-    libc::SYS_getdents,
-    libc::SYS_link,
-    libc::SYS_lstat,
-    libc::SYS_mkdir,
-    libc::SYS_open,
-    libc::SYS_readlink,
-    libc::SYS_rename,
-    RENAMEAT,
-    libc::SYS_rmdir,
-    libc::SYS_stat,
-    libc::SYS_symlink,
-    libc::SYS_unlink,
-];
-#[cfg(target_arch = "aarch64")]
-const LEGACY: &[c_long] = &[RENAMEAT];
-const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
-
-pub const WATCHED: &[&[c_long]] = &[OPAQUE, DECODED, LEGACY];
+/// A call as the kernel reports it.
+pub type Notification = libc::seccomp_notif;
 
 pub struct Call {
     pub action: Action,
@@ -92,7 +35,10 @@ pub enum Action {
         size: u64,
     },
     Execute,
+    /// Starts a program by a descriptor. The path leads to it for as long as the call is stopped.
+    ExecuteDescriptor,
     List,
+    /// The path is empty if the folder is given by a descriptor.
     ChangeFolder,
     NameWorkingFolder {
         buffer: u64,
@@ -107,6 +53,18 @@ pub enum Action {
     MakeLink,
     /// The path is that of a Unix socket, and empty for any other.
     Connect,
+    /// Asks for something that no file state holds, such as an extended attribute.
+    Inspect,
+    /// Sets a file's mode, owner, times or attributes. The path is empty unless the file is given
+    /// by a descriptor.
+    Alter,
+    SetUmask(u32),
+    /// Reads from descriptor 0.
+    ReadInput,
+    /// Installs a seccomp listener, which the kernel refuses under ours.
+    Listen,
+    /// Stopped only because a filter cannot tell it from another call, as with `fstat`.
+    Harmless,
     /// A newer form of a call, which programs do without on older kernels.
     Optional,
     /// Anything else that could reach a file, and calls whose arguments cannot be read.
@@ -144,6 +102,12 @@ fn modern(stopped: &Notification) -> (c_long, [u64; 5]) {
             libc::SYS_access => return (libc::SYS_faccessat, [HERE, a, b, 0, 0]),
             libc::SYS_creat => return (libc::SYS_openat, [HERE, a, CREATE, b, 0]),
             libc::SYS_getdents => return (libc::SYS_getdents64, [a, 0, 0, 0, 0]),
+            libc::SYS_chmod
+            | libc::SYS_chown
+            | libc::SYS_futimesat
+            | libc::SYS_lchown
+            | libc::SYS_utime
+            | libc::SYS_utimes => return (libc::SYS_fchmodat, [0; 5]),
             libc::SYS_link | libc::SYS_symlink => return (libc::SYS_symlinkat, [a, HERE, b, 0, 0]),
             libc::SYS_lstat => return (libc::SYS_newfstatat, [HERE, a, b, NO_FOLLOW, 0]),
             libc::SYS_mkdir => return (libc::SYS_mkdirat, [HERE, a, b, 0, 0]),
@@ -164,17 +128,20 @@ pub(super) fn open_flags(stopped: &Notification) -> i32 {
 
 fn decode(stopped: &Notification) -> Option<(Action, BString)> {
     let memory = Memory(stopped.pid);
-    let target_of = |descriptor: u64| {
-        let link = format!("/proc/{}/fd/{}", stopped.pid, descriptor as i32);
-        Some(BString::from(as_bytes(&std::fs::read_link(link).ok()?)))
-    };
+    let link_of = |descriptor: u64| format!("/proc/{}/fd/{}", stopped.pid, descriptor as i32);
     let at = |folder: u64, name: u64| {
         let name = memory.string(name)?;
         if folder as i32 == libc::AT_FDCWD || name.starts_with(b"/") {
             return Some(BString::from(name));
         }
-        Some([target_of(folder)?.as_slice(), &name].join(&b'/').into())
+        // An empty name may stand for the descriptor itself.
+        let folder = path_behind(&link_of(folder)).filter(|_| !name.is_empty())?;
+        Some([folder.as_slice(), &name].join(&b'/').into())
     };
+    let is_descriptor = |name: u64, flags: u64| {
+        flags as i32 & libc::AT_EMPTY_PATH != 0 && memory.string(name).is_none_or(|n| n.is_empty())
+    };
+    let alone = |action| (action, BString::default());
     let follows = |flags: u64| flags as i32 & libc::AT_SYMLINK_NOFOLLOW == 0;
     let (number, [a, b, c, d, e]) = modern(stopped);
     Some(match number {
@@ -183,11 +150,12 @@ fn decode(stopped: &Notification) -> Option<(Action, BString)> {
                 (OFlags::from_bits_retain(c as u32), Mode::from_bits_retain(d as u32));
             (Action::Open { flags, mode }, at(a, b)?)
         }
+        libc::SYS_newfstatat if is_descriptor(b, d) => alone(Action::Harmless),
         libc::SYS_newfstatat => {
             (Action::Stat { follow: follows(d), buffer: StatBuffer::Stat(c) }, at(a, b)?)
         }
         // Rust programs pass no path to learn whether the call exists.
-        libc::SYS_statx if b == 0 => (Action::Optional, BString::default()),
+        libc::SYS_statx if b == 0 || is_descriptor(b, c) => alone(Action::Harmless),
         libc::SYS_statx => {
             (Action::Stat { follow: follows(c), buffer: StatBuffer::Statx(e) }, at(a, b)?)
         }
@@ -197,7 +165,11 @@ fn decode(stopped: &Notification) -> Option<(Action, BString)> {
         libc::SYS_readlinkat => (Action::ReadLink { buffer: c, size: d }, at(a, b)?),
         libc::SYS_execve => (Action::Execute, memory.string(a)?.into()),
         libc::SYS_chdir => (Action::ChangeFolder, memory.string(a)?.into()),
-        libc::SYS_getdents64 => (Action::List, target_of(a)?),
+        libc::SYS_fchdir => alone(Action::ChangeFolder),
+        libc::SYS_execveat if is_descriptor(b, e) => (Action::ExecuteDescriptor, link_of(a).into()),
+        libc::SYS_execveat => (Action::ExecuteDescriptor, at(a, b)?),
+        libc::SYS_getdents64 => (Action::List, path_behind(&link_of(a))?),
+        libc::SYS_renameat2 if e as u32 & !libc::RENAME_NOREPLACE != 0 => return None,
         libc::SYS_renameat2 | RENAMEAT => (Action::Rename { to: at(c, d)? }, at(a, b)?),
         libc::SYS_unlinkat => (Action::Remove, at(a, b)?),
         libc::SYS_mkdirat => (Action::MakeFolder, at(a, b)?),
@@ -210,9 +182,34 @@ fn decode(stopped: &Notification) -> Option<(Action, BString)> {
                 if is_unix { memory.string(b + 2)?.into() } else { BString::default() },
             )
         }
-        libc::SYS_getcwd => (Action::NameWorkingFolder { buffer: a, size: b }, BString::default()),
-        libc::SYS_setpgid => (Action::ChangeProcessGroup, BString::default()),
-        libc::SYS_openat2 => (Action::Optional, BString::default()),
+        // Such a socket reaches nobody without `connect` or `bind`.
+        libc::SYS_socket if a as i32 == libc::AF_UNIX && b as i32 & 0xf == libc::SOCK_STREAM => {
+            alone(Action::Harmless)
+        }
+        libc::SYS_statfs
+        | libc::SYS_getxattr
+        | libc::SYS_lgetxattr
+        | libc::SYS_listxattr
+        | libc::SYS_llistxattr => (Action::Inspect, memory.string(a)?.into()),
+        libc::SYS_fchmod | libc::SYS_fchown | libc::SYS_fsetxattr | libc::SYS_fremovexattr => {
+            (Action::Alter, link_of(a).into())
+        }
+        libc::SYS_utimensat if b == 0 => (Action::Alter, link_of(a).into()),
+        libc::SYS_utimensat | libc::SYS_fchmodat | libc::SYS_fchownat => alone(Action::Alter),
+        libc::SYS_umask => alone(Action::SetUmask(a as u32)),
+        libc::SYS_seccomp if b & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0 => {
+            alone(Action::Listen)
+        }
+        libc::SYS_getcwd => alone(Action::NameWorkingFolder { buffer: a, size: b }),
+        libc::SYS_setpgid => alone(Action::ChangeProcessGroup),
+        libc::SYS_openat2 => alone(Action::Optional),
+        _ if READS.iter().any(|&(call, _)| call == number) => alone(Action::ReadInput),
         _ => return None,
     })
+}
+
+/// Where a link under `/proc` leads, if that place still has a name.
+pub fn path_behind(link: &str) -> Option<BString> {
+    let path = BString::from(as_bytes(&std::fs::read_link(link).ok()?));
+    (path.starts_with(b"/") && !path.ends_with(b" (deleted)")).then_some(path)
 }

@@ -10,9 +10,12 @@
 //!          status from the fork ends it.
 //! ```
 
-use super::seccomp::{FILTER_FLAGS, Listener, filter};
-use super::{Action, Call, Handler, Reply, Stopped};
-use crate::Watchdog;
+use super::call::{Action, Call};
+use super::filter::filter;
+use super::listener::{Listener, Reply, filter_flags};
+use super::supervisor::Handler;
+use crate::executable::interpreter;
+use crate::watchdog::Watchdog;
 use bstr::{BString, ByteSlice};
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{
@@ -24,6 +27,7 @@ use rustix::process::{
     setpriority_process,
 };
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
+use shadercache_engine::RecordError;
 use shadercache_model::Limits;
 use shadercache_platform::process::{is_stopped, peer_of, readable};
 use shadercache_platform::{as_bytes, as_path};
@@ -65,7 +69,7 @@ impl Fork<'_> {
         limits: Limits,
         handler: &mut H,
     ) -> Result<i32, H::Error> {
-        let system = |error| H::Error::from(Stopped::System(error));
+        let system = |error| H::Error::from(RecordError::System(error));
         // Closing the writer kills the fork. It is dropped before our reader, which keeps that so
         // even if the fork has closed its own.
         let (lifeline, _held) = io::pipe().map_err(system)?;
@@ -74,13 +78,16 @@ impl Fork<'_> {
         loop {
             let [has_ended, has_stopped] =
                 readable([socket.as_fd(), listener.as_fd()]).map_err(system)?;
+            if H::IS_TRANSPARENT {
+                listener.require_all_answered().map_err(system)?;
+            }
             if has_ended {
                 let mut status = [0];
                 return socket.read_exact(&mut status).map(|()| status[0].into()).map_err(system);
             }
             if watchdog.is_due() {
                 continue_if_stopped(pid);
-                watchdog.check(pid).map_err(Stopped::Limit)?;
+                watchdog.check(pid).map_err(RecordError::Limit)?;
                 handler.tick()?;
             }
             if let Some(stopped) = has_stopped.then(|| listener.next()).flatten() {
@@ -136,7 +143,8 @@ impl Fork<'_> {
         let args = [self.program].into_iter().chain(self.args.iter().map(|arg| arg.as_slice()));
         let words = args.chain(self.variables.iter().map(Vec::as_slice));
         let words = words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat();
-        let filter = filter();
+        // A sandbox refuses the calls that only a recorder has to see.
+        let filter = filter(self.sandbox.is_none());
         let sandbox_filter = self.sandbox.as_ref().map_or(&[][..], |sandbox| &sandbox.filter);
         let counts = [
             filter.len(),
@@ -145,7 +153,8 @@ impl Fork<'_> {
             self.variables.len(),
             words.len(),
         ];
-        let head = [umask, FILTER_FLAGS as u32].into_iter().chain(counts.map(|count| count as u32));
+        let head =
+            [umask, filter_flags() as u32].into_iter().chain(counts.map(|count| count as u32));
         let head: Vec<u8> = head.flat_map(u32::to_ne_bytes).collect();
         let filters: Vec<u8> = filter.iter().chain(sandbox_filter).flat_map(step_bytes).collect();
         let job = [head, filters, words].concat();
@@ -173,7 +182,7 @@ impl Fork<'_> {
         let process = call.path.strip_prefix(b"/proc/")?.strip_suffix(b"/exe")?;
         (process == b"self" || process == pid.to_string().as_bytes()).then_some(())?;
         let executable = std::fs::read_link(format!("/proc/{}/exe", call.thread)).ok()?;
-        let loader = as_path(&crate::interpreter(self.program)?).canonicalize().ok()?;
+        let loader = as_path(&interpreter(self.program)?).canonicalize().ok()?;
         // A program that the fork has started is named rightly.
         (executable == loader).then(|| {
             let program = as_path(self.program).canonicalize()?;

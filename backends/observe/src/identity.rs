@@ -1,0 +1,82 @@
+//! A toolchain, with the file states that have to hold for it to stay the same.
+
+use crate::hasher::FileHasher;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use shadercache_model::{AccessKind, Digest, FileKind, FilePath, FileState, Toolchain};
+use shadercache_platform::inputs::LOADER_CACHE;
+
+/// A toolchain as it is installed now.
+#[derive(Clone)]
+pub struct Identity {
+    pub toolchain: Toolchain,
+    pub(crate) guards: Vec<Guard>,
+    /// Whether it asks for the local time in every run, as Python and loggers do, although none of
+    /// its scripts speaks of a date.
+    pub(crate) reads_clock_idly: bool,
+}
+
+/// What a probe found. The file `toolchain-DIGEST` holds one of these, sealed.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub toolchain: Toolchain,
+    pub guards: Vec<Guard>,
+    /// The words of its scripts, any of which may be the name of a variable.
+    pub script_words: Vec<Bytes>,
+    /// A digest of those variables at the probe, which may have led a script to its target.
+    pub script_variables: Digest,
+    pub reads_clock_idly: bool,
+}
+
+/// A file query of the probe, with its answer.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Guard {
+    pub access: AccessKind,
+    pub path: FilePath,
+    pub state: FileState,
+    /// Empty unless the probe read the file.
+    pub stamp: Vec<u8>,
+    /// Whether a compile's manifest entry can leave this query out.
+    pub in_digest: bool,
+    /// Whether another guard fails whenever this one would.
+    pub implied: bool,
+}
+
+impl Guard {
+    pub fn is_part(&self) -> bool {
+        !self.stamp.is_empty() && self.path != LOADER_CACHE
+    }
+
+    fn holds(&self, hasher: &FileHasher) -> bool {
+        if self.stamp.is_empty() {
+            hasher.look(self.access, &self.path, u64::MAX) == self.state
+        } else {
+            hasher.is_unchanged(&self.path, &self.stamp, &self.state)
+        }
+    }
+}
+
+impl Identity {
+    /// Changes when a part is rewritten, even with its old content, which spoils a process that
+    /// has it mapped.
+    pub fn stamps(&self) -> Vec<&[u8]> {
+        self.guards.iter().filter(|guard| guard.is_part()).map(|guard| &guard.stamp[..]).collect()
+    }
+
+    /// Costs one `stat` for each path. A part is hashed only where its stamp proves nothing.
+    pub fn still_holds(&self, hasher: &FileHasher) -> bool {
+        self.guards.iter().all(|guard| guard.implied || guard.holds(hasher))
+    }
+
+    /// The file queries whose answers the digest covers.
+    pub(crate) fn covered(&self) -> impl Iterator<Item = (AccessKind, &[u8])> {
+        let covered =
+            self.guards.iter().filter(|guard| guard.in_digest && guard.path != LOADER_CACHE);
+        covered.map(|guard| (guard.access, &guard.path[..]))
+    }
+
+    /// Every path that the toolchain accesses when it starts, and what is there.
+    pub fn paths(&self) -> impl Iterator<Item = (&[u8], FileKind)> {
+        self.guards.iter().map(|guard| (&guard.path[..], guard.state.kind))
+    }
+}

@@ -1,0 +1,102 @@
+//! Identifies a toolchain by a [`Probe`], and keeps the answer in a note for the next call.
+
+use crate::environment::digest_of;
+use crate::hasher::FileHasher;
+use crate::identity::{Identity, Note};
+use crate::probe::{Probe, ToolchainError};
+use shadercache_engine::RecordError;
+use shadercache_key::KeyBuilder;
+use shadercache_model::{NotStored, RELEASE, seal, unseal};
+use shadercache_platform::as_bytes;
+use shadercache_platform::inputs::LOADER_VARIABLES;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+const PREFIX: &str = "toolchain-";
+
+/// A build that unpacks its compiler into a new folder each time leaves a note each time.
+const MAX_NOTES: usize = 256;
+
+/// `notes` is the private folder in which the answer is kept. It need not exist.
+pub fn identify(
+    probe: &Probe,
+    notes: &Path,
+    hasher: &FileHasher,
+) -> Result<Identity, ToolchainError> {
+    let loader_variables = probe.environment.pick(&LOADER_VARIABLES);
+    let mut name = KeyBuilder::new("toolchain note 3");
+    name.field(RELEASE)
+        .field(probe.compiler.name())
+        .field(probe.program)
+        .list(probe.compiler.probe);
+    name.list(&probe.extra_parts.iter().map(as_bytes).collect::<Vec<_>>());
+    let file =
+        notes.join(format!("{PREFIX}{:.32}", name.field(digest_of(&loader_variables)).finish()));
+    let adopt = |note: Note| {
+        let script_variables = probe.environment.pick(&note.script_words);
+        let same_variables = digest_of(&script_variables) == note.script_variables;
+        let Note { toolchain, guards, reads_clock_idly, .. } = note;
+        let mut identity = Identity { toolchain, guards, reads_clock_idly };
+        identity.toolchain.variables =
+            [probe.environment.pick(probe.compiler.variables), script_variables].concat();
+        identity.toolchain.ambient_variables = probe.environment.ambient();
+        identity.toolchain.loader_variables.clone_from(&loader_variables);
+        (same_variables && identity.still_holds(hasher)).then_some(identity)
+    };
+    if let Some(identity) = load(&file).and_then(adopt) {
+        return Ok(identity);
+    }
+    let note = probe.run(hasher).or_else(|error| match error {
+        ToolchainError::Unclear(NotStored::Changed) => probe.run(hasher),
+        ToolchainError::Untraceable(RecordError::System(error))
+            if error.kind() == io::ErrorKind::Interrupted =>
+        {
+            probe.run(hasher)
+        }
+        error => Err(error),
+    })?;
+    // Without a note, the next call probes again.
+    let _ = save(&note, &file).and_then(|()| remove_oldest(notes));
+    adopt(note).ok_or(NotStored::Changed.into())
+}
+
+fn load(file: &Path) -> Option<Note> {
+    postcard::from_bytes(unseal(&fs::read(file).ok()?)?).ok()
+}
+
+fn save(note: &Note, file: &Path) -> io::Result<()> {
+    let mut temporary = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    temporary.write_all(&seal(&postcard::to_stdvec(note).map_err(io::Error::other)?))?;
+    temporary.persist(file)?;
+    Ok(())
+}
+
+fn remove_oldest(folder: &Path) -> io::Result<()> {
+    let is_note = |file: &fs::DirEntry| as_bytes(&file.file_name()).starts_with(PREFIX.as_bytes());
+    let dated = |file: fs::DirEntry| Some((file.metadata().ok()?.modified().ok()?, file.path()));
+    let mut notes: Vec<_> =
+        fs::read_dir(folder)?.flatten().filter(is_note).filter_map(dated).collect();
+    notes.sort();
+    notes.iter().rev().skip(MAX_NOTES).try_for_each(|(_, path)| fs::remove_file(path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::{Duration, UNIX_EPOCH};
+
+    #[test]
+    fn only_the_oldest_notes_past_the_cap_are_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let notes = (0..MAX_NOTES + 2).map(|number| format!("{PREFIX}{number}"));
+        let names: Vec<String> = ["digests-1".into()].into_iter().chain(notes).collect();
+        for (age, name) in (0..).zip(&names) {
+            let file = fs::File::create(folder.path().join(name)).unwrap();
+            file.set_modified(UNIX_EPOCH + Duration::from_secs(age)).unwrap();
+        }
+        remove_oldest(folder.path()).unwrap();
+        let gone: Vec<_> = names.iter().filter(|name| !folder.path().join(name).exists()).collect();
+        assert_eq!(gone, ["toolchain-0", "toolchain-1"]);
+    }
+}

@@ -1,0 +1,59 @@
+//! What a recorded run yields, and why one may have to be broken off.
+
+use shadercache_engine::RecordError;
+use shadercache_model::{NotStored, Observation, Run, holds};
+use shadercache_platform::inputs::TIME_ZONES;
+use std::io;
+
+pub(crate) struct Recording {
+    /// The outputs are in their places already. Standard output and error are not printed yet.
+    pub run: Run,
+    /// The signal of which the program died.
+    pub signal: Option<i32>,
+    pub observations: Vec<Observation>,
+    pub mentions_paths: bool,
+    pub problem: Option<NotStored>,
+    /// How many programs were started.
+    pub programs: usize,
+}
+
+/// Why a program cannot go on as it would without a recorder. It is ended, and has to run bare.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Obstacle {
+    #[error("a signal broke off a system call of the compiler")]
+    Signal,
+    #[error("the compiler runs a setuid program")]
+    Privileges,
+    #[error("the compiler reads its standard input")]
+    Input,
+    #[error("the compiler uses a descriptor that a fork server lacks")]
+    Descriptor,
+    #[error("the compiler sets the mode or times of an open output")]
+    Attributes,
+    #[error("the compiler installs a seccomp listener")]
+    Listener,
+    #[error("the compiler prints more than `ulimit -f` lets us hold")]
+    FileSize,
+    #[error("the compiler waits for longer than the time limit")]
+    Asleep,
+}
+
+impl From<Obstacle> for io::Error {
+    /// The kind is `Interrupted` if another try may well succeed.
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::Signal => Self::new(io::ErrorKind::Interrupted, obstacle),
+            _ => Self::new(io::ErrorKind::Unsupported, obstacle),
+        }
+    }
+}
+
+impl From<Obstacle> for RecordError {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::System(obstacle.into())
+    }
+}
+
+pub(crate) fn is_time_zone(path: &[u8]) -> bool {
+    TIME_ZONES.iter().any(|zones| holds(zones.as_bytes(), path))
+}

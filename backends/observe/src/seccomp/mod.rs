@@ -1,0 +1,16 @@
+//! The recorder for Linux.
+//!
+//! [`intercept`] stops a program at its system calls. `tracer` sorts them, and passes those on
+//! paths to `files`. What the program reads is kept in `reads`, and what it writes in `capture`.
+
+mod answer;
+mod capture;
+mod files;
+pub mod intercept;
+mod reads;
+mod recorder;
+mod streams;
+mod tracer;
+
+pub(crate) use recorder::record_command;
+pub use recorder::{SeccompRecorder, inputs_of};

@@ -1,0 +1,136 @@
+//! Runs the user's own compiler in this process's surroundings, and reports what it read.
+
+use super::files::Files;
+use super::intercept::Fork;
+use super::streams::Streams;
+use super::tracer::Tracer;
+use crate::environment::Environment;
+use crate::hasher::FileHasher;
+use crate::identity::Identity;
+use crate::recording::{Obstacle, Recording};
+use shadercache_engine::{RecordError, Recorder};
+use shadercache_key::Job;
+use shadercache_model::{
+    AccessKind, FilePath, LimitExceeded, Limits, NotStored, Observation, Report, Run, holds,
+    is_library, resolved,
+};
+use shadercache_platform::interruption::{self, Deferral};
+use shadercache_platform::{as_bytes, as_path};
+use std::process::Command;
+use std::time::Instant;
+
+/// What lies here is no input of a build. Compilers keep headers elsewhere under `/usr/lib`.
+const SYSTEM_FOLDERS: [&str; 5] =
+    ["/bin", "/etc", "/usr/bin", "/usr/lib/locale", "/usr/share/locale"];
+
+/// Stops the compiler at each system call that names a path.
+pub struct SeccompRecorder<'a> {
+    pub identity: &'a Identity,
+    pub hasher: &'a FileHasher,
+}
+
+impl Recorder for SeccompRecorder<'_> {
+    fn record(
+        &self,
+        job: &Job,
+        fork_server: Option<&[u8]>,
+        limits: Limits,
+    ) -> Result<(Run, Report), RecordError> {
+        let (_until_tidied, started) = (defer()?, Instant::now());
+        let (recording, warm) =
+            self.run(job, fork_server, limits).map_err(|error| match error {
+                // It may yet finish. As a bare compiler it holds none of the daemon's cores meanwhile.
+                RecordError::Limit(LimitExceeded::Asleep(_)) => Obstacle::Asleep.into(),
+                error => error,
+            })?;
+        let changed = || (!self.identity.still_holds(self.hasher)).then_some(NotStored::Changed);
+        let problem = recording.problem.or_else(changed);
+        let succeeded = recording.run.status == 0;
+        let report = Report {
+            run: (succeeded && problem.is_none()).then(|| recording.run.clone()),
+            observations: recording.observations,
+            mentions_paths: recording.mentions_paths,
+            compile_micros: started.elapsed().as_micros() as u64,
+            not_stored: problem.filter(|_| succeeded),
+            warm,
+            signal: recording.signal,
+        };
+        Ok((recording.run, report))
+    }
+}
+
+impl SeccompRecorder<'_> {
+    /// Also returns whether the fork server ran it.
+    fn run(
+        &self,
+        job: &Job,
+        fork_server: Option<&[u8]>,
+        limits: Limits,
+    ) -> Result<(Recording, bool), RecordError> {
+        let compile = Some((job, self.identity));
+        let tracer = || {
+            let files = Files::new(compile, &job.working_folder, self.hasher, limits);
+            Streams::new().map(|streams| Tracer { files, streams, limits })
+        };
+        if let Some(address) = fork_server {
+            match tracer()?.run_fork(fork(job, address)) {
+                Err(RecordError::System(_)) => {}
+                forked => return Ok((forked?, true)),
+            }
+        }
+        let mut command = Command::new(as_path(&job.toolchain.program));
+        command.args(job.args.iter().map(|arg| as_path(arg)));
+        Ok((tracer()?.run(command)?, false))
+    }
+}
+
+fn fork<'a>(job: &'a Job, address: &'a [u8]) -> Fork<'a> {
+    Fork {
+        address,
+        program: &job.toolchain.program,
+        args: &job.args,
+        variables: Environment::Own.assignments(),
+        working_folder: &job.working_folder,
+        sandbox: None,
+    }
+}
+
+/// Records all that a command reads. What it writes, and when it runs, does not matter.
+pub(crate) fn record_command(
+    command: Command,
+    working_folder: &[u8],
+    hasher: &FileHasher,
+    limits: Limits,
+) -> Result<Recording, RecordError> {
+    let files = Files::new(None, working_folder, hasher, limits);
+    Tracer { files, streams: Streams::new()?, limits }.run(command)
+}
+
+/// Runs a command that is not cached. Also returns the files that it read or missed, other than
+/// the system's and its own `output`.
+pub fn inputs_of(
+    command: Command,
+    output: &[u8],
+    hasher: &FileHasher,
+) -> Result<(Run, Vec<Observation>), RecordError> {
+    let (_until_tidied, here) = (defer()?, std::env::current_dir()?);
+    let (here, output) = (as_bytes(&here), resolved(as_bytes(&here), output));
+    let Recording { run, mut observations, .. } =
+        record_command(command, here, hasher, Limits::NONE)?;
+    observations.retain_mut(|seen| {
+        let query = &mut seen.query;
+        let path = query.path.clone();
+        let is_system = SYSTEM_FOLDERS.iter().any(|folder| holds(folder.as_bytes(), &path));
+        if let Some([b'/', relative @ ..]) = path.strip_prefix(here) {
+            query.path = FilePath::new(relative);
+        }
+        query.access == AccessKind::Content
+            && !(is_system || is_library(&path) || resolved(here, &path) == output)
+    });
+    Ok((run, observations))
+}
+
+/// A batch would otherwise never be without a deferral.
+fn defer() -> Result<Deferral, RecordError> {
+    if interruption::is_pending() { Err(RecordError::Interrupted) } else { Ok(Deferral::begin()) }
+}

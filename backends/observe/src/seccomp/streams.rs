@@ -1,0 +1,82 @@
+//! The standard streams of a traced program, and the paths that name its descriptors.
+
+use crate::recording::Obstacle;
+use bstr::ByteSlice;
+use bytes::Bytes;
+use rustix::process::{Resource, getrlimit};
+use shadercache_platform::process::MemoryFile;
+use shadercache_platform::stamp::Stamp;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+
+/// Standard output and standard error.
+pub struct Streams([MemoryFile; 2]);
+
+impl Streams {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self([MemoryFile::new()?, MemoryFile::new()?]))
+    }
+
+    pub fn for_child(&self) -> io::Result<[File; 2]> {
+        Ok([self.0[0].appender()?, self.0[1].appender()?])
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.iter().map(MemoryFile::size).sum()
+    }
+
+    /// Fails if the text was cut short, as it would not have been in a pipe.
+    pub fn printed(&self) -> io::Result<[Bytes; 2]> {
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        if self.0.iter().any(|stream| stream.size() >= limit) {
+            return Err(Obstacle::FileSize.into());
+        }
+        Ok([self.0[0].content()?, self.0[1].content()?])
+    }
+
+    /// The stream behind a thread's descriptor, if it is one of these. Opening `/dev/stderr` anew
+    /// would empty a file in memory, where a pipe loses nothing.
+    pub fn reopen(&self, thread: u32, descriptor: u32) -> Option<File> {
+        let link = format!("/proc/{thread}/fd/{descriptor}");
+        self.0.iter().find(|stream| is_among(link.as_bytes(), [stream.file()]))?.appender().ok()
+    }
+
+    /// Whether the thread's standard input is that of this process.
+    pub fn is_own_input(thread: u32) -> bool {
+        is_among(format!("/proc/{thread}/fd/0").as_bytes(), [io::stdin()])
+    }
+}
+
+/// Whether the path leads to one of the open files.
+pub fn is_among(path: &[u8], files: impl IntoIterator<Item = impl AsFd>) -> bool {
+    let Ok(wanted) = Stamp::of(path) else { return false };
+    let is_wanted = |stamp: Stamp| stamp.identity() == wanted.identity();
+    files.into_iter().any(|file| Stamp::of_file(file).is_ok_and(is_wanted))
+}
+
+/// A path that means another file to each process.
+pub enum ProcessPath {
+    /// One of the process's own descriptors, as with `/dev/stdin`.
+    Descriptor(u32),
+    /// Any other, such as `/proc/self/cwd/a.h`.
+    Other,
+}
+
+impl ProcessPath {
+    pub fn of(path: &[u8]) -> Option<Self> {
+        let number = match path {
+            b"/dev/stdin" => b"0",
+            b"/dev/stdout" => b"1",
+            b"/dev/stderr" => b"2",
+            _ => {
+                let own = path.strip_prefix(b"/dev/fd/").or(path.strip_prefix(b"/proc/self/fd/"));
+                let is_other = path.starts_with(b"/proc/")
+                    && ["/fd/", "/cwd/", "/root/"].iter().any(|part| path.contains_str(part));
+                own.or(is_other.then_some(b""))?
+            }
+        };
+        let number = number.to_str().ok().and_then(|number| number.parse().ok());
+        Some(number.map_or(Self::Other, Self::Descriptor))
+    }
+}
