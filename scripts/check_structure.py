@@ -16,7 +16,7 @@ MAY_USE_WIRE = ("proto/", "server/src/", "server/farm/", "client/")
 
 def without_tests(text: str) -> str:
     code = text.split("#[cfg(test)]\nmod tests {")[0].split("#[cfg(test)]\npub")[0]
-    return re.sub(r"^\s*//.*$", "", code, flags=re.M)
+    return re.sub(r"^\s*//.*$", "", code, flags=re.MULTILINE)
 
 
 def leaves(tree: str) -> list[list[str]]:
@@ -58,7 +58,7 @@ class Crate:
         while path and (*module, path[0]) in self.files:
             module, path = (*module, path[0]), path[1:]
         file = self.files[module]
-        for tree in re.findall(r"^(?:pub\S* )?use ([^;]+);", self.texts[file], flags=re.M):
+        for tree in re.findall(r"^(?:pub\S* )?use ([^;]+);", self.texts[file], flags=re.MULTILINE):
             for exported in leaves(tree):
                 if path and exported[-1] == path[0]:
                     return self.resolve(module, exported)
@@ -68,8 +68,8 @@ class Crate:
         graph = {}
         for module, file in self.files.items():
             text = self.texts[file]
-            trees = re.findall(r"^\s*use ([^;]+);", text, flags=re.M)
-            code = re.sub(r"^\s*(pub\S* )?use [^;]+;", "", text, flags=re.M)
+            trees = re.findall(r"^\s*use ([^;]+);", text, flags=re.MULTILINE)
+            code = re.sub(r"^\s*(pub\S* )?use [^;]+;", "", text, flags=re.MULTILINE)
             trees += re.findall(r"\b(?:crate|super)(?:::\w+)+", code)
             found = {self.resolve(module, path) for tree in trees for path in leaves(tree)}
             graph[file] = {other for other in found if other and other != file}
