@@ -81,3 +81,54 @@ fn the_cmake_example_rebuilds_only_what_a_header_reaches_and_then_nothing() {
         assert!(build(top).contains("no work to do"));
     }
 }
+
+/// Each command goes from the compiler's path to something else of its SDK.
+const NEIGHBOURS: &str = r#"cmake_minimum_required(VERSION 3.20)
+project(shaders NONE)
+find_program(GLSL_VALIDATOR glslangValidator PATHS "${PROGRAMS}" NO_DEFAULT_PATH)
+find_program(OPTIMISER spirv-opt)
+add_executable(Sdk::cross IMPORTED)
+set_property(TARGET Sdk::cross PROPERTY IMPORTED_LOCATION /usr/bin/spirv-cross)
+include("${MODULE}")
+shadercache_route(OPTIMISER Sdk::cross)
+get_filename_component(real "${GLSL_VALIDATOR}" REALPATH)
+get_filename_component(bin "${real}" DIRECTORY)
+get_filename_component(sdk "${bin}" DIRECTORY)
+get_filename_component(programs "${GLSL_VALIDATOR}" DIRECTORY)
+add_custom_target(shaders ALL VERBATIM
+  COMMAND "${real}" -V "-I${sdk}/include" "${CMAKE_SOURCE_DIR}/a.comp" -o a.spv
+  COMMAND "${bin}/glslang" -V "-I${bin}/../include" "${CMAKE_SOURCE_DIR}/a.comp" -o b.spv
+  COMMAND "${programs}/spirv-val" a.spv
+  COMMAND "${OPTIMISER}" a.spv -o c.spv
+  COMMAND Sdk::cross a.spv --output a.glsl)
+"#;
+
+#[test]
+fn cmake_routes_any_variable_or_target_and_keeps_the_compilers_neighbours() {
+    let project = Project::new();
+    project.write("CMakeLists.txt", NEIGHBOURS);
+    let include = "#extension GL_GOOGLE_include_directive : enable\n#include \"value.h\"";
+    project.write("a.comp", Glslang.source(include));
+    project.write("my sdk [1]/include/value.h", value(1));
+    let validator = project.path("my sdk [1]/bin/glslangValidator");
+    let validator = project.install("/usr/bin/glslangValidator", validator.to_str().unwrap());
+    project.link("my sdk [1]/bin/glslang", "glslangValidator");
+    project.link("programs/glslangValidator", &validator);
+    project.link("programs/spirv-val", "/usr/bin/spirv-val");
+    let settings = [
+        format!("-DSHADERCACHE_EXECUTABLE={CLIENT}"),
+        format!("-DPROGRAMS={}", project.path("programs").display()),
+        format!("-DMODULE={}", repository().join("cmake/Shadercache.cmake").display()),
+    ];
+    for _ in 0..2 {
+        let mut configure = project.command("cmake");
+        let configured = configure.args(["-GNinja", "-S.", "-Bbuild"]).args(&settings).output();
+        assert_eq!(text(&configured.unwrap().stderr), "");
+        let built = project.command("ninja").arg("-Cbuild").output().unwrap();
+        assert!(built.status.success(), "{built:?}");
+    }
+    assert_eq!(project.read("build/a.spv"), project.read("build/b.spv"));
+    let stats = project.stats();
+    assert_eq!(stats["misses"], 3, "{stats:#}");
+    assert!(stats["hits"].as_u64() >= Some(3), "{stats:#}");
+}
