@@ -201,3 +201,14 @@ fn a_driver_named_metal_is_cached() {
     });
     assert_ne!(results[0], results[1]);
 }
+
+#[test]
+fn an_empty_argument_is_passed_over_where_the_compiler_does_so() {
+    let project = Project::new();
+    project.write("a.fx", DxcSpirv.source(&value(1)));
+    project.write("a.cl", Clang.source(&value(1)));
+    project.miss_then_hit(&DxcSpirv.line("a.fx", "out", &["", "-nologo", ""]));
+    project.miss_then_hit(&Clang.line("a.cl", "out", &[""]));
+    // As a flag's value it counts.
+    project.miss_then_hit(&DxcSpirv.line("a.fx", "out", &["-I", "", "-nologo"]));
+}

@@ -69,6 +69,21 @@ static void deliver_all(IDxcCompiler3 *compiler, IDxcResult *result, Options &op
   }
 }
 
+// How many of the words after a flag are its values.
+static int values_of(const std::string &flag) {
+  const std::pair<int, std::string> rows[] = {
+      {1, " -D -E -Fc -Fd -Fe -Fh -Fo -Fre -Frs -Fsh -HV -I -MF -T -Vn -auto-binding-space"
+          " -default-linkage -denorm -encoding -exports -force-rootsig-ver -fspv-max-id"
+          " -rootsig-define -setprivate -setrootsignature -validator-version "},
+      {2, " -fvk-b-shift -fvk-s-shift -fvk-t-shift -fvk-u-shift -fvk-bind-globals"
+          " -fvk-bind-counter-heap -fvk-bind-resource-heap -fvk-bind-sampler-heap "},
+      {4, " -fvk-bind-register -vkbr "}};
+  for (auto &[count, flags] : rows)
+    if (flags.find(" " + flag + " ") != std::string::npos)
+      return count;
+  return 0;
+}
+
 int main(int argc, char **argv) {
   setlocale(LC_ALL, "C.UTF-8");
   void *library = dlopen("libdxcompiler.so", RTLD_LAZY);
@@ -83,7 +98,7 @@ int main(int argc, char **argv) {
           "cannot start");
 
   // The library refuses the flags that belong to the program.
-  const std::set<std::string> own{"-Fc", "-Fh", "-Vn"}, shared{"-Fd", "-MF"};
+  const std::set<std::string> own{"-Fc", "-Fh", "-Vn"};
   Options options;
   std::vector<std::wstring> words;
   std::string source;
@@ -91,14 +106,15 @@ int main(int argc, char **argv) {
     std::string word = argv[i];
     if (word == "--version")
       return puts("dxc test driver") < 0;
-    if ((own.count(word) || shared.count(word)) && i + 1 < argc)
-      options[word] = argv[i + 1];
-    if (word.size() > 5 && word.rfind(".hlsl") == word.size() - 5)
+    if (word.empty() || word == "-nologo")
+      continue;
+    if (word[0] != '-')
       source = word;
-    if (own.count(word))
-      i++;
-    else
-      words.push_back(wide(word));
+    int last = std::min(i + values_of(word), argc - 1);
+    options[word] = argv[last];
+    for (int at = i; at <= last && !own.count(word); at++)
+      words.push_back(wide(argv[at]));
+    i = last;
   }
   std::vector<LPCWSTR> args;
   for (auto &word : words)

@@ -79,6 +79,12 @@ impl<'a> Flags<'a> {
         Ok(Self(found))
     }
 
+    /// For compilers that pass over an empty argument, unless it is a flag's value.
+    pub fn without_empty_words(mut self) -> Self {
+        self.0.retain(|flag| !(flag.name.is_empty() && flag.values[0].is_empty()));
+        self
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|flag| flag.name == name)
     }

@@ -159,7 +159,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     if !args.iter().any(|word| is_kernel(word) || names_language(word)) {
         return Err(Uncacheable::TooHard("clang on other languages than OpenCL"));
     }
-    let flags = Flags::read(TABLE, args)?;
+    let flags = Flags::read(TABLE, args)?.without_empty_words();
     let ending = match (flags.has("-S"), flags.has("-c"), flags.has("-emit-llvm")) {
         (true, _, true) => ".ll",
         (true, _, false) => ".s",

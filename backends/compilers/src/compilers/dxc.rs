@@ -103,7 +103,7 @@ const TABLE: &[Flag] = &[
 ];
 
 fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
-    let flags = Flags::read_respelled(TABLE, args, with_dash)?;
+    let flags = Flags::read_respelled(TABLE, args, with_dash)?.without_empty_words();
     let mut invocation = flags.invocation(Binding::Free)?;
     // To dxc this is an ordinary name.
     if flags.0.iter().any(|flag| matches!(flag.role, Writes(_)) && flag.values[0] == "-") {

@@ -32,7 +32,7 @@ const TABLE: &[Flag] = &[
 ];
 
 fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
-    let flags = Flags::read(&[TABLE, clang::TABLE].concat(), args)?;
+    let flags = Flags::read(&[TABLE, clang::TABLE].concat(), args)?.without_empty_words();
     if !flags.has("-o") && !flags.has("-c") {
         return Err(Uncacheable::TooHard("linking without -o"));
     }
