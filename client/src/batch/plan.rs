@@ -2,7 +2,7 @@
 
 use super::job::Job;
 use super::{manifest, shadermake};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use shadercache_model::resolved;
 use shadercache_platform::as_bytes;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -68,6 +68,8 @@ impl Plan {
     /// Reads TOML, or ShaderMake's lines from a `.cfg` file, and checks every job.
     pub fn new(path: &Path, file: &[u8], common: &Common, max_jobs: u64) -> Result<Self, Mistake> {
         let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
+        // A carriage return ends a line by itself too.
+        let text = &text.replace("\r\n", "\n").replace("\r", "\n");
         let folder = path.parent().unwrap_or(Path::new(""));
         let Parsed { groups, out_dir } = match path.extension() {
             Some(end) if end.eq_ignore_ascii_case("cfg") => {

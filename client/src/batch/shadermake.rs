@@ -43,6 +43,7 @@ pub fn parse(file: &[u8], folder: &Path, common: &Common) -> Result<Parsed, Mist
     let mut groups: Vec<Box<dyn Group>> = Vec::new();
     // The open conditions, each with its line.
     let mut open: Vec<(usize, bool)> = Vec::new();
+    let mut has_shaders = false;
     for (line, bytes) in (1..).zip(file.lines()) {
         let text = as_text(without_comment(bytes), line)?.trim();
         let mistake = |problem: &str| Mistake { line, problem: problem.into() };
@@ -62,11 +63,14 @@ pub fn parse(file: &[u8], folder: &Path, common: &Common) -> Result<Parsed, Mist
                 let pieces = pieces(text).ok_or_else(|| mistake("a { has no }"))?;
                 groups.push(Box::new(ConfigLine { line, setting: setting.clone(), pieces }));
             }
-            _ => {}
+            _ => has_shaders = true,
         }
     }
     match open.pop() {
         Some((line, _)) => Err(Mistake { line, problem: "this condition has no #endif".into() }),
+        None if groups.is_empty() && !has_shaders => {
+            Err(Mistake { line: 1, problem: "the config names no shader".into() })
+        }
         None => Ok(Parsed { groups, out_dir }),
     }
 }
@@ -282,6 +286,19 @@ mod tests {
             |file: &[u8]| parse(file, Path::new(""), &Common::default()).map(|p| p.groups.len());
         assert_eq!(parsed(b"// \xa9 2027\na -T vs // \xe9"), Ok(1));
         assert_eq!(parsed(b"\n\xe9 -T vs").unwrap_err().line, 2);
+    }
+
+    #[test]
+    fn a_carriage_return_ends_a_line() {
+        assert_eq!(for_dxil("// effects\ra -T vs\r\nb -T vs\r").unwrap().len(), 2);
+        assert_eq!(for_dxil("\r\n\ra").unwrap_err()[..2], *"3:");
+    }
+
+    #[test]
+    fn a_config_without_a_shader_is_a_mistake() {
+        for text in ["", "// a -T vs\n", "#if 1\n#endif"] {
+            assert_eq!(for_dxil(text), Err("1: the config names no shader".into()));
+        }
     }
 
     #[test]
