@@ -1,6 +1,7 @@
 //! The user's own compiler, as the launcher and a batch both see it.
 
 use crate::fallback::NoResult;
+use crate::program::Program;
 use bstr::BString;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
@@ -21,8 +22,11 @@ pub struct OwnCompiler {
     pub identity: Identity,
 }
 
-pub fn kind_of(program: &Path) -> Result<&'static Compiler, NoResult> {
-    let name = program.file_name().and_then(|name| name.to_str());
+pub fn kind_of(program: &Program) -> Result<&'static Compiler, NoResult> {
+    if program.is_launcher {
+        return Err(Uncacheable::TooHard("a link to another launcher").into());
+    }
+    let name = program.path.file_name().and_then(|name| name.to_str());
     name.and_then(shadercache_compilers::named)
         .ok_or_else(|| NoResult::Uncacheable("not a known compiler".into()))
 }

@@ -1,43 +1,61 @@
-//! Finds a program as a shell would, but never this one again.
+//! Finds a program as a shell would, but never one that would lead back here.
 
-use rustix::fs::{Access, FileType};
+use shadercache_platform::program::{ProgramKind, candidates, kind_of, times_started};
 use shadercache_settings::DEFAULT_SEARCH_PATH;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+
+/// A real compiler may call itself through our link. Launchers with no compiler behind them call
+/// each other until this limit ends it.
+const MAX_STARTS: usize = 3;
 
 pub struct Program {
     /// Absolute. Links are not followed, as a compiler may act on its name.
     pub path: PathBuf,
     /// Whether the name as given leads to one of our links first.
     pub is_behind_link: bool,
+    /// Whether it is a link to another launcher, such as ccache, which picks the compiler itself.
+    pub is_launcher: bool,
 }
 
 pub fn find(name: &OsStr) -> Option<Program> {
     let given = Path::new(name);
-    let is_path = name.as_encoded_bytes().contains(&b'/');
-    if is_path && !is_us(given) {
-        return given.exists().then(|| found(given, false))?;
-    }
-    if let Some(tied) = tied_to(given) {
-        return found(&tied, true);
-    }
-    let mut is_behind_link = is_path;
-    for folder in std::env::split_paths(&search_path()) {
-        let candidate = folder.join(given.file_name()?);
-        let is_file = rustix::fs::stat(&candidate)
-            .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
-        if is_file && rustix::fs::access(&candidate, Access::EXEC_OK).is_ok() {
-            if !is_us(&candidate) {
-                return found(&candidate, is_behind_link);
-            }
-            if let Some(tied) = tied_to(&candidate) {
-                return found(&tied, true);
-            }
-            is_behind_link = true;
+    let is_path = given.file_name() != Some(name);
+    if is_path {
+        let kind = kind_of(given);
+        if kind != ProgramKind::Ours {
+            return given.exists().then(|| found(given, kind, false))?;
+        }
+        if let Some(tied) = tied_to(given) {
+            return found(&tied, kind_of(&tied), true);
         }
     }
-    None
+    let name = given.file_name()?;
+    (0..MAX_STARTS).find_map(|starts| search(name, starts, is_path))
+}
+
+/// The first program on `PATH` that launchers above us have started at most `starts` times.
+fn search(name: &OsStr, starts: usize, mut is_behind_link: bool) -> Option<Program> {
+    let mut launcher = None;
+    for candidate in candidates(name, &search_path()) {
+        let kind = kind_of(&candidate);
+        if kind == ProgramKind::Ours {
+            if let Some(tied) = tied_to(&candidate) {
+                return found(&tied, kind_of(&tied), true);
+            }
+            // A launcher before our link would only come back to it, or has already.
+            launcher = None;
+            is_behind_link = true;
+        } else if times_started(&candidate) > starts {
+            is_behind_link = true;
+        } else if kind == ProgramKind::OtherLauncher {
+            launcher = launcher.or(found(&candidate, kind, is_behind_link));
+        } else {
+            return launcher.or(found(&candidate, kind, is_behind_link));
+        }
+    }
+    launcher
 }
 
 pub fn search_path() -> OsString {
@@ -59,20 +77,14 @@ pub fn tie_of(link: &Path) -> PathBuf {
     link.with_file_name(name)
 }
 
+/// A tie no longer counts once its program has led back to us.
 pub fn tied_to(link: &Path) -> Option<PathBuf> {
     let folder = link.parent().filter(|folder| !folder.as_os_str().is_empty())?;
-    Some(folder.join(std::fs::read_link(tie_of(link)).ok()?))
+    let tied = folder.join(std::fs::read_link(tie_of(link)).ok()?);
+    (times_started(&tied) == 0).then_some(tied)
 }
 
-fn found(path: &Path, is_behind_link: bool) -> Option<Program> {
-    Some(Program { path: std::path::absolute(path).ok()?, is_behind_link })
-}
-
-/// A link to any installation of this program, or a hard link or copy that is the one running.
-pub fn is_us(path: &Path) -> bool {
-    let identity = |path: &Path| rustix::fs::stat(path).map(|stat| (stat.st_dev, stat.st_ino)).ok();
-    let leads_to_our_name =
-        || path.canonicalize().is_ok_and(|target| target.ends_with("shadercache"));
-    identity(path).is_some_and(|file| Some(file) == identity("/proc/self/exe".as_ref()))
-        || (path.is_symlink() && leads_to_our_name())
+fn found(path: &Path, kind: ProgramKind, is_behind_link: bool) -> Option<Program> {
+    let is_launcher = kind != ProgramKind::Plain;
+    Some(Program { path: std::path::absolute(path).ok()?, is_behind_link, is_launcher })
 }

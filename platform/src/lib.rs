@@ -8,6 +8,7 @@ pub mod launcher;
 pub mod output;
 mod paths;
 pub mod process;
+pub mod program;
 pub mod replace;
 pub mod stamp;
 pub mod streams;

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # The compilers that the launcher's tests run.
 
-apt_install clang-15 clang-22 cmake g++ glslang-tools libvulkan-dev llvm-spirv-15 ninja-build \
-    python3-pip spirv-cross spirv-tools
+apt_install ccache clang-15 clang-22 cmake g++ glslang-tools libvulkan-dev llvm-spirv-15 \
+    ninja-build python3-pip spirv-cross spirv-tools
 
 # unpack_wheel FOLDER PACKAGE==VERSION SHA256: unpacks a wheel without running any of its code.
 unpack_wheel() {

@@ -1,6 +1,7 @@
 //! The launcher in front of every compiler, with the bare compiler as the oracle.
 
 mod build_systems;
+mod chains;
 mod differential;
 mod explain;
 mod files;

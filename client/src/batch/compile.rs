@@ -24,7 +24,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -47,7 +47,7 @@ pub struct Compilers<'a> {
 }
 
 struct Program {
-    path: PathBuf,
+    found: program::Program,
     own: OnceCell<Result<Arc<OwnCompiler>, NoResult>>,
 }
 
@@ -85,8 +85,8 @@ impl<'a> Compilers<'a> {
         let settings = self.daemons.settings;
         let hasher = &self.memory.hasher;
         let identify = || {
-            let compiler = own_compiler::kind_of(&program.path)?;
-            Ok(Arc::new(OwnCompiler::identify(compiler, &program.path, settings, hasher)?))
+            let compiler = own_compiler::kind_of(&program.found)?;
+            Ok(Arc::new(OwnCompiler::identify(compiler, &program.found.path, settings, hasher)?))
         };
         let own = program.own.get_or_init(identify).as_ref().map_err(NoResult::clone)?;
         let invocation = (own.compiler.parse)(args)?;
@@ -119,10 +119,10 @@ impl<'a> Compilers<'a> {
         if let Some(reason) = reason {
             let words = args.iter().map(|arg| &arg[..]);
             self.daemons
-                .count_uncacheable(own_compiler::uncached(&program.path, words, reason))
+                .count_uncacheable(own_compiler::uncached(&program.found.path, words, reason))
                 .await;
         }
-        let path = program.path.clone();
+        let path = program.found.path.clone();
         let output = job.output.clone();
         let work = move |hasher: &_| run_bare(&path, &args, &output, hasher);
         let (run, observations) = self.run_here(before, work).await?;
@@ -161,8 +161,8 @@ impl<'a> Compilers<'a> {
 
     fn program(&self, name: &str) -> Option<Rc<Program>> {
         let find = || {
-            let path = program::find(name.as_ref())?.path;
-            Some(Rc::new(Program { path, own: OnceCell::new() }))
+            let found = program::find(name.as_ref())?;
+            Some(Rc::new(Program { found, own: OnceCell::new() }))
         };
         self.programs.borrow_mut().entry(name.into()).or_insert_with(find).clone()
     }

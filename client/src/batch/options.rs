@@ -4,6 +4,7 @@ use super::files::Memory;
 use super::plan::{Common, Mistake, Plan};
 use anyhow::{Context, Result, anyhow};
 use shadercache_platform::as_bytes;
+use shadercache_platform::streams::Stream;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -37,7 +38,13 @@ impl Options {
         }
         let text =
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Plan::new(path, &text, &self.common, self.max_jobs)
-            .map_err(|Mistake { line, problem }| anyhow!("{}:{line}: {problem}", path.display()))
+        let plan = Plan::new(path, &text, &self.common, self.max_jobs)
+            .map_err(|Mistake { line, problem }| anyhow!("{}:{line}: {problem}", path.display()))?;
+        if plan.count == 0 {
+            let warning = "its conditions or exclusions leave no job";
+            let line = format!("shadercache: warning: {}: {warning}\n", path.display());
+            Stream::Error.write_all(line.as_bytes())?;
+        }
+        Ok(plan)
     }
 }

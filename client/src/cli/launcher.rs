@@ -7,19 +7,19 @@ use crate::deliver::{self, Delivery};
 use crate::direct::{self, Direct};
 use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
-use crate::program;
+use crate::program::{self, Program};
 use crate::runtime::block_on;
 use anyhow::{Context, Result};
 use bstr::BString;
 use shadercache_model::{Compiler, Uncacheable};
 use shadercache_observe::FileHasher;
 use shadercache_platform::process::signal_of;
+use shadercache_platform::program::chain_variable;
 use shadercache_platform::streams::{self, Stream};
 use shadercache_platform::{as_bytes, as_path, launcher};
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
 use std::process::Command;
 
 #[derive(Debug, thiserror::Error)]
@@ -31,19 +31,20 @@ pub fn run(name: &OsStr, args: &[OsString]) -> Result<u8> {
     if !Settings::is_disabled_by_variable() {
         let settings = settings()?;
         // Not even a bug of ours is to fail the build.
-        let attempt = AssertUnwindSafe(|| serve_or_fall_back(&program.path, args, &settings));
+        let attempt = AssertUnwindSafe(|| serve_or_fall_back(&program, args, &settings));
         if let Some(status) = catch_unwind(attempt).unwrap_or(Ok(None))? {
             return Ok(status);
         }
     }
     let first_word = if program.is_behind_link { program.path.as_os_str() } else { name };
-    let error = launcher::exec(Command::new(&program.path).args(args), first_word);
+    let mut command = Command::new(&program.path);
+    let error = launcher::exec(command.args(args).envs([chain_variable(&program.path)]), first_word);
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
 }
 
 /// Returns the exit status, or `None` if the bare compiler is to run.
 fn serve_or_fall_back(
-    program: &Path,
+    program: &Program,
     args: &[OsString],
     settings: &Settings,
 ) -> Result<Option<u8>> {
@@ -55,19 +56,19 @@ fn serve_or_fall_back(
         complain(format_args!("{notice}"));
     }
     if let Some(reason) = reason {
-        let call = own_compiler::uncached(program, args.iter().map(as_bytes), reason);
+        let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), reason);
         let _ = block_on(Daemons::new(settings).count_uncacheable(call));
     }
     Ok(None)
 }
 
-fn serve(program: &Path, args: &[OsString], settings: &Settings) -> Result<u8, NoResult> {
+fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8, NoResult> {
     let daemon = Direct::open(settings)?;
     let compiler = own_compiler::kind_of(program)?;
     let args = &expand_response_files(compiler, args)?;
     let invocation = &(compiler.parse)(args)?;
     let hasher = &FileHasher::new(&settings.places().private);
-    let own = &OwnCompiler::identify(compiler, program, settings, hasher)?;
+    let own = &OwnCompiler::identify(compiler, &program.path, settings, hasher)?;
     let call = Call { own, args, invocation, settings, list_inputs: false };
     let compiled = direct::block_on(call.compile(&daemon, hasher, async |job, fork_server| {
         own.record(&job, fork_server.as_deref(), settings.limits(), hasher)

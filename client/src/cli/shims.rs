@@ -1,12 +1,13 @@
 //! `shadercache shims`: links named after compilers, for builds that take one program path.
 
+use super::occ;
 use crate::program;
 use anyhow::{Context, Result, bail};
 use shadercache_compilers::compilers;
+use shadercache_platform::program::{self as system, ProgramKind};
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -29,8 +30,9 @@ pub fn make(options: Options) -> Result<()> {
     }
     // One of ours dangles once shadercache has moved.
     let is_ours = |link: &Path| {
-        fs::read_link(link)
-            .is_ok_and(|target| target.ends_with("shadercache") || program::is_us(link))
+        fs::read_link(link).is_ok_and(|target| {
+            target.ends_with("shadercache") || system::kind_of(link) == ProgramKind::Ours
+        })
     };
     let is_foreign = |link: &Path| link.symlink_metadata().is_ok() && !is_ours(link);
     if let Some((link, _)) = links.iter().find(|(link, _)| is_foreign(link)) {
@@ -56,8 +58,8 @@ fn known_names() -> BTreeSet<String> {
     let plain = compilers::ALL.iter().flat_map(|compiler| compiler.names).map(|&name| name.into());
     let mut names: BTreeSet<String> = plain.chain(program::compilers_on_path()).collect();
     // A link named occ is our own compiler, which must not hide libfloor's.
-    if program::find("occ".as_ref()).is_some() {
-        names.remove("occ");
+    if program::find(occ::LINK.as_ref()).is_some() {
+        names.remove(occ::LINK);
     }
     names
 }
@@ -69,5 +71,5 @@ fn set_link(link: &Path, target: Option<&Path>) -> std::io::Result<()> {
         return Ok(());
     }
     old.map_or(Ok(()), |_| fs::remove_file(link))?;
-    target.map_or(Ok(()), |target| symlink(target, link))
+    target.map_or(Ok(()), |target| system::link(target, link))
 }

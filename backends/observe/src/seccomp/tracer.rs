@@ -12,11 +12,10 @@ use shadercache_engine::RecordError;
 use shadercache_model::{LimitExceeded, Limits, NotStored, Run, holds};
 use shadercache_platform::interruption;
 use shadercache_platform::process::{MemoryFile, require_room_for, shell_status, signal_of};
+use shadercache_platform::program::recording_variables;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-/// A wrapper may lead back to us, and a daemon's work could not be followed.
-const DISABLE: &str = "SHADERCACHE_DISABLE";
 
 /// Tracing takes two tasks more than the bare compiler. With less room than this, that could make
 /// the difference for a compiler that starts threads or programs.
@@ -39,7 +38,8 @@ impl Tracer<'_> {
     pub fn run(mut self, mut command: Command) -> Result<Recording, RecordError> {
         require_room_for(SPARE_TASKS)?;
         let [stdout, stderr] = self.streams.for_child()?;
-        command.stdout(stdout).stderr(stderr).env(DISABLE, "1");
+        command.stdout(stdout).stderr(stderr);
+        command.envs(recording_variables(command.get_program().as_ref()));
         let status = intercept::run(command, || Ok(()), self.limits, &mut self)?;
         self.finish(shell_status(status), status.signal())
     }
