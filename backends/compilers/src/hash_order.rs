@@ -3,12 +3,12 @@
 //! glslc's depfiles follow it, so another checkout's depfile has another order. Each compile checks
 //! this model against the real depfile before relying on it.
 
-use bstr::BStr;
+use shadercache_model::FilePath;
 
 /// The bucket counts that a growing set goes through.
 const BUCKET_COUNTS: [u64; 11] = [13, 29, 59, 127, 257, 541, 1109, 2357, 5087, 10273, 20753];
 
-pub fn libstdcxx_order<'a>(inserted: &[&'a BStr]) -> Vec<&'a BStr> {
+pub fn libstdcxx_order<'a>(inserted: &[&'a FilePath]) -> Vec<&'a FilePath> {
     let mut list = Vec::new();
     let mut rest = inserted;
     for count in BUCKET_COUNTS {
@@ -20,7 +20,7 @@ pub fn libstdcxx_order<'a>(inserted: &[&'a BStr]) -> Vec<&'a BStr> {
         // Rehashing inserts the old items again, in list order. An item goes to the front of its
         // bucket, and a new bucket to the front of the list.
         let mut first_used = vec![usize::MAX; count as usize];
-        let placed = list.iter().chain(added).enumerate().map(|(turn, &item): (_, &&BStr)| {
+        let placed = list.iter().chain(added).enumerate().map(|(turn, &item): (_, &&FilePath)| {
             let bucket = &mut first_used[(libstdcxx_hash(item) % count) as usize];
             *bucket = turn.min(*bucket);
             (*bucket, turn, item)

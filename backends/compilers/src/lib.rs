@@ -6,6 +6,7 @@
 pub mod compilers;
 pub mod flags;
 mod hash_order;
+pub mod makefile;
 mod nesting;
 pub mod occ;
 

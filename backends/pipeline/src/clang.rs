@@ -116,8 +116,8 @@ fn with_warnings(call: Call, request: &Request) -> Call {
 fn with_inputs(call: Call, request: &Request) -> Call {
     let options = &request.kernel_options;
     call.args(&options.macros)
-        .args(options.folders.iter().map(|folder| [b"-I", folder.as_slice()].concat()))
-        .args(options.includes.iter().map(|file| [b"-include", file.as_slice()].concat()))
+        .args(options.folders.iter().map(|folder| [b"-I", folder.as_ref()].concat()))
+        .args(options.includes.iter().map(|file| [b"-include", file.as_ref()].concat()))
 }
 
 fn debug_flags(request: &Request) -> Vec<&'static str> {

@@ -80,7 +80,7 @@ fn clspv(request: &Request, environment: TargetEnv) -> Result<Call, Failure> {
         .args(options.level.map(|level| format!("-O={level}")))
         .args(macros::definitions(request))
         .args(&options.macros)
-        .args(options.folders.iter().map(|folder| [b"-I", folder.as_slice()].concat()))
+        .args(options.folders.iter().map(|folder| [b"-I", folder.as_ref()].concat()))
         .args(&options.switches)
         .args(&options.warnings)
         .arg(&request.source)

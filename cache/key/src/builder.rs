@@ -17,6 +17,7 @@ impl KeyBuilder {
         key
     }
 
+    /// Adds one field.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
         self.0.update(&(bytes.len() as u64).to_le_bytes());
@@ -24,6 +25,7 @@ impl KeyBuilder {
         self
     }
 
+    /// Adds a number as a field of eight bytes.
     pub fn number(&mut self, number: u64) -> &mut Self {
         self.field(number.to_le_bytes())
     }
@@ -34,6 +36,7 @@ impl KeyBuilder {
         items.iter().fold(self, Self::field)
     }
 
+    /// The key of the fields so far.
     pub fn finish(&self) -> Digest {
         self.0.finalize().into()
     }

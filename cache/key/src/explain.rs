@@ -51,12 +51,12 @@ impl Job {
     /// Each flag with its values, without the paths that are not keyed.
     fn options(&self) -> Vec<Vec<u8>> {
         let is_output = |arg: &[u8]| {
-            let outputs = self.invocation.outputs.iter().map(|output| &output.path);
-            outputs.chain(&self.invocation.depfile_targets).any(|path| path == arg)
+            self.invocation.outputs.iter().any(|output| output.path == arg)
+                || self.invocation.depfile_targets.iter().any(|target| target == arg)
         };
         let mut options: Vec<Vec<u8>> = Vec::new();
         for arg in &self.args {
-            if is_output(arg) || self.invocation.sources().any(|source| source == arg) {
+            if is_output(arg) || self.invocation.sources().any(|source| *source == *arg) {
                 continue;
             }
             let anchors = self.roots.anchors().iter().filter(|anchor| anchor.starts_with(b"/"));
@@ -69,8 +69,8 @@ impl Job {
         options
     }
 
-    /// What a compile found to be other than `trace` says, in sentences.
-    pub fn differences(&self, trace: &ManifestEntry, observations: &[Observation]) -> Vec<String> {
+    /// What a compile found to be other than `entry` says, in sentences.
+    pub fn differences(&self, entry: &ManifestEntry, observations: &[Observation]) -> Vec<String> {
         let seen = observations.iter().map(|seen| (&seen.query, &seen.state));
         let seen: HashMap<_, _> = seen.map(|(q, state)| ((q.access, &q.path[..]), state)).collect();
         let differ = |step: &Step| {
@@ -86,19 +86,19 @@ impl Job {
                 (FileKind::Link, FileKind::Link) => "points elsewhere",
                 _ => "changed",
             };
-            Some(format!("{} {what}", path.as_bstr()))
+            Some(format!("{path} {what}"))
         };
-        let mut differences: Vec<_> = trace.steps.iter().filter_map(differ).collect();
+        let mut differences: Vec<_> = entry.steps.iter().filter_map(differ).collect();
         differences.dedup();
         differences
     }
 
-    /// Why none of the traces under this job's first digest held. The newest comes first.
-    pub fn causes(&self, traces: &[&ManifestEntry], observations: &[Observation]) -> Vec<String> {
-        let here = traces.iter().filter(|trace| self.is_at_home(trace));
-        let nearest = here.map(|trace| self.differences(trace, observations)).min_by_key(Vec::len);
+    /// Why none of the entries under this job's manifest key held. The newest comes first.
+    pub fn causes(&self, entries: &[&ManifestEntry], observations: &[Observation]) -> Vec<String> {
+        let here = entries.iter().filter(|entry| self.is_at_home(entry));
+        let nearest = here.map(|entry| self.differences(entry, observations)).min_by_key(Vec::len);
         match nearest {
-            None if traces.is_empty() => Vec::new(),
+            None if entries.is_empty() => Vec::new(),
             None => vec![ELSEWHERE.into()],
             Some(none) if none.is_empty() => {
                 vec!["a link among its files changed, or the stored result was damaged".into()]

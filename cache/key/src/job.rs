@@ -1,11 +1,11 @@
-//! One compile as one caller spelled it, and its first digest.
+//! One compile as one caller spelled it, and its manifest key.
 
 use crate::builder::KeyBuilder;
 use crate::roots::{Roots, is_path_byte};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::Digest;
 use shadercache_model::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
-use shadercache_model::{FileState, Toolchain};
+use shadercache_model::{FilePath, FileState, Toolchain};
 use shadercache_model::{file_name, holds};
 use std::sync::OnceLock;
 
@@ -13,22 +13,31 @@ use std::sync::OnceLock;
 const MAX_ANCHOR_BYTES: usize = 512;
 const PATH_MACROS: [&str; 4] =
     ["__FILE__", "__BASE_FILE__", "__builtin_FILE", "__builtin_source_location"];
+/// The macros that make a result depend on when it was compiled.
 pub const CLOCK_MACROS: [&str; 3] = ["__DATE__", "__TIME__", "__TIMESTAMP__"];
 
+/// One compile as one caller spelled it.
 pub struct Job {
+    /// The kind of compiler.
     pub compiler: &'static Compiler,
+    /// The arguments after the program's name, with response files expanded.
     pub args: Vec<BString>,
+    /// What the arguments mean.
     pub invocation: Invocation,
-    pub working_folder: BString,
+    /// Where relative paths start. It is absolute.
+    pub working_folder: FilePath,
+    /// The caller's installation of the compiler.
     pub toolchain: Toolchain,
     pub(crate) roots: Roots,
     pub(crate) installed_folders: OnceLock<Vec<Vec<u8>>>,
 }
 
-/// What a text refers to that no trace can see.
+/// What a text refers to that no recorder can see.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mentions {
+    /// The caller's paths, as by `__FILE__`.
     pub paths: bool,
+    /// The date or time.
     pub clock: bool,
 }
 
@@ -45,7 +54,7 @@ impl Job {
         compiler: &'static Compiler,
         args: Vec<BString>,
         mut invocation: Invocation,
-        working_folder: BString,
+        working_folder: FilePath,
         toolchain: Toolchain,
     ) -> Result<Self, Uncacheable> {
         if toolchain.scripted {
@@ -104,7 +113,7 @@ impl Job {
         Ok(())
     }
 
-    /// Covers all that is known before the compiler runs. The traces under it cover the rest.
+    /// Covers all that is known before the compiler runs. The manifest entries under it cover the rest.
     pub fn manifest_key(&self, sources: &[FileState]) -> Digest {
         let mut key = KeyBuilder::new("compile");
         key.field(self.compiler.name()).field(self.toolchain.digest);
@@ -127,6 +136,7 @@ impl Job {
         key.finish()
     }
 
+    /// Searches a source, a header or a flag.
     pub fn mentions_in(&self, text: &[u8]) -> Mentions {
         // Without its zero bytes, UTF-16 and UTF-32 text shows its ASCII words.
         let narrowed = text.contains(&0).then(|| text.replace([0], ""));
@@ -154,7 +164,7 @@ impl Job {
 
     /// The file name of the first source, for people.
     pub fn label(&self) -> &BStr {
-        file_name(self.invocation.sources().next().unwrap_or_default()).as_bstr()
+        self.invocation.sources().next().map_or(&[][..], |source| file_name(source)).as_bstr()
     }
 }
 

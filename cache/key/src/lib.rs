@@ -12,6 +12,8 @@
 //! assert_ne!(key("ab", "c"), key("a", "bc"));
 //! ```
 
+#![warn(missing_docs)]
+
 mod builder;
 pub mod explain;
 mod job;

@@ -1,12 +1,12 @@
-//! How a trace depends on where the caller and the toolchain are.
+//! How a manifest entry depends on where the caller and the toolchain are.
 
 use crate::Job;
 use crate::builder::KeyBuilder;
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use shadercache_model::Binding;
 use shadercache_model::Digest;
 use shadercache_model::{
-    AccessKind, FileKind, FileQuery, FileState, ManifestEntry, Observation, Step,
+    AccessKind, FileKind, FilePath, FileQuery, FileState, ManifestEntry, Observation, Step,
 };
 use shadercache_model::{holds, resolved};
 
@@ -46,12 +46,12 @@ impl Job {
         key.finish()
     }
 
-    /// Whether the trace is tied to no other place than this job's.
-    pub fn is_at_home(&self, trace: &ManifestEntry) -> bool {
+    /// Whether the manifest entry is tied to no other place than this job's.
+    pub fn is_at_home(&self, entry: &ManifestEntry) -> bool {
         let bindings = [Binding::Inputs, Binding::CommandLine, Binding::WorkingFolder];
         let is_here = |place| bindings.iter().any(|&binding| self.place(binding) == place);
-        trace.bound_to.is_none_or(is_here)
-            && trace.installation.is_none_or(|noted| self.installation(&trace.steps) == noted)
+        entry.bound_to.is_none_or(is_here)
+            && entry.installation.is_none_or(|noted| self.installation(&entry.steps) == noted)
     }
 
     fn ambient(&self, name: &str) -> &[u8] {
@@ -95,17 +95,17 @@ impl Job {
         folders.filter(|folder| !own.iter().any(|own| holds(folder, own))).collect()
     }
 
-    fn toolchain_paths(&self) -> impl Iterator<Item = BString> {
+    fn toolchain_paths(&self) -> impl Iterator<Item = FilePath> {
         let parts = self.toolchain.parts.iter().map(|part| &part.path);
         parts.chain([&self.toolchain.program]).map(|path| resolved(b"/", path))
     }
 
     /// Each root, and its absolute path if there are no links in it.
-    fn real_roots(&self) -> impl Iterator<Item = (&BString, BString)> {
+    fn real_roots(&self) -> impl Iterator<Item = (&FilePath, FilePath)> {
         self.roots.all().map(|root| (root, resolved(&self.working_folder, root)))
     }
 
-    /// Restates the looks of a compiler that resolves its paths, so that they name no place.
+    /// Restates the file queries of a compiler that resolves its paths, so that they name no place.
     pub(crate) fn relative_observations(
         &self,
         seen: &[Observation],
@@ -114,8 +114,7 @@ impl Job {
         // clang checks whether $PWD is the working folder.
         let is_own_folder = |query: &FileQuery| {
             query.access == AccessKind::Kind
-                && (query.path == self.working_folder.as_slice()
-                    || query.path == self.ambient("PWD"))
+                && (query.path == self.working_folder || query.path == self.ambient("PWD"))
                 && !self.roots.covers(&query.path)
         };
         let mut seen: Vec<_> = seen.filter(|(query, _)| !is_own_folder(query)).collect();
@@ -129,7 +128,7 @@ impl Job {
         }
         let roots: Vec<_> = self.real_roots().collect();
         let is_above_root = |query: &FileQuery| {
-            let above = |real: &BString| holds(&query.path, real) && query.path != real[..];
+            let above = |real: &FilePath| holds(&query.path, real) && query.path != real[..];
             is_link_test(query) && roots.iter().any(|(_, real)| above(real))
         };
         // Behind a link, the real paths are not known.
@@ -137,7 +136,7 @@ impl Job {
         {
             return seen;
         }
-        let was_tested = |real: &BString| {
+        let was_tested = |real: &FilePath| {
             seen.iter().any(|(q, _)| q.access == AccessKind::Link && holds(real, &q.path))
         };
         let tested = roots.iter().filter(|(_, real)| was_tested(real));
@@ -148,7 +147,7 @@ impl Job {
             .collect();
         let within_root = |path: &[u8]| {
             let (root, real) = roots.iter().find(|(_, real)| holds(real, path))?;
-            let start = if root.is_empty() { b"." } else { root.as_slice() };
+            let start = if root.is_empty() { b"." } else { &root[..] };
             Some([start, &path[real.len()..]].concat()).filter(|_| real != "/")
         };
         seen.retain_mut(|(query, _)| match within_root(&query.path) {

@@ -1,8 +1,8 @@
-//! Turns a compile into a trace and a result that are free of the caller's folders, and back.
+//! Turns a compile into a manifest entry and a result without the caller's folders, and back.
 
 use crate::Job;
 use crate::roots::word_starts;
-use bstr::{BStr, ByteSlice};
+use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_model::Piece;
 use shadercache_model::{
@@ -15,7 +15,7 @@ use shadercache_model::{is_library, resolved};
 use std::collections::{HashMap, HashSet};
 
 impl Job {
-    /// `sources` are the states behind the first digest; the compiler must have seen the same.
+    /// `sources` are the states behind the manifest key; the compiler must have seen the same.
     pub fn record(
         &self,
         sources: &[FileState],
@@ -61,17 +61,17 @@ impl Job {
     }
 
     /// What the compiler would give this caller. `None` if the records do not fit the command line.
-    pub fn render(&self, trace: &ManifestEntry, result: &StoredResult) -> Option<Run> {
+    pub fn render(&self, entry: &ManifestEntry, result: &StoredResult) -> Option<Run> {
         let mut files = result.files.clone();
         for &output in &result.depfiles {
-            let content = self.depfile(&trace.steps)?.into();
+            let content = self.depfile(&entry.steps)?.into();
             files.push(OutputFile { output, name: Bytes::new(), content });
         }
         let fill = |pieces: &[Piece]| -> Option<Bytes> {
             let mut text = Vec::new();
             for piece in pieces {
                 text.extend_from_slice(&piece.text);
-                text.extend(self.roots.join(piece.anchor, b"")?);
+                text.extend(self.roots.join(piece.anchor, b"")?.iter());
             }
             Some(text.into())
         };
@@ -130,10 +130,9 @@ impl Job {
         let mut paths = paths?;
         if self.compiler.resolves_dependencies {
             let mut listed = HashSet::new();
-            paths.iter_mut().for_each(|path| *path = resolved(&self.working_folder, path).into());
+            paths.iter_mut().for_each(|path| *path = resolved(&self.working_folder, path));
             paths.retain(|path| listed.insert(path.clone()));
         }
-        let paths: Vec<&BStr> = paths.iter().map(|path| path.as_bstr()).collect();
         Some((self.compiler.depfile?)(&self.invocation, &paths))
     }
 

@@ -1,4 +1,4 @@
-//! Finds the stored trace that holds for a caller's files.
+//! Finds the stored manifest entry that holds for a caller's files.
 
 use crate::Job;
 use crate::record::SameFiles;
@@ -6,7 +6,7 @@ use shadercache_model::FilePath;
 use shadercache_model::{AccessKind, FileKind, FileQuery, FileState, ManifestEntry};
 use std::collections::HashMap;
 
-/// The traces under one first digest, each with what it leads to. A path that several of them
+/// The entries under one manifest key, each with what it leads to. A path that several of them
 /// share is asked about once.
 pub struct Manifest<T> {
     paths: Vec<(AccessKind, u32, FilePath)>,
@@ -15,18 +15,18 @@ pub struct Manifest<T> {
 
 struct Member<T> {
     index: usize,
-    trace: ManifestEntry,
+    entry: ManifestEntry,
     /// For each step, its index in `paths`.
     paths: Vec<u32>,
     target: T,
 }
 
 impl<T> FromIterator<(ManifestEntry, T)> for Manifest<T> {
-    fn from_iter<I: IntoIterator<Item = (ManifestEntry, T)>>(traces: I) -> Self {
+    fn from_iter<I: IntoIterator<Item = (ManifestEntry, T)>>(entries: I) -> Self {
         let mut set = Self::default();
         let mut indexes = HashMap::new();
-        for (trace, target) in traces {
-            let paths = trace.steps.iter().map(|step| {
+        for (entry, target) in entries {
+            let paths = entry.steps.iter().map(|step| {
                 *indexes.entry((step.access, step.anchor, step.name.clone())).or_insert_with_key(
                     |path| {
                         set.paths.push(path.clone());
@@ -35,7 +35,7 @@ impl<T> FromIterator<(ManifestEntry, T)> for Manifest<T> {
                 )
             });
             let paths = paths.collect();
-            set.members.push(Member { index: set.members.len(), trace, paths, target });
+            set.members.push(Member { index: set.members.len(), entry, paths, target });
         }
         set
     }
@@ -51,17 +51,18 @@ impl<T> Manifest<T> {
     /// The entry at a position of [`Self::iter`].
     pub fn get(&self, index: usize) -> (&ManifestEntry, &T) {
         let member = &self.members[index];
-        (&member.trace, &member.target)
+        (&member.entry, &member.target)
     }
 
+    /// The entries, in the order in which they were collected.
     pub fn iter(&self) -> impl Iterator<Item = (&ManifestEntry, &T)> {
-        self.members.iter().map(|member| (&member.trace, &member.target))
+        self.members.iter().map(|member| (&member.entry, &member.target))
     }
 
     /// Starts a replay. `sources` answer the queries about the job's sources.
     pub fn replay<'a>(&'a self, job: &Job, sources: &[FileState]) -> Replay<'a, T> {
         let members: Vec<_> =
-            self.members.iter().filter(|member| job.is_at_home(&member.trace)).collect();
+            self.members.iter().filter(|member| job.is_at_home(&member.entry)).collect();
         let mut wanted = vec![false; self.paths.len()];
         for &index in members.iter().flat_map(|member| &member.paths) {
             wanted[index as usize] = true;
@@ -79,7 +80,7 @@ impl<T> Manifest<T> {
                 }
                 _ => {
                     replay.asked.push(index);
-                    replay.queries.push(FileQuery { access: *access, path: path.into() });
+                    replay.queries.push(FileQuery { access: *access, path });
                 }
             }
         }
@@ -88,13 +89,10 @@ impl<T> Manifest<T> {
 }
 
 impl Job {
-    /// The looks of a trace, as this caller spells them.
-    pub fn queries(&self, trace: &ManifestEntry) -> Vec<FileQuery> {
-        let spelled = trace.steps.iter().filter_map(|step| {
-            Some(FileQuery {
-                access: step.access,
-                path: self.roots.join(step.anchor, &step.name)?.into(),
-            })
+    /// The file queries of a manifest entry, as this caller spells them.
+    pub fn queries(&self, entry: &ManifestEntry) -> Vec<FileQuery> {
+        let spelled = entry.steps.iter().filter_map(|step| {
+            Some(FileQuery { access: step.access, path: self.roots.join(step.anchor, &step.name)? })
         });
         spelled.collect()
     }
@@ -102,6 +100,7 @@ impl Job {
 
 /// Send the `queries` to the caller, pass on the answers, then take the matches.
 pub struct Replay<'a, T> {
+    /// What the caller has to answer.
     pub queries: Vec<FileQuery>,
     members: Vec<&'a Member<T>>,
     /// By the set's paths. What is not answered stays `Other`, which matches nothing.
@@ -110,15 +109,17 @@ pub struct Replay<'a, T> {
 }
 
 impl<'a, T> Replay<'a, T> {
+    /// Takes one answer for each of the `queries`.
     pub fn answer(&mut self, answers: &[FileState]) {
         for (&index, state) in self.asked.iter().zip(answers) {
             self.states[index] = *state;
         }
     }
 
+    /// The entries that hold for the caller.
     pub fn matches(&self) -> impl Iterator<Item = (&'a ManifestEntry, &'a T)> + '_ {
         let holding = self.members.iter().filter(|member| self.holds(member));
-        holding.map(|member| (&member.trace, &member.target))
+        holding.map(|member| (&member.entry, &member.target))
     }
 
     /// The positions of [`Self::matches`] in the manifest.
@@ -129,7 +130,7 @@ impl<'a, T> Replay<'a, T> {
 
     fn holds(&self, member: &Member<T>) -> bool {
         let states = member.paths.iter().map(|&index| &self.states[index as usize]);
-        let mut pairs = member.trace.steps.iter().zip(states);
+        let mut pairs = member.entry.steps.iter().zip(states);
         let mut files = SameFiles::default();
         pairs.clone().all(|(step, state)| {
             step.kind == state.kind && step.digest == state.digest && step.kind != FileKind::Other
@@ -170,7 +171,7 @@ mod tests {
         let job = glslc_job(line);
         let mut replay = set.replay(&job, &[]);
         replay.answer(answers);
-        replay.matches().next().map(|(trace, result)| job.render(trace, result).unwrap().stderr)
+        replay.matches().next().map(|(entry, result)| job.render(entry, result).unwrap().stderr)
     }
 
     #[test]

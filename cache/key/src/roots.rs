@@ -3,22 +3,21 @@
 //! A root is a folder of the command line that lies in no other one, so a path has at most one.
 //! An anchor is a root whose spelling stays out of the key: another checkout may stand in for it.
 
-use bstr::{BStr, BString, ByteSlice};
+use bstr::{BStr, ByteSlice};
 use memchr::memmem;
-use shadercache_model::holds;
-use shadercache_model::{Invocation, Word};
+use shadercache_model::{FilePath, Invocation, Word, folder_of, holds};
 
 #[derive(Clone, Debug, Default)]
 pub struct Roots {
     /// Without a closing slash, in the order of their first use.
-    anchors: Vec<BString>,
+    anchors: Vec<FilePath>,
     /// The other roots. `""` holds every relative path and `"/"` every absolute one.
-    fixed: Vec<BString>,
+    fixed: Vec<FilePath>,
 }
 
 impl Roots {
     pub fn of(invocation: &Invocation, may_move: impl Fn(&BStr) -> bool) -> Self {
-        let folders: Vec<&BStr> = invocation.words.iter().filter_map(folder_of).collect();
+        let folders: Vec<&BStr> = invocation.words.iter().filter_map(folder_in).collect();
         let mut roots = Self::default();
         for &folder in &folders {
             let outermost = folders.iter().filter(|outer| holds(outer, folder));
@@ -27,18 +26,18 @@ impl Roots {
             let has_name = root.iter().any(|byte| !b"./".contains(byte));
             let kind =
                 if has_name && may_move(root) { &mut roots.anchors } else { &mut roots.fixed };
-            if !kind.iter().any(|known| known == root) {
+            if !kind.iter().any(|known| *known == root) {
                 kind.push(root.into());
             }
         }
         roots
     }
 
-    pub fn anchors(&self) -> &[BString] {
+    pub fn anchors(&self) -> &[FilePath] {
         &self.anchors
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &BString> {
+    pub fn all(&self) -> impl Iterator<Item = &FilePath> {
         self.anchors.iter().chain(&self.fixed)
     }
 
@@ -49,10 +48,10 @@ impl Roots {
     }
 
     /// The reverse of [`Self::split`]; `None` if there is no such anchor.
-    pub fn join(&self, anchor: u32, rest: &[u8]) -> Option<Vec<u8>> {
+    pub fn join(&self, anchor: u32, rest: &[u8]) -> Option<FilePath> {
         match anchor.checked_sub(1) {
-            Some(index) => Some([self.anchors.get(index as usize)?.as_slice(), rest].concat()),
-            None => Some(rest.to_vec()),
+            Some(index) => Some([&self.anchors.get(index as usize)?[..], rest].concat().into()),
+            None => Some(rest.into()),
         }
     }
 
@@ -67,7 +66,7 @@ impl Roots {
             let top_end = anchor.iter().skip(1).position(|&byte| byte == b'/');
             let telling = match top_end {
                 Some(end) if anchor.starts_with(b"/") => &anchor[..=end],
-                _ => anchor.as_slice(),
+                _ => &anchor[..],
             };
             word_starts(text, telling).any(|start| match text.get(start + telling.len()) {
                 Some(b'/') => true,
@@ -87,12 +86,10 @@ pub fn is_path_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"_./+-".contains(&byte)
 }
 
-fn folder_of(word: &Word) -> Option<&BStr> {
+fn folder_in(word: &Word) -> Option<&BStr> {
     let folder = match word {
-        Word::Folder(path) => path.as_slice(),
-        Word::Source(path) | Word::File(path) => {
-            &path[..path.rfind_byte(b'/').map_or(0, |at| at + 1)]
-        }
+        Word::Folder(path) => path,
+        Word::Source(path) | Word::File(path) => folder_of(path),
         Word::Text(_) | Word::Output(_) => return None,
     };
     Some(tidy_start(folder).as_bstr())

@@ -1,11 +1,12 @@
 //! The description of a compiler. Each one that is known has a file in `backends/compilers`.
 
 use crate::invocation::{Invocation, Output, Uncacheable};
-use bstr::{BStr, BString};
+use bstr::{BString};
+use crate::path::{FilePath};
 
 /// Writes the depfile that the compiler would, given the files that it read in the order of their
 /// first opening. A result moves to other paths only if this matched the real depfile.
-pub type DepfileWriter = fn(&Invocation, &[&BStr]) -> Vec<u8>;
+pub type DepfileWriter = fn(&Invocation, &[FilePath]) -> Vec<u8>;
 
 /// Splits the content of an `@file` argument into arguments.
 pub type ResponseFileReader = fn(&[u8]) -> Result<Vec<BString>, Uncacheable>;
@@ -33,16 +34,19 @@ pub enum Writing {
 pub struct Compiler {
     /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
     pub names: &'static [&'static str],
+    /// Reads the arguments after the program's name.
     pub parse: fn(&[BString]) -> Result<Invocation, Uncacheable>,
     /// The environment variables that it reads.
     pub variables: &'static [&'static str],
     /// Arguments for a quick run in an empty folder that loads the program and its libraries.
     pub probe: &'static [&'static str],
+    /// With none, a result with a depfile is served only for the same paths.
     pub depfile: Option<DepfileWriter>,
     /// How it writes over an earlier output.
     pub writing: WritingRule,
     /// Whether its depfile has absolute paths without `..`, however they were given.
     pub resolves_dependencies: bool,
+    /// With none, `@file` is an ordinary argument.
     pub response_file: Option<ResponseFileReader>,
     /// Whether it prints any path unchanged. If not, paths with unusual characters are keyed.
     pub prints_paths_verbatim: bool,
@@ -56,7 +60,9 @@ pub struct Compiler {
     pub own_files: &'static [&'static str],
     /// Files that it writes in the working folder and that are no part of a result.
     pub logs: &'static [&'static str],
+    /// Set if its misses can run in a persistent worker.
     pub persistent: Option<PersistentWorker>,
+    /// Set if its misses can run in a fork server.
     pub fork_server: Option<ForkServer>,
 }
 
@@ -74,6 +80,7 @@ pub struct PersistentWorker {
     pub reads_uninitialised_memory: bool,
     /// Text on standard output that shows that later jobs would differ from new processes.
     pub spoiled_by: Option<&'static str>,
+    /// For the self-check.
     pub samples: Samples,
 }
 
@@ -84,6 +91,7 @@ pub struct ForkServer {
     /// Arguments under which it sets up what the fork server's library knows how to share, such as
     /// slangc's global session. With none it waits before `main`.
     pub start_args: &'static [&'static str],
+    /// For the self-check.
     pub samples: Samples,
 }
 
@@ -91,6 +99,7 @@ pub struct ForkServer {
 pub struct Samples {
     /// The files that `lines` name, with their content.
     pub files: &'static [(&'static str, &'static [u8])],
+    /// The arguments of each compile.
     pub lines: &'static [&'static [&'static str]],
 }
 
@@ -98,6 +107,7 @@ pub struct Samples {
 /// [`READY_FILE`] when its tables are built. What it did to its globals before the first is undone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WarmUp {
+    /// The arguments after the program's name.
     pub args: Vec<BString>,
     /// The content of [`WARM_UP_FILE`].
     pub source: String,
@@ -120,8 +130,11 @@ impl PersistentWorker {
     }
 }
 
+/// The source of a [`WarmUp`].
 pub const WARM_UP_FILE: &str = "shadercache-warm-up.vert";
+/// Opening it tells a persistent worker that the compiler has read its command line.
 pub const OPTIONS_FILE: &str = "shadercache-options.conf";
+/// Opening it tells a persistent worker that the compiler is ready for jobs.
 pub const READY_FILE: &str = "shadercache-ready.vert";
 
 impl Compiler {
@@ -153,6 +166,7 @@ impl Compiler {
         ..Self::CAUTIOUS
     };
 
+    /// The name under which it is keyed and listed.
     pub fn name(&self) -> &'static str {
         self.names[0]
     }

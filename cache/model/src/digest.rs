@@ -14,10 +14,12 @@ impl Digest {
         blake3::hash(content).into()
     }
 
+    /// As [`Self::of`], for all that is left to read.
     pub fn of_reader(content: impl std::io::Read) -> std::io::Result<Self> {
         Ok(blake3::Hasher::new().update_reader(content)?.finalize().into())
     }
 
+    /// `None` unless there are 32 bytes.
     pub fn from_slice(bytes: &[u8]) -> Option<Self> {
         bytes.try_into().ok().map(Self)
     }

@@ -1,6 +1,7 @@
 //! A command line that is fully understood.
 
-use bstr::{BStr, BString, ByteSlice};
+use crate::path::FilePath;
+use bstr::BString;
 
 /// One piece of a command line, by the way in which it enters the key.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -8,26 +9,28 @@ pub enum Word {
     /// Keyed as it stands.
     Text(BString),
     /// A main input. Its name and content are keyed, its folder is not.
-    Source(BString),
-    /// Another file that the compiler may read. The trace covers its content.
-    File(BString),
+    Source(FilePath),
+    /// Another file that the compiler may read. The manifest entry covers its content.
+    File(FilePath),
     /// A search folder.
-    Folder(BString),
+    Folder(FilePath),
     /// Where something is written. Only the extension is keyed.
-    Output(BString),
+    Output(FilePath),
 }
 
 impl Word {
+    /// The word as an argument.
     pub fn into_spelling(self) -> BString {
-        let (Self::Text(text)
-        | Self::Source(text)
-        | Self::File(text)
-        | Self::Folder(text)
-        | Self::Output(text)) = self;
-        text
+        match self {
+            Self::Text(text) => text,
+            Self::Source(path) | Self::File(path) | Self::Folder(path) | Self::Output(path) => {
+                path.into()
+            }
+        }
     }
 }
 
+/// How an [`Output`] is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputKind {
     /// Stored as it is. If it holds one of the caller's paths, it is served only for those paths.
@@ -41,7 +44,9 @@ pub enum OutputKind {
 /// A place that the compiler may write. What it does write there is observed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Output {
-    pub path: BString,
+    /// As the command line spells it.
+    pub path: FilePath,
+    /// How it is stored.
     pub kind: OutputKind,
 }
 
@@ -59,32 +64,38 @@ pub enum Binding {
     WorkingFolder,
 }
 
+/// What a command line means to the cache.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Invocation {
+    /// All of the command line that enters the key, in its order.
     pub words: Vec<Word>,
-    /// Those that the compiler names by itself too.
+    /// Where the compiler may write, including the places that it names by itself.
     pub outputs: Vec<Output>,
+    /// How much of the caller's place is keyed.
     pub binding: Binding,
     /// The make targets of the depfile, as the compiler would take them.
     pub depfile_targets: Vec<BString>,
-    /// The flags that shape what a resident compiler keeps between jobs. Jobs share a resident
-    /// process only when these are equal.
+    /// The flags that shape what a persistent worker keeps between jobs. Jobs share a worker
+    /// only when these are equal.
     pub worker_class: Vec<BString>,
 }
 
 impl Invocation {
-    pub fn sources(&self) -> impl Iterator<Item = &BStr> {
+    /// The main inputs, in their order.
+    pub fn sources(&self) -> impl Iterator<Item = &FilePath> {
         self.words.iter().filter_map(|word| match word {
-            Word::Source(path) => Some(path.as_bstr()),
+            Word::Source(path) => Some(path),
             _ => None,
         })
     }
 
-    pub fn writes(&mut self, path: impl Into<BString>, kind: OutputKind) {
+    /// Adds an output.
+    pub fn writes(&mut self, path: impl Into<FilePath>, kind: OutputKind) {
         let path = path.into();
         self.outputs.push(Output { path, kind });
     }
 
+    /// Raises the binding to at least this one.
     pub fn bind(&mut self, binding: Binding) {
         self.binding = self.binding.max(binding);
     }
@@ -93,14 +104,19 @@ impl Invocation {
 /// Why a command runs unchanged. The text is the reason that the statistics count.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Uncacheable {
+    /// The compiler's table lacks this flag.
     #[error("unknown flag {0}")]
     UnknownFlag(BString),
+    /// The command line ends before this flag's value.
     #[error("{0} lacks its value")]
     MissingValue(&'static str),
+    /// It is understood, but a hit could not repeat it.
     #[error("{0} is not cached")]
     TooHard(&'static str),
+    /// An input comes from standard input.
     #[error("standard input")]
     StandardInput,
+    /// No word names an input.
     #[error("no source")]
     NoSource,
 }

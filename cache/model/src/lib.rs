@@ -15,6 +15,8 @@
 //! assert_ne!(header.state.digest, Some(Digest::of(b"#define LIGHTS 8")));
 //! ```
 
+#![warn(missing_docs)]
+
 mod compiler;
 mod digest;
 mod entry;
@@ -39,7 +41,7 @@ pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word}
 pub use limits::{InputBudget, LimitExceeded, Limits};
 pub use manifest::{ManifestEntry, Piece, Step, StoredResult};
 pub use miss::{Ingredient, Miss, Sort};
-pub use path::{FilePath, file_name, holds, is_library, resolved};
+pub use path::{FilePath, file_name, folder_of, holds, is_library, joined, normalized, resolved};
 pub use request::{RequestError, Role};
 pub use run::{NotStored, OutputFile, Report, Run};
 pub use text::{count_reason, printable};

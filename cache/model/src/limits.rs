@@ -23,6 +23,7 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Those of a user who sets none.
     pub const DEFAULT: Self = Self {
         file_bytes: 64 << 20,
         input_bytes: 256 << 20,
@@ -33,6 +34,7 @@ impl Limits {
         compile_memory_bytes: 4 << 30,
     };
 
+    /// For a run that is only observed.
     pub const NONE: Self = Self {
         file_bytes: u64::MAX,
         input_bytes: u64::MAX,
@@ -43,12 +45,15 @@ impl Limits {
         compile_memory_bytes: u64::MAX,
     };
 
+    /// [`Self::compile_millis`] as a duration.
     pub fn compile_time(&self) -> Duration {
         Duration::from_millis(self.compile_millis)
     }
 }
 
+/// A limit that a compile went past. Its text names the setting that raises it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
 pub enum LimitExceeded {
     #[error("{path} is larger than the limit of {} (SHADERCACHE_MAX_FILE_SIZE)", ByteSize(*limit))]
     File { path: String, limit: u64 },
@@ -86,10 +91,12 @@ pub struct InputBudget {
 }
 
 impl InputBudget {
+    /// Starts with nothing counted.
     pub fn new(limits: Limits) -> Self {
         Self { limits, files: 0, bytes: 0 }
     }
 
+    /// Counts one more file.
     pub fn admit(&mut self, path: &[u8], size: u64) -> Result<(), LimitExceeded> {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(size);

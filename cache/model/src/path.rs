@@ -1,10 +1,18 @@
 //! Paths as keys, manifests and messages spell them. Nothing here touches a file system.
+//!
+//! A path has one spelling on every system: `/` separates its parts, and an absolute one starts
+//! with `/`. Windows' `C:\src\a.frag` is `/C:/src/a.frag`, and `\\host\share\a.frag` is
+//! `/UNC:/host/share/a.frag`. The functions here take any slice of such a path.
 
-use bstr::{BString, ByteSlice};
+use bstr::{BStr, BString, ByteSlice};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::Deref;
+use typed_path::{WindowsPath, WindowsPrefix};
+
+/// Stands where a drive would in the path of a network share.
+const SHARE: &[u8] = b"UNC:";
 
 /// A path as a compiler spelled it, with `/` between its parts. It is cheap to clone.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -16,15 +24,91 @@ impl FilePath {
         Self(Bytes::copy_from_slice(path.as_ref()))
     }
 
+    /// Reads a path that may have a drive and either separator. It is `None` for a device, and for
+    /// a path such as `C:a.frag`, which starts at a folder that only its process knows.
+    pub fn from_windows(path: &[u8]) -> Option<Self> {
+        let components = WindowsPath::new(path).components();
+        let Some(prefix) = components.prefix() else {
+            return Some(path.replace("\\", "/").into());
+        };
+        let rest = path[prefix.len()..].replace("\\", "/");
+        let root = match prefix.kind() {
+            WindowsPrefix::Disk(letter) | WindowsPrefix::VerbatimDisk(letter)
+                if rest.starts_with(b"/") =>
+            {
+                vec![letter.to_ascii_uppercase(), b':']
+            }
+            WindowsPrefix::UNC(host, share) | WindowsPrefix::VerbatimUNC(host, share) => {
+                [SHARE, host, share].join(&b'/')
+            }
+            _ => return None,
+        };
+        Some([b"/", &root[..], &rest].concat().into())
+    }
+
+    /// The reverse of [`Self::from_windows`].
+    pub fn to_windows(&self) -> Vec<u8> {
+        let native = match self.split_str("/").take(2).collect::<Vec<_>>()[..] {
+            [b"", SHARE] => [b"/", &self[1 + SHARE.len()..]].concat(),
+            [b"", drive] if is_drive(drive) => self[1..].to_vec(),
+            _ => self.to_vec(),
+        };
+        native.replace("/", "\\")
+    }
+
     /// The spelling, without a copy.
     pub fn into_bytes(self) -> Bytes {
         self.0
     }
 }
 
-impl<T: Into<Bytes>> From<T> for FilePath {
-    fn from(path: T) -> Self {
+macro_rules! conversions {
+    (taken: $($taken:ty),*; copied: $($copied:ty),*; compared: $($compared:ty),*) => {
+        $(impl From<$taken> for FilePath {
+            fn from(path: $taken) -> Self {
+                Self(Vec::from(path).into())
+            }
+        })*
+        $(impl From<&$copied> for FilePath {
+            fn from(path: &$copied) -> Self {
+                Self::new(path)
+            }
+        })*
+        $(impl PartialEq<$compared> for FilePath {
+            fn eq(&self, other: &$compared) -> bool {
+                self.0 == AsRef::<[u8]>::as_ref(other)
+            }
+        })*
+    };
+}
+
+conversions! {
+    taken: String, BString;
+    copied: str, [u8], BStr;
+    compared: str, &str, [u8], &[u8], BStr, &BStr, BString
+}
+
+impl From<Vec<u8>> for FilePath {
+    fn from(path: Vec<u8>) -> Self {
         Self(path.into())
+    }
+}
+
+impl From<Bytes> for FilePath {
+    fn from(path: Bytes) -> Self {
+        Self(path)
+    }
+}
+
+impl From<FilePath> for BString {
+    fn from(path: FilePath) -> Self {
+        Vec::from(path.0).into()
+    }
+}
+
+impl From<&FilePath> for BString {
+    fn from(path: &FilePath) -> Self {
+        path.to_vec().into()
     }
 }
 
@@ -39,24 +123,6 @@ impl Deref for FilePath {
 impl AsRef<[u8]> for FilePath {
     fn as_ref(&self) -> &[u8] {
         self
-    }
-}
-
-impl PartialEq<[u8]> for FilePath {
-    fn eq(&self, other: &[u8]) -> bool {
-        self.0 == other
-    }
-}
-
-impl PartialEq<&[u8]> for FilePath {
-    fn eq(&self, other: &&[u8]) -> bool {
-        self.0 == other
-    }
-}
-
-impl PartialEq<&str> for FilePath {
-    fn eq(&self, other: &&str) -> bool {
-        self.0 == other
     }
 }
 
@@ -81,26 +147,102 @@ pub fn holds(folder: &[u8], path: &[u8]) -> bool {
     }
 }
 
+/// All after the last slash.
 pub fn file_name(path: &[u8]) -> &[u8] {
-    path.rsplit_once_str("/").map_or(path, |(_, name)| name)
+    &path[folder_of(path).len()..]
+}
+
+/// All up to and including the last slash, or nothing.
+pub fn folder_of(path: &[u8]) -> &[u8] {
+    &path[..path.rfind_byte(b'/').map_or(0, |slash| slash + 1)]
+}
+
+/// Where `path` leads from `folder`. Neither is respelled.
+pub fn joined(folder: &[u8], path: &[u8]) -> FilePath {
+    match folder {
+        _ if path.starts_with(b"/") => path.into(),
+        [] | [.., b'/'] => [folder, path].concat().into(),
+        _ => [folder, b"/", path].concat().into(),
+    }
+}
+
+/// The absolute path without empty and `.` parts. `..` stays, since a link may come before it.
+pub fn normalized(working_folder: &[u8], path: &[u8]) -> FilePath {
+    from_parts(parts_from_root(working_folder, path))
 }
 
 /// The absolute path without `.` and `..`, as it would be if there were no links.
-pub fn resolved(working_folder: &[u8], path: &[u8]) -> BString {
-    let start = if path.starts_with(b"/") { b"" } else { working_folder };
-    let mut parts = Vec::new();
-    for part in start.split_str("/").chain(path.split_str("/")) {
-        match part {
-            b"" | b"." => {}
-            b".." => drop(parts.pop()),
-            name => parts.push(name),
+pub fn resolved(working_folder: &[u8], path: &[u8]) -> FilePath {
+    let mut parts: Vec<&[u8]> = Vec::new();
+    for part in parts_from_root(working_folder, path) {
+        match (part, &parts[..]) {
+            (b"..", [drive]) if is_drive(drive) => {}
+            (b"..", [SHARE, _host, _share]) => {}
+            (b"..", _) => drop(parts.pop()),
+            (name, _) => parts.push(name),
         }
     }
+    from_parts(parts)
+}
+
+fn parts_from_root<'a>(working_folder: &'a [u8], path: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    let start = if path.starts_with(b"/") { b"" } else { working_folder };
+    let parts = start.split_str("/").chain(path.split_str("/"));
+    parts.filter(|part| !matches!(*part, b"" | b"."))
+}
+
+fn from_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> FilePath {
     [b"/", &bstr::join("/", parts)[..]].concat().into()
+}
+
+fn is_drive(part: &[u8]) -> bool {
+    matches!(part, [b'A'..=b'Z', b':'])
 }
 
 /// Such as `libdxil.so` or `libLLVM.so.22.1`.
 pub fn is_library(path: &[u8]) -> bool {
     let is_version = |text: &[u8]| text.iter().all(|&byte| byte == b'.' || byte.is_ascii_digit());
     path.rsplit_once_str(".so").is_some_and(|(_, rest)| is_version(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn portable(windows: &str) -> Option<FilePath> {
+        FilePath::from_windows(windows.as_bytes())
+    }
+
+    #[test]
+    fn every_windows_spelling_of_a_path_gives_one_file_path() {
+        for (spellings, expected) in [
+            (&[r"C:\src\a.frag", "c:/src/a.frag", r"\\?\C:\src\a.frag"][..], "/C:/src/a.frag"),
+            (
+                &[r"\\host\share\a.h", "//host/share/a.h", r"\\?\UNC\host\share\a.h"],
+                "/UNC:/host/share/a.h",
+            ),
+            (&[r"..\inc\.\a.h", r"../inc\./a.h"], "../inc/./a.h"),
+        ] {
+            for spelling in spellings {
+                assert_eq!(portable(spelling).unwrap(), expected, "{spelling}");
+            }
+            assert_eq!(FilePath::new(expected).to_windows(), spellings[0].as_bytes());
+        }
+        assert_eq!([portable("C:a.frag"), portable(r"\\.\pipe\x")], [None, None]);
+    }
+
+    #[test]
+    fn no_path_climbs_above_its_root_drive_or_share() {
+        for (folder, expected) in
+            [("/a", "/x"), ("/C:/a", "/C:/x"), ("/UNC:/host/share/a", "/UNC:/host/share/x")]
+        {
+            assert_eq!(resolved(folder.as_bytes(), b"../.././/../x"), expected);
+        }
+    }
+
+    #[test]
+    fn normalizing_keeps_what_a_link_could_change() {
+        assert_eq!(normalized(b"/a/", b".//link/../x/"), "/a/link/../x");
+        assert_eq!(normalized(b"/a", b"/"), "/");
+    }
 }

@@ -57,6 +57,7 @@ pub struct Report {
 
 /// Why a successful compile is not stored.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
 pub enum NotStored {
     #[error("a file changed during the compile")]
     Changed,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 const MAX_CHARS: usize = 255;
 const MAX_REASONS: usize = 200;
 
+/// The start of a text, without control characters.
 pub fn printable(text: &str) -> String {
     text.chars().filter(|c| !c.is_control()).take(MAX_CHARS).collect()
 }

@@ -2,6 +2,7 @@
 
 use super::output::make_folder_of;
 use anyhow::{Result, ensure};
+use shadercache_compilers::makefile::Escapes;
 use shadercache_model::Digest;
 use shadercache_platform::as_bytes;
 use shadercache_platform::interruption::Deferral;
@@ -63,17 +64,7 @@ fn escaped(path: &[u8]) -> Result<Vec<u8>> {
     let is_unspellable =
         path.iter().any(|byte| byte.is_ascii_control() || *byte == b';') || path.ends_with(b"\\");
     ensure!(!is_unspellable, "a depfile cannot name {:?}", bstr::BStr::new(path));
-    let (mut text, mut backslashes) = (Vec::with_capacity(path.len()), 0);
-    for &byte in path {
-        match byte {
-            b' ' | b'#' | b':' => text.extend(std::iter::repeat_n(b'\\', backslashes + 1)),
-            b'$' => text.push(b'$'),
-            _ => {}
-        }
-        backslashes = if byte == b'\\' { backslashes + 1 } else { 0 };
-        text.push(byte);
-    }
-    Ok(text)
+    Ok(Escapes::EXACT.apply(path))
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use super::job::Job;
 use super::{manifest, shadermake};
-use bstr::{BString, ByteSlice};
-use shadercache_model::resolved;
+use bstr::ByteSlice;
+use shadercache_model::{FilePath, resolved};
 use shadercache_platform::as_bytes;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -118,7 +118,7 @@ impl Plan {
         outputs.sort_unstable();
         let repeated = outputs.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| &pair[0]);
         for &suspect in repeated.chain(outputs.iter().filter(|output| inputs.contains(output))) {
-            let mut seen: Vec<(BString, usize)> = Vec::new();
+            let mut seen: Vec<(FilePath, usize)> = Vec::new();
             for Job { output, line, .. } in self.jobs().filter(|job| hash(&job.output) == suspect) {
                 let path = normal(&output);
                 let is_it = |input: &Path| normal(input) == path;

@@ -1,11 +1,10 @@
 //! clang, on OpenCL C and C++ for OpenCL. Apple's `metal` and `occ` build on its table.
 
-use super::makefile::{escaped, with_extension, without_leading_dots};
 use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::makefile::{Escapes, with_extension, without_leading_dots};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name};
-use shadercache_model::{Compiler, ForkServer, Output, Samples, Writing};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name, Compiler, ForkServer, Output, Samples, Writing, FilePath};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["clang"],
@@ -114,6 +113,8 @@ pub const TABLE: &[Flag] = &[
     ("-### -E -M -MM -fsyntax-only -include-pch -v --help --version", Switch, TooHard),
 ];
 
+const ESCAPES: Escapes = Escapes { special: b" #", after_backslashes: b" " };
+
 /// What may follow `-Xclang`.
 const FRONT_END_SWITCHES: &str = "-disable-O0-optnone -disable-llvm-optzns -disable-llvm-passes
     -emit-llvm-bc -fdeclare-opencl-builtins -finclude-default-header -fnative-half-type
@@ -192,7 +193,7 @@ pub fn invocation(
     if flags.last("-MF").is_some_and(|path| path == "-") {
         invocation.bind(Binding::CommandLine);
     }
-    let quoted = |target: &[u8]| BString::from(escaped(target, b" #"));
+    let quoted = |target: &[u8]| BString::from(ESCAPES.apply(target));
     let targets = flags.0.iter().filter(|flag| flag.role == DepfileTarget);
     invocation.depfile_targets = targets
         .map(|flag| if flag.name == "-MQ" { quoted(flag.values[0]) } else { flag.values[0].into() })
@@ -210,10 +211,10 @@ pub fn writing(_: &Invocation, output: &Output, _: &[u8]) -> Writing {
 }
 
 /// One rule, wrapped at 75 columns, and with `-MP` an empty rule for each header.
-pub fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
+pub fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
     const WIDTH: usize = 75;
     let has = |flag: &str| invocation.words.contains(&Word::Text(format!("{flag} ").into()));
-    let listed = |file: &&&BStr| !has("-MMD") || !file.contains_str("/lib/clang/");
+    let listed = |file: &&FilePath| !has("-MMD") || !file.contains_str("/lib/clang/");
     let files: Vec<_> =
         files.iter().filter(listed).map(|file| without_leading_dots(file)).collect();
     let (mut text, mut column) = (Vec::new(), 0);
@@ -234,12 +235,12 @@ pub fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
             column = 2;
         }
         text.push(b' ');
-        text.extend(escaped(file, b" #"));
+        text.extend(ESCAPES.apply(file));
         column += file.len() + 1;
     }
     text.push(b'\n');
     for file in files.iter().skip(1).filter(|_| has("-MP")) {
-        text.extend(escaped(file, b" #"));
+        text.extend(ESCAPES.apply(file));
         text.extend(b":\n");
     }
     text

@@ -1,9 +1,9 @@
 //! The DirectX Shader Compiler, to DXIL and to SPIR-V.
 
-use super::makefile::{cut_at_last_dot, without_leading_dots};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
-use bstr::{BStr, BString};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
+use crate::makefile::{cut_at_last_dot, without_leading_dots};
+use bstr::BString;
+use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{Compiler, ForkServer, Samples};
 
 pub static COMPILER: Compiler = Compiler {
@@ -116,7 +116,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
             output.kind = if path.ends_with(b"/") { OutputKind::Folder } else { OutputKind::File };
         }
     }
-    let source = BString::from(invocation.sources().last().unwrap_or_default());
+    let source = invocation.sources().last().map(BString::from).unwrap_or_default();
     if flags.has("-MD") && !flags.has("-MF") {
         invocation.writes(cut_at_last_dot(&source, ".d"), OutputKind::Depfile);
     }
@@ -131,7 +131,7 @@ fn with_dash(word: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// A file a line, with nothing escaped.
-fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
+fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
     let files = files.iter().map(|file| without_leading_dots(file));
     [&invocation.depfile_targets.concat(), &b": "[..], &bstr::join(" \\\n ", files), b"\n"].concat()
 }

@@ -1,10 +1,10 @@
 //! glslang, formerly glslangValidator.
 
 use super::glslc;
-use super::makefile::escaped;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::makefile::Escapes;
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
+use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{
     Compiler, OPTIONS_FILE, PersistentWorker, READY_FILE, Samples, WARM_UP_FILE, WarmUp,
 };
@@ -109,7 +109,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         invocation.worker_class.extend(HLSL_FLAGS.map(BString::from));
     }
     let stages: Vec<_> =
-        invocation.sources().filter_map(|source| flags.last("-S").or(stage(source))).collect();
+        invocation.sources().filter_map(|source| flags.last("-S").or(stage(source.as_bstr()))).collect();
     let modules = STAGES.split(' ').filter(|name| stages.contains(&BStr::new(name)));
     let named = flags.last("-o");
     let modules = modules.map(|name| named.map_or(format!("{name}.spv").into(), BString::from));
@@ -151,7 +151,7 @@ fn version_line(source: &[u8]) -> String {
     format!("#version {number} {}", profile.unwrap_or_default().as_bstr())
 }
 
-fn is_configuration(path: &BStr) -> bool {
+fn is_configuration(path: &[u8]) -> bool {
     path.ends_with(b".conf")
 }
 
@@ -182,13 +182,13 @@ fn set_words(rest: &[BString]) -> usize {
 }
 
 /// A line for each module: the sources, then the headers in sorted order.
-fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
-    let is_header = |file: &&BStr| {
+fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
+    let is_header = |file: &&FilePath| {
         !is_configuration(file) && !invocation.sources().any(|source| source == *file)
     };
-    let mut headers: Vec<&BStr> = files.iter().copied().filter(is_header).collect();
+    let mut headers: Vec<_> = files.iter().filter(is_header).collect();
     headers.sort();
-    let escape = |path: &[u8]| escaped(path, br" :#[]\");
+    let escape = |path: &[u8]| Escapes::THOROUGH.apply(path);
     let mut text = Vec::new();
     for target in &invocation.depfile_targets {
         text.extend(escape(target));

@@ -6,9 +6,8 @@ use crate::flags::Role::{
 use crate::flags::Shape::{Counted, Joined, JoinedOrSeparate, Separate, Switch};
 use crate::flags::{Flag, Flags};
 use crate::hash_order::libstdcxx_order;
-use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
-use shadercache_model::{Compiler, PersistentWorker, READY_FILE, Samples};
+use bstr::{BString, ByteSlice};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, Compiler, PersistentWorker, READY_FILE, Samples, FilePath};
 
 pub static GLSLC: Compiler = Compiler {
     names: &["glslc"],
@@ -158,12 +157,12 @@ fn named_after(source: &[u8], suffix: &str) -> BString {
 }
 
 /// glslc escapes nothing, and lists the headers as its hash set holds them.
-fn depfile(invocation: &Invocation, read: &[&BStr]) -> Vec<u8> {
-    let named = |path: &BStr| {
+fn depfile(invocation: &Invocation, read: &[FilePath]) -> Vec<u8> {
+    let named = |path: &FilePath| {
         let is_path = |word: &Word| matches!(word, Word::Source(p) | Word::File(p) if p == path);
         invocation.words.iter().any(is_path)
     };
-    let headers: Vec<&BStr> = read.iter().copied().filter(|path| !named(path)).collect();
+    let headers: Vec<_> = read.iter().filter(|path| !named(path)).collect();
     let mut text = bstr::join(" ", &invocation.depfile_targets);
     text.push(b':');
     for path in invocation.sources().chain(libstdcxx_order(&headers)) {
@@ -182,7 +181,7 @@ mod tests {
         parse(&line.split(' ').map(BString::from).collect::<Vec<_>>())
     }
 
-    fn outputs(line: &str) -> Vec<BString> {
+    fn outputs(line: &str) -> Vec<FilePath> {
         parsed(line).unwrap().outputs.into_iter().map(|output| output.path).collect()
     }
 

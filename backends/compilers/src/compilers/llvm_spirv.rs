@@ -1,8 +1,8 @@
 //! The translator between LLVM IR and SPIR-V, in both directions.
 
-use super::makefile::cut_at_last_dot;
 use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::makefile::cut_at_last_dot;
 use bstr::{BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{Compiler, ForkServer, Samples};
@@ -65,7 +65,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         invocation.words.push(shadercache_model::Word::Text(word.clone()));
     }
     if !flags.has("-o") && !flags.has("-o=") {
-        let source = invocation.sources().next().unwrap_or_default();
+        let source = flags.all("").next().unwrap_or_default();
         let path = cut_at_last_dot(source, default_ending(&flags));
         invocation.writes(path, OutputKind::File);
     }

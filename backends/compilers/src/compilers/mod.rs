@@ -5,7 +5,6 @@ mod dxc;
 mod glslang;
 mod glslc;
 mod llvm_spirv;
-mod makefile;
 mod metal;
 mod occ;
 mod response_file;

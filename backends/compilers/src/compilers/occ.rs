@@ -1,8 +1,8 @@
 //! libfloor's own offline compiler behind the launcher. Not tested against the real one.
 
 use super::clang;
-use super::makefile::cut_at_last_dot;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::makefile::cut_at_last_dot;
 use bstr::{BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
 use shadercache_model::{Compiler, Writing};

@@ -1,11 +1,10 @@
 //! Slang's compiler. Imported modules, precompiled ones too, are files that it reads.
 
-use super::makefile::escaped;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::makefile::Escapes;
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::file_name;
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
-use shadercache_model::{Compiler, ForkServer, Output, Samples, Writing};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Compiler, ForkServer, Output, Samples, Writing, FilePath};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["slangc"],
@@ -127,8 +126,8 @@ fn writing(invocation: &Invocation, output: &Output, content: &[u8]) -> Writing 
 }
 
 /// A line for each output.
-fn depfile(invocation: &Invocation, files: &[&BStr]) -> Vec<u8> {
-    let escape = |path: &[u8]| escaped(path, br" :#[]\");
+fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
+    let escape = |path: &[u8]| Escapes::THOROUGH.apply(path);
     let files = bstr::join(" ", files.iter().map(|file| escape(file)));
     let line = |target: &BString| [&escape(target), &b": "[..], files.as_bytes(), b"\n"].concat();
     invocation.depfile_targets.iter().flat_map(line).collect()

@@ -2,7 +2,7 @@
 
 use super::{Error, Language};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::Word;
+use shadercache_model::{FilePath, Word};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,9 +18,9 @@ pub enum DebugInfo {
 pub struct KernelOptions {
     /// `-DNAME=VALUE` and `-UNAME`.
     pub macros: Vec<BString>,
-    pub folders: Vec<BString>,
+    pub folders: Vec<FilePath>,
     /// The files of `-include`.
-    pub includes: Vec<BString>,
+    pub includes: Vec<FilePath>,
     /// `-W` flags.
     pub warnings: Vec<String>,
     pub switches: BTreeSet<&'static str>,

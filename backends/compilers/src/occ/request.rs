@@ -110,7 +110,7 @@ impl Request {
 
     fn words(&self) -> Vec<Word> {
         let text = |text: String| Word::Text(text.into());
-        let mut words = vec![text("--src".into()), Word::Source(self.source.clone())];
+        let mut words = vec![text("--src".into()), Word::Source(self.source.clone().into())];
         words.extend(self.flags().into_iter().map(text));
         words.push(text("--".into()));
         words.extend(self.shader_options.iter().cloned());

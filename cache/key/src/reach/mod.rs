@@ -1,6 +1,6 @@
 //! What belongs to one build, and so what a farm may have a workstation look at.
 //!
-//! A farm names paths in traces and while it compiles, and is not trusted with either. The build
+//! A farm names paths in manifest entries and while it compiles, and is not trusted with either. The build
 //! is what the command line names, and what its sources name in turn.
 
 mod paths;
@@ -11,12 +11,13 @@ pub use scan::includes_of;
 
 use bstr::ByteSlice;
 use bytes::Bytes;
-use paths::{folder_of, join};
+use shadercache_model::{folder_of, holds};
 use std::collections::HashSet;
 
 /// Slang's imports spell neither a module's extension nor its dashes.
 const MODULE_EXTENSIONS: [&str; 2] = [".slang", ".slang-module"];
 
+/// The files and folders of one build, as far as they are known.
 pub struct Reach {
     working_folder: Vec<u8>,
     /// Where includes are looked for, as spelled.
@@ -31,6 +32,7 @@ pub struct Reach {
 }
 
 impl Reach {
+    /// Starts with nothing in reach.
     pub fn new(working_folder: &[u8]) -> Self {
         Self {
             working_folder: working_folder.into(),
@@ -69,6 +71,7 @@ impl Reach {
         std::mem::take(&mut self.unread)
     }
 
+    /// Takes in the files that a source names.
     pub fn learn(&mut self, path: &[u8], content: &Bytes) {
         // Collapsed, or a cycle through `..` would spell ever longer paths.
         if !self.scanned.insert(self.tidy(path).collapsed()) {
@@ -89,7 +92,7 @@ impl Reach {
     pub fn passes(&self, path: &[u8]) -> bool {
         let (path, here) = (self.tidy(path), self.tidy(b""));
         let mut ends = self.folders.iter().chain(&self.named).chain([&here]);
-        path == here || ends.any(|end| end.as_bytes().starts_with(&join(path.as_bytes(), b"")))
+        path == here || ends.any(|end| *end != path && holds(path.as_bytes(), end.as_bytes()))
     }
 
     /// Whether the file's content may leave the machine. Lying beside a source is not enough,

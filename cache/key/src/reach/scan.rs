@@ -1,8 +1,8 @@
 //! A guess at the files that a source includes. No result depends on it: a wrong guess costs a
 //! round trip, or a local compile.
 
-use super::paths::{folder_of, join};
 use bstr::ByteSlice;
+use shadercache_model::{folder_of, joined};
 
 const DIRECTIVES: [&str; 3] = ["include", "import", "embed"];
 
@@ -14,7 +14,7 @@ pub fn includes_of<'a>(
 ) -> impl Iterator<Item = impl Iterator<Item = Vec<u8>>> {
     included_names(content).map(move |name| {
         let folders = [folder_of(path)].into_iter().chain(search_folders.iter().map(AsRef::as_ref));
-        folders.map(move |folder| join(folder, name))
+        folders.map(move |folder| joined(folder, name).to_vec())
     })
 }
 
