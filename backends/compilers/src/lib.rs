@@ -9,7 +9,8 @@ mod hash_order;
 pub mod makefile;
 mod nesting;
 pub mod occ;
+mod shadermake;
 
-pub use compilers::named;
+pub use compilers::{batch_syntax, named};
 pub use hash_order::libstdcxx_hash;
 pub use nesting::Nesting;

@@ -1,6 +1,5 @@
 //! The programs and libraries that pipelines use.
 
-use shadercache_compilers::compilers::{DISASSEMBLER, VALIDATOR};
 use shadercache_model::Compiler;
 use shadercache_model::{ForkServer, PersistentWorker, Samples};
 
@@ -65,8 +64,6 @@ impl Tool {
     pub fn compiler(self) -> &'static Compiler {
         match self {
             Self::Clang | Self::SpirClang => &CLANG,
-            Self::SpirvVal => &VALIDATOR,
-            Self::SpirvDis => &DISASSEMBLER,
             Self::Worker => &WORKER,
             Self::Cuobjdump => &CUOBJDUMP,
             other => shadercache_compilers::named(other.name()).unwrap_or(&OTHER),

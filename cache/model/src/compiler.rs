@@ -3,6 +3,7 @@
 use crate::invocation::{Invocation, Output, Uncacheable};
 use bstr::{BString};
 use crate::path::{FilePath};
+use crate::batch::{BatchSyntax};
 
 /// Writes the depfile that the compiler would, given the files that it read in the order of their
 /// first opening. A result moves to other paths only if this matched the real depfile.
@@ -34,12 +35,20 @@ pub enum Writing {
 pub struct Compiler {
     /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
     pub names: &'static [&'static str],
+    /// Where to get it, to follow the words "it comes with".
+    pub origin: &'static str,
     /// Reads the arguments after the program's name.
     pub parse: fn(&[BString]) -> Result<Invocation, Uncacheable>,
     /// The environment variables that it reads.
     pub variables: &'static [&'static str],
     /// Arguments for a quick run in an empty folder that loads the program and its libraries.
     pub probe: &'static [&'static str],
+    /// Arguments under which it lists its flags. With none, its table is not compared with that list.
+    pub help: &'static [&'static str],
+    /// How a batch spells its jobs.
+    pub batch: BatchSyntax,
+    /// The extensions of the files that a source can import without spelling their names.
+    pub module_extensions: &'static [&'static str],
     /// With none, a result with a depfile is served only for the same paths.
     pub depfile: Option<DepfileWriter>,
     /// How it writes over an earlier output.
@@ -138,12 +147,16 @@ pub const OPTIONS_FILE: &str = "shadercache-options.conf";
 pub const READY_FILE: &str = "shadercache-ready.vert";
 
 impl Compiler {
-    /// The cautious choice for every field but `names` and `parse`.
+    /// The cautious choice for every field but `names`, `origin` and `parse`.
     pub const CAUTIOUS: Self = Self {
         names: &[],
+        origin: "",
         parse: |_| Err(Uncacheable::NoSource),
         variables: &[],
         probe: &["--version"],
+        help: &[],
+        batch: BatchSyntax::COMPILER,
+        module_extensions: &[],
         depfile: None,
         writing: |_, _, _| Writing::Rewrite,
         response_file: None,

@@ -17,6 +17,7 @@
 
 #![warn(missing_docs)]
 
+mod batch;
 mod compiler;
 mod digest;
 mod entry;
@@ -32,6 +33,7 @@ mod run;
 mod text;
 mod toolchain;
 
+pub use batch::*;
 pub use compiler::*;
 pub use digest::{Digest, seal, unseal};
 pub use entry::{Entry, EntryKind};

@@ -68,6 +68,10 @@ impl Memory {
         self.answer(query, || self.hasher.look(query.access, &query.path, u64::MAX))
     }
 
+    pub fn listing(&self, folder: &[u8]) -> FileId {
+        self.look(&FileQuery::new(AccessKind::Listing, folder)).0
+    }
+
     pub fn content_state(&self, path: &[u8]) -> (FileId, FileState) {
         self.look(&FileQuery::new(AccessKind::Content, path))
     }

@@ -1,6 +1,8 @@
-//! One compile of a batch, and how each compiler spells it.
+//! One compile of a batch, and its command line.
 
-use shadercache_compilers::occ::{Family, Language};
+use bstr::BString;
+use shadercache_compilers::{batch_syntax, occ};
+use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
 use shadercache_platform::as_bytes;
 use std::path::{Component, Path, PathBuf};
 
@@ -20,151 +22,86 @@ pub struct Job {
     pub defines: Vec<String>,
     pub include: Vec<PathBuf>,
     pub args: Vec<String>,
+    /// Set for a line of a ShaderMake config.
+    pub permutation: Option<Permutation>,
 }
 
-/// The families of command line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    Occ,
-    Glslc,
-    Glslang,
-    Dxc,
-    Slang,
-    Clang,
-    SpirvCross,
-    /// spirv-as, spirv-opt and llvm-spirv.
-    SpirvTool,
-    /// Whatever else takes `-D`, `-I` and `-o`.
-    Plain,
-}
-
-impl Dialect {
-    pub fn of(compiler: Option<&str>) -> Self {
-        let Some(compiler) = compiler else { return Self::Occ };
-        let name = compiler.rsplit('/').next().unwrap_or(compiler);
-        let known = [
-            ("glslc", Self::Glslc),
-            ("glslang", Self::Glslang),
-            ("dxc", Self::Dxc),
-            ("slangc", Self::Slang),
-            ("occ", Self::Occ),
-            ("clang", Self::Clang),
-            ("spirv-cross", Self::SpirvCross),
-            ("spirv-", Self::SpirvTool),
-            ("llvm-spirv", Self::SpirvTool),
-        ];
-        known
-            .into_iter()
-            .find(|(start, _)| name.starts_with(start))
-            .map_or(Self::Plain, |(_, dialect)| dialect)
-    }
-
-    /// The flags for entry point, stage and target. One that ends in `=` is joined to its value.
-    fn flags(self) -> [Option<&'static str>; 3] {
-        match self {
-            Self::Occ => [Some("-fentry-point="), Some("--stage"), Some("--target")],
-            Self::Glslc => [Some("-fentry-point="), Some("-fshader-stage="), Some("--target-env=")],
-            Self::Glslang => [Some("-e"), Some("-S"), Some("--target-env")],
-            Self::Dxc => [Some("-E"), Some("-T"), None],
-            Self::Slang => [Some("-entry"), Some("-stage"), Some("-target")],
-            Self::SpirvCross => [Some("--entry"), Some("--stage"), None],
-            Self::SpirvTool => [None, None, None],
-            Self::Clang | Self::Plain => [None, None, Some("--target=")],
-        }
-    }
-
-    /// The usual extension of a result.
-    pub fn extension<'a>(self, source: &Path, target: Option<&'a str>) -> &'a str {
-        let by_language = || Language::of(as_bytes(source).into())?.families().first().copied();
-        match (self, target.and_then(|target| target.split(':').next())) {
-            (_, Some("spirv")) | (Self::Glslc | Self::Glslang | Self::SpirvTool, _) => "spv",
-            (Self::Slang, None) => "spv",
-            (Self::Occ, None) => by_language().map_or("spv", Family::extension),
-            (Self::Occ, Some("spir")) | (Self::Clang, Some("spir" | "spir64")) => "bc",
-            (Self::Occ, Some("air")) => "metallib",
-            (Self::Occ, Some("host")) | (Self::Clang | Self::Plain, _) => "o",
-            (Self::Dxc, _) => "dxil",
-            (Self::SpirvCross, None) => "glsl",
-            (Self::SpirvCross, Some("msl")) => "metal",
-            (Self::Occ | Self::Slang | Self::SpirvCross, Some(target)) => target,
-        }
-    }
+/// What ShaderMake's headers and blobs say of a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Permutation {
+    /// The line's own defines, sorted, with spaces between them.
+    pub defines: String,
+    /// The name of the C array that holds the output.
+    pub array: String,
+    /// The file that holds all permutations of the shader.
+    pub blob: PathBuf,
+    /// The name of the C array that holds the blob.
+    pub blob_array: String,
 }
 
 impl Job {
-    pub fn dialect(&self) -> Dialect {
-        Dialect::of(self.compiler.as_deref())
+    pub fn syntax(&self) -> &'static BatchSyntax {
+        match &self.compiler {
+            Some(program) => batch_syntax(program.rsplit('/').next().unwrap_or(program)),
+            None => &occ::BATCH_SYNTAX,
+        }
+    }
+
+    pub fn target_syntax(&self) -> Result<TargetSyntax, BatchError> {
+        let (name, source) = (self.target.as_deref(), as_bytes(&self.source));
+        (self.syntax().target)(&TargetRequest { name, source, args: &self.args })
     }
 
     /// Refuses what the compiler has no flag for.
-    pub fn check(&self) -> Result<(), String> {
-        let [entry, stage, _] = self.dialect().flags();
-        if entry.is_none() && self.entry.is_some() || stage.is_none() && self.stage.is_some() {
-            return Err("this compiler has no flag for `entry` or `stage`; use `args`".into());
+    pub fn check(&self) -> Result<(), BatchError> {
+        let syntax = self.syntax();
+        if syntax.entry.is_none() && self.entry.is_some() {
+            return Err(BatchError::NoFlag("`entry`"));
         }
-        match (self.dialect(), self.target.as_deref()) {
-            (Dialect::Dxc, Some(target)) if !matches!(target, "spirv" | "dxil") => {
-                Err(format!("dxc's targets are spirv and dxil, not {target}"))
-            }
-            (Dialect::SpirvCross, Some(target)) if !matches!(target, "glsl" | "hlsl" | "msl") => {
-                Err(format!("spirv-cross's targets are glsl, hlsl and msl, not {target}"))
-            }
-            (Dialect::SpirvTool, Some(_)) => Err("this tool has no `target`; use `args`".into()),
-            _ => Ok(()),
+        if syntax.stage.is_none() && self.stage.is_some() {
+            return Err(BatchError::NoFlag("`stage`"));
         }
+        self.target_syntax().map(drop)
     }
 
-    /// The arguments after the program's name.
-    pub fn arguments(&self) -> Vec<bstr::BString> {
-        let dialect = self.dialect();
-        let [entry, stage, target] = dialect.flags();
+    /// The arguments after the program's name, for a job that has passed [`Self::check`].
+    pub fn arguments(&self) -> Vec<BString> {
+        let syntax = self.syntax();
         let mut line = Words::default();
-        line.option(stage, self.stage.as_deref());
-        if dialect == Dialect::Occ {
-            let mut parts = self.target.iter().flat_map(|target| target.splitn(2, ':'));
-            line.option(target, parts.next());
-            line.option(Some("--sub-target"), parts.next());
-            line.word("--src").path(&self.source).word("--out").path(&self.output);
-            line.words(&self.args);
-            if !self.args.iter().any(|word| word == "--") {
-                line.word("--");
+        line.option(syntax.stage, self.stage.as_deref());
+        line.words(self.target_syntax().into_iter().flat_map(|target| target.flags));
+        match syntax.files {
+            FileSyntax::Last(_) => line.words(&self.args),
+            FileSyntax::BeforeOptions { source, output } => {
+                line.word(source).path(&self.source).word(output).path(&self.output);
+                line.words(merge_args(self.args.clone(), &["--".into()]));
             }
-        } else {
-            line.option(target, self.target.as_deref());
-            match (dialect, self.target.as_deref()) {
-                (Dialect::Dxc, Some("spirv")) => line.word("-spirv"),
-                (Dialect::Glslang, None) => line.word("-V"),
-                (Dialect::Clang, Some("spir" | "spir64")) => line.word("-emit-llvm"),
-                (Dialect::SpirvCross, Some(target @ ("hlsl" | "msl"))) => {
-                    line.word(format!("--{target}"))
-                }
-                _ => &mut line,
-            };
-            if dialect == Dialect::Clang && !self.args.iter().any(|word| word == "-S") {
-                line.word("-c");
-            }
-            line.words(&self.args);
         }
-        line.option(entry, self.entry.as_deref());
-        // These have no preprocessor, and the defaults may be meant for other jobs.
-        if !matches!(dialect, Dialect::SpirvCross | Dialect::SpirvTool) {
+        line.option(syntax.entry, self.entry.as_deref());
+        // The manifest's defaults may be meant for other jobs.
+        if syntax.has_preprocessor {
             line.words(self.defines.iter().map(|define| format!("-D{define}")));
             line.words(self.include.iter().map(|folder| [b"-I", as_bytes(folder)].concat()));
         }
-        if dialect != Dialect::Occ {
-            let output_flag = match dialect {
-                Dialect::Dxc => "-Fo",
-                Dialect::SpirvCross => "--output",
-                _ => "-o",
-            };
-            line.path(&self.source).word(output_flag).path(&self.output);
+        if let FileSyntax::Last(output) = syntax.files {
+            line.path(&self.source).word(output).path(&self.output);
         }
         line.0
     }
 }
 
+/// Joins two lists of arguments, keeping each word on its side of `--`.
+pub fn merge_args(mut first: Vec<String>, second: &[String]) -> Vec<String> {
+    let divider = |args: &[String]| args.iter().position(|word| word == "--");
+    let Some(at) = divider(&first) else { return [first, second.into()].concat() };
+    let (flags, options) = second.split_at(divider(second).unwrap_or(second.len()));
+    first.splice(at..at, flags.iter().cloned());
+    first.extend(options.iter().skip(1).cloned());
+    first
+}
+
 #[derive(Default)]
-struct Words(Vec<bstr::BString>);
+struct Words(Vec<BString>);
 
 impl Words {
     fn word(&mut self, word: impl AsRef<[u8]>) -> &mut Self {
@@ -213,7 +150,7 @@ mod tests {
                 defines: vec!["A=1".into()],
                 include: vec!["inc".into()],
                 args: vec!["-x".into()],
-                line: 1,
+                ..Job::default()
             };
             String::from_utf8(bstr::join(" ", job.arguments())).unwrap()
         };

@@ -1,98 +1,15 @@
-//! The TOML manifest.
+//! The jobs of a TOML manifest.
 
-use super::job::{Dialect, Job, contained};
-use super::plan::{Common, Group, Mistake, Parsed, Setting, line_at};
-use serde::{Deserialize, Deserializer, de::Error};
+use super::group::{Common, Group, Mistake, Parsed, Problem, Setting, line_at};
+use super::job::{Job, contained, merge_args};
+use super::manifest_file::{Manifest, Table, Text, Values};
+use super::patterns::Search;
+use super::shadermake_options::ShaderMakeOptions;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use toml::{Spanned, Value};
 
 const DEFAULT_OUTPUT: &str = "{source}{variant}.{ext}";
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Manifest {
-    out_dir: Option<PathBuf>,
-    #[serde(default)]
-    defaults: Table,
-    #[serde(default)]
-    shader: Vec<Spanned<Table>>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Table {
-    source: Option<Values>,
-    entry: Option<Values>,
-    target: Option<Values>,
-    stage: Option<String>,
-    compiler: Option<String>,
-    output: Option<String>,
-    include: Vec<PathBuf>,
-    args: Vec<String>,
-    defines: BTreeMap<Macro, Text>,
-    matrix: BTreeMap<Macro, Values>,
-    exclude: Vec<BTreeMap<String, Text>>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
-struct Macro(String);
-
-impl TryFrom<String> for Macro {
-    type Error = String;
-
-    fn try_from(name: String) -> Result<Self, String> {
-        let word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        match word && name.starts_with(|c: char| !c.is_ascii_digit()) {
-            true => Ok(Self(name)),
-            false => Err(format!("`{name}` is not a macro's name")),
-        }
-    }
-}
-
-/// A string, a number, or a boolean as 1 or 0.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "Value")]
-struct Text(String);
-
-impl TryFrom<Value> for Text {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        Ok(Self(match value {
-            Value::String(text) => text,
-            Value::Boolean(on) => u8::from(on).to_string(),
-            Value::Integer(number) => number.to_string(),
-            Value::Float(number) => format!("{number:?}"),
-            other => {
-                return Err(format!(
-                    "expected text, a number or a boolean, not this {}",
-                    other.type_str()
-                ));
-            }
-        }))
-    }
-}
-
-/// One value, or a list that is not empty.
-#[derive(Clone)]
-struct Values(Vec<String>);
-
-impl<'de> Deserialize<'de> for Values {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let values = match Value::deserialize(input)? {
-            Value::Array(values) if values.is_empty() => {
-                return Err(Error::custom("the list is empty"));
-            }
-            Value::Array(values) => values,
-            value => vec![value],
-        };
-        let texts = values.into_iter().map(|value| Text::try_from(value).map(|text| text.0));
-        texts.collect::<Result<_, _>>().map(Self).map_err(Error::custom)
-    }
-}
 
 struct Shader {
     line: usize,
@@ -107,10 +24,13 @@ struct Shader {
 pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mistake> {
     let manifest: Manifest = toml::from_str(text).map_err(|error| Mistake {
         line: line_at(text.as_bytes(), error.span().map_or(0, |span| span.start)),
-        problem: error.message().to_owned(),
+        problem: Problem::Toml(error.message().into()),
     })?;
     if manifest.shader.is_empty() {
-        return Err(Mistake { line: 1, problem: "the manifest has no [[shader]] table".into() });
+        return Err(Problem::Syntax("the manifest has no [[shader]] table").at(1));
+    }
+    if common.shadermake != ShaderMakeOptions::default() {
+        return Err(Problem::Syntax("ShaderMake's options need a config that ends in .cfg").at(1));
     }
     let own_out_dir = || folder.join(manifest.out_dir.unwrap_or("out".into()));
     let out_dir = common.out_dir.clone().unwrap_or_else(own_out_dir);
@@ -119,14 +39,16 @@ pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mista
         out_dir: out_dir.clone(),
         common: common.clone(),
     });
+    let mut search = Search::new(&setting);
     let (mut line, mut counted) = (1, 0);
     let groups = manifest.shader.into_iter().map(|table| {
         let start = table.span().start;
         line += line_at(&text.as_bytes()[counted..], start - counted) - 1;
         counted = start;
         let own_rules = table.get_ref().exclude.clone();
-        let shader = Shader::new(line, table.into_inner().over(&manifest.defaults), &setting)
-            .map_err(|problem| Mistake { line, problem })?;
+        let table = table.into_inner().over(&manifest.defaults);
+        let shader =
+            Shader::new(line, table, &setting, &mut search).map_err(|problem| problem.at(line))?;
         check_rules(&own_rules, std::slice::from_ref(&shader)).map(|()| shader)
     });
     let shaders: Vec<Shader> = groups.collect::<Result<_, _>>()?;
@@ -134,6 +56,7 @@ pub fn parse(text: &str, folder: &Path, common: &Common) -> Result<Parsed, Mista
     Ok(Parsed {
         groups: shaders.into_iter().map(|shader| Box::new(shader) as _).collect(),
         out_dir,
+        searched_folders: search.into_folders(),
     })
 }
 
@@ -145,48 +68,23 @@ fn check_rules(rules: &[BTreeMap<String, Text>], shaders: &[Shader]) -> Result<(
                 || shader.axes.iter().any(|(axis, values)| axis == name && values.contains(value))
         };
         if !shaders.iter().any(has_it) {
-            let problem = format!("`exclude` names {name} = {value}, which no job has");
-            return Err(Mistake { line: shaders[0].line, problem });
+            let problem = Problem::IdleExclusion { name: name.clone(), value: value.clone() };
+            return Err(problem.at(shaders[0].line));
         }
     }
     Ok(())
 }
 
-impl Table {
-    /// Lists and tables add to the defaults; the other keys replace them.
-    fn over(self, defaults: &Self) -> Self {
-        let mut defaults = defaults.clone();
-        defaults.matrix.retain(|name, _| !self.defines.contains_key(name));
-        Self {
-            source: self.source.or(defaults.source),
-            entry: self.entry.or(defaults.entry),
-            target: self.target.or(defaults.target),
-            stage: self.stage.or(defaults.stage),
-            compiler: self.compiler.or(defaults.compiler),
-            output: self.output.or(defaults.output),
-            include: [self.include, defaults.include].concat(),
-            args: merge_args(defaults.args, &self.args),
-            defines: defaults.defines.into_iter().chain(self.defines).collect(),
-            matrix: defaults.matrix.into_iter().chain(self.matrix).collect(),
-            exclude: [defaults.exclude, self.exclude].concat(),
-        }
-    }
-}
-
-/// Joins two lists of arguments, keeping each word on its side of `--`.
-pub fn merge_args(mut first: Vec<String>, second: &[String]) -> Vec<String> {
-    let divider = |args: &[String]| args.iter().position(|word| word == "--");
-    let Some(at) = divider(&first) else { return [first, second.into()].concat() };
-    let (flags, options) = second.split_at(divider(second).unwrap_or(second.len()));
-    first.splice(at..at, flags.iter().cloned());
-    first.extend(options.iter().skip(1).cloned());
-    first
-}
-
 impl Shader {
-    fn new(line: usize, mut table: Table, setting: &Arc<Setting>) -> Result<Self, String> {
+    fn new(
+        line: usize,
+        mut table: Table,
+        setting: &Arc<Setting>,
+        search: &mut Search,
+    ) -> Result<Self, Problem> {
         let Setting { folder, common, .. } = &**setting;
-        let source = table.source.take().ok_or("this shader has no `source`")?;
+        let source = table.source.take().ok_or(Problem::Syntax("this shader has no `source`"))?;
+        let source = Values(search.expand(source.0)?);
         let target = table.target.take().or_else(|| Some(Values(vec![common.target.clone()?])));
         let named = [("source", Some(source)), ("entry", table.entry.take()), ("target", target)];
         let mut axes = Vec::from_iter(
@@ -215,24 +113,24 @@ impl Shader {
         self.table.defines.iter().any(|(defined, text)| defined.0 == name && text.0 == value)
     }
 
-    fn output(&self, job: &Job, picked: &[(&str, &str)]) -> Result<String, String> {
+    fn output(&self, job: &Job, picked: &[(&str, &str)]) -> Result<String, Problem> {
         let source = Path::new(picked[0].1);
         let mut rest = self.table.output.as_deref().unwrap_or(DEFAULT_OUTPUT);
         let mut output = String::new();
         while let Some((text, placeholder)) = rest.split_once('{') {
             let name;
-            (name, rest) = placeholder.split_once('}').ok_or("`output` has a { without a }")?;
+            (name, rest) = placeholder
+                .split_once('}')
+                .ok_or(Problem::Syntax("`output` has a { without a }"))?;
             output += text;
             output += &match name {
                 "source" => contained(source).display().to_string(),
                 "stem" => source.file_stem().unwrap_or_default().display().to_string(),
-                "ext" => Dialect::extension(job.dialect(), source, job.target.as_deref()).into(),
+                "ext" => job.target_syntax()?.extension,
                 "variant" => self.variant(picked),
-                _ => file_safe(lookup(picked, name).ok_or_else(|| {
-                    format!(
-                        "`output` has {{{name}}}, but this shader has no such key or matrix macro"
-                    )
-                })?),
+                _ => file_safe(
+                    lookup(picked, name).ok_or_else(|| Problem::UnknownPlaceholder(name.into()))?,
+                ),
             };
         }
         Ok(output + rest)
@@ -258,7 +156,7 @@ impl Group for Shader {
         self.axes.iter().map(|(_, values)| values.len()).collect()
     }
 
-    fn job(&self, picks: &[usize]) -> Result<Option<Job>, String> {
+    fn job(&self, picks: &[usize]) -> Result<Option<Job>, Problem> {
         let Self { table, setting, .. } = self;
         let picked: Vec<(&str, &str)> = self
             .axes
@@ -287,6 +185,7 @@ impl Group for Shader {
             defines: setting.common.defines.iter().cloned().chain(defines).collect(),
             include: table.include.clone(),
             args: table.args.clone(),
+            permutation: None,
         };
         job.output = setting.out_dir.join(self.output(&job, &picked)?);
         Ok(Some(job))

@@ -3,18 +3,24 @@
 //! A `manifest` or `shadermake` file becomes a `plan` of `job`s. In a `round` each is `compile`d
 //! against one memory of the `files`, and `report`ed. `--watch` starts a round whenever one changes.
 
+mod blobs;
 mod compile;
 mod depfile;
 mod files;
+mod group;
 mod job;
 mod manifest;
 mod options;
+mod manifest_file;
 mod output;
+mod patterns;
 mod plan;
 mod report;
 mod round;
 mod shadermake;
 mod watch;
+mod shadermake_line;
+mod shadermake_options;
 
 pub use options::Options;
 

@@ -1,7 +1,8 @@
 //! The command line of `shadercache batch`.
 
 use super::files::Memory;
-use super::plan::{Common, Mistake, Plan};
+use super::group::{Common, Mistake};
+use super::plan::Plan;
 use anyhow::{Context, Result, anyhow};
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Stream;

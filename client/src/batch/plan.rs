@@ -1,67 +1,23 @@
 //! All jobs of a manifest. They are made one at a time, so memory does not grow with a matrix.
 
+use super::blobs::{self, Formats};
+use super::group::{Common, Group, Mistake, Parsed, Problem, as_text};
 use super::job::Job;
 use super::{manifest, shadermake};
 use bstr::ByteSlice;
 use shadercache_model::{FilePath, resolved};
 use shadercache_platform::as_bytes;
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-
-/// Something wrong in a manifest.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Mistake {
-    pub line: usize,
-    pub problem: String,
-}
-
-/// What the command line adds to every job.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Common {
-    /// The folder of the outputs [default: the manifest's `out_dir`, or `out` beside the manifest]
-    #[arg(short, long, value_name = "DIR")]
-    pub out_dir: Option<PathBuf>,
-    /// The compiler of the jobs that name none, such as glslc or dxc [default: as for --src]
-    #[arg(long, value_name = "PROGRAM")]
-    pub compiler: Option<String>,
-    /// The target of the jobs that name none
-    #[arg(long)]
-    pub target: Option<String>,
-    /// A macro for every job
-    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
-    pub defines: Vec<String>,
-    /// An include folder for every job
-    #[arg(short = 'I', value_name = "DIR")]
-    pub include: Vec<PathBuf>,
-    /// More arguments for every job
-    #[arg(last = true)]
-    pub args: Vec<String>,
-}
-
-/// The jobs that one table or line stands for: one for each way to pick a value on every axis.
-pub trait Group: Send + Sync {
-    fn line(&self) -> usize;
-    fn axes(&self) -> Vec<usize>;
-    /// `None` if this combination is excluded.
-    fn job(&self, picks: &[usize]) -> Result<Option<Job>, String>;
-}
-
-/// What all groups of a manifest share.
-pub struct Setting {
-    pub folder: PathBuf,
-    pub out_dir: PathBuf,
-    pub common: Common,
-}
-
-pub struct Parsed {
-    pub groups: Vec<Box<dyn Group>>,
-    pub out_dir: PathBuf,
-}
 
 pub struct Plan {
     groups: Vec<Box<dyn Group>>,
     pub out_dir: PathBuf,
     pub count: u64,
+    /// The folders in which a new file could add a job.
+    pub searched_folders: Vec<PathBuf>,
+    formats: Formats,
 }
 
 impl Plan {
@@ -71,15 +27,20 @@ impl Plan {
         // A carriage return ends a line by itself too.
         let text = &text.replace("\r\n", "\n").replace("\r", "\n");
         let folder = path.parent().unwrap_or(Path::new(""));
-        let Parsed { groups, out_dir } = match path.extension() {
+        let Parsed { groups, out_dir, searched_folders } = match path.extension() {
             Some(end) if end.eq_ignore_ascii_case("cfg") => {
                 shadermake::parse(text, folder, common)?
             }
             _ => manifest::parse(as_text(text, 1)?, folder, common)?,
         };
         check_size(&groups, max_jobs)?;
-        let mut plan = Self { groups, out_dir, count: 0 };
+        let formats = common.shadermake.formats;
+        let mut plan = Self { groups, out_dir, count: 0, searched_folders, formats };
         plan.count = plan.check_jobs(path)?;
+        if let Some(job) = blobs::find_clash(formats, plan.jobs()) {
+            let text = "a blob cannot hold a shader both with defines and without";
+            return Err(Problem::Syntax(text).at(job.line));
+        }
         Ok(plan)
     }
 
@@ -88,12 +49,27 @@ impl Plan {
         self.attempts().flatten()
     }
 
+    /// The files that a finished batch leaves.
+    pub fn products(&self) -> impl Iterator<Item = PathBuf> {
+        blobs::products(self.formats, self.jobs())
+    }
+
+    /// Makes ShaderMake's headers and blobs from the jobs' outputs, once all have succeeded.
+    /// A watch keeps the outputs that were not asked for, as it does not run their jobs again.
+    pub fn pack(&self, is_watching: bool) -> anyhow::Result<()> {
+        if self.formats.is_binary_only() {
+            return Ok(());
+        }
+        blobs::pack(self.formats, self.jobs())?;
+        if is_watching { Ok(()) } else { blobs::remove_unwanted(self.formats, self.jobs()) }
+    }
+
     fn attempts(&self) -> impl Iterator<Item = Result<Job, Mistake>> + Send {
         self.groups.iter().flat_map(|group| {
             let axes = group.axes();
             (0..axes.iter().product()).filter_map(move |index| {
                 let job = group.job(&picks(&axes, index)).transpose()?;
-                let job = job.and_then(|job| job.check().map(|()| job));
+                let job = job.and_then(|job| Ok(job.check().map(|()| job)?));
                 Some(job.map_err(|problem| Mistake { line: group.line(), problem }))
             })
         })
@@ -108,8 +84,7 @@ impl Plan {
             normal(path).hash(&mut hasher);
             hasher.finish()
         };
-        let (mut outputs, mut inputs) =
-            (Vec::new(), std::collections::HashSet::from([hash(manifest)]));
+        let (mut outputs, mut inputs) = (Vec::new(), HashSet::from([hash(manifest)]));
         for job in self.attempts() {
             let job = job?;
             outputs.push(hash(&job.output));
@@ -123,19 +98,17 @@ impl Plan {
                 let path = normal(&output);
                 let is_it = |input: &Path| normal(input) == path;
                 let problem = match seen.iter().find(|(earlier, _)| *earlier == path) {
-                    Some(&(_, first)) if first == line => {
-                        "is the output of two of these jobs".into()
-                    }
-                    Some((_, first)) => format!("is also an output of line {first}"),
+                    Some(&(_, first)) if first == line => Problem::SharedOutput(output),
+                    Some(&(_, first)) => Problem::EarlierOutput(output, first),
                     None if is_it(manifest) || self.jobs().any(|job| is_it(&job.source)) => {
-                        "is an input, and would be overwritten".into()
+                        Problem::OverwritesInput(output)
                     }
                     None => {
                         seen.push((path, line));
                         continue;
                     }
                 };
-                return Err(Mistake { line, problem: format!("{} {problem}", output.display()) });
+                return Err(problem.at(line));
             }
         }
         Ok(outputs.len() as u64)
@@ -149,8 +122,7 @@ fn check_size(groups: &[Box<dyn Group>], max_jobs: u64) -> Result<(), Mistake> {
             group.axes().into_iter().fold(1, |size: u64, axis| size.saturating_mul(axis as u64));
         total = total.saturating_add(size);
         if total > max_jobs || total == u64::MAX {
-            let problem = format!("with these, the jobs pass the limit of {max_jobs} (--max-jobs)");
-            return Err(Mistake { line: group.line(), problem });
+            return Err(Problem::TooManyJobs(max_jobs).at(group.line()));
         }
     }
     Ok(())
@@ -165,23 +137,15 @@ fn picks(axes: &[usize], mut index: usize) -> Vec<usize> {
     picks
 }
 
-/// `bytes` start in this line of the file.
-pub fn as_text(bytes: &[u8], line: usize) -> Result<&str, Mistake> {
-    str::from_utf8(bytes).map_err(|error| Mistake {
-        line: line - 1 + line_at(bytes, error.valid_up_to()),
-        problem: "this is not UTF-8 text".into(),
-    })
-}
-
-pub fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text.iter().take(offset).filter(|&&byte| byte == b'\n').count()
-}
-
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
 
-    /// Each job as `OUTPUT: ARGUMENTS`, or the mistake as `LINE: PROBLEM`.
+    /// Each job as its arguments, or the mistake as `LINE: PROBLEM`.
     pub fn expand(name: &str, text: &str, common: &Common) -> Result<Vec<String>, String> {
         let plan = Plan::new(Path::new(name), text.as_bytes(), common, 1000)
             .map_err(|Mistake { line, problem }| format!("{line}: {problem}"))?;
@@ -220,29 +184,36 @@ pub(super) mod tests {
         );
     }
 
-    #[test]
-    fn no_edit_of_a_manifest_panics() {
-        let mut random = fastrand::Rng::with_seed(7);
-        let samples = [
-            (
-                "m.toml",
-                "[[shader]]\nsource = ['a.comp']\noutput = '{stem}{A}'\nmatrix.A = [1, 2]\nexclude = [{A = 1}]\n",
-            ),
-            (
-                "m.cfg",
-                "#if 1\na.hlsl -T {vs,ps} -s _{a,b} -D A={0,1} -o \"x y\" -O3\n#else\n#endif\n",
-            ),
-        ];
-        let mut mistakes = 0;
-        for (name, sample) in samples.into_iter().cycle().take(2000) {
+    const SAMPLES: [(&str, &str); 2] = [
+        (
+            "m.toml",
+            "[[shader]]\nsource = ['a.comp']\noutput = '{stem}{A}'\nmatrix.A = [1, 2]\nexclude = [{A = 1}]\n",
+        ),
+        ("m.cfg", "#if 1\na.hlsl -T {vs,ps} -s _{a,b} -D A={0,1} -o \"x y\" -O3\n#else\n#endif\n"),
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 1000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn an_edited_manifest_gives_jobs_or_a_mistake_in_one_of_its_lines(
+            (name, sample) in select(&SAMPLES[..]),
+            edits in vec((any::<Index>(), select(Vec::from_iter("{}[],='\"\n #-éA".chars()))), 1..3),
+        ) {
             let mut text: Vec<char> = sample.chars().collect();
-            for _ in 0..2 {
-                let at = random.usize(..text.len());
-                text[at] = random.choice("{}[],='\"\n #-éA".chars().collect::<Vec<_>>()).unwrap();
+            for (place, character) in edits {
+                *place.get_mut(&mut text) = character;
             }
-            mistakes +=
-                usize::from(expand(name, &String::from_iter(text), &Common::default()).is_err());
+            let text = String::from_iter(text);
+            if let Err(mistake) = expand(name, &text, &Common::default()) {
+                let line: usize = mistake.split(':').next().unwrap().parse().unwrap();
+                prop_assert!((1..=text.split('\n').count()).contains(&line), "{mistake}");
+            }
         }
-        assert!((1000..2000).contains(&mistakes));
     }
 }

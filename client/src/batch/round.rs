@@ -28,6 +28,8 @@ pub struct Batch<'a> {
     pub files: Memory,
     /// For `--watch`: the jobs whose inputs have not changed since they ran.
     settled: HashMap<Digest, Settled>,
+    /// For `--watch`: the listings of the folders that the manifest's patterns search.
+    listings: Vec<FileId>,
 }
 
 struct Settled {
@@ -49,24 +51,22 @@ struct Progress {
 
 impl<'a> Batch<'a> {
     pub fn new(options: &'a Options, settings: &'a Settings, files: Memory) -> Self {
-        Self { options, daemons: Daemons::new(settings), files, settled: HashMap::new() }
+        Self { options, daemons: Daemons::new(settings), files, settled: HashMap::new(), listings: Vec::new() }
     }
 
     /// Returns whether every job has succeeded.
     pub async fn round(&mut self, plan: &Plan) -> Result<bool> {
+        if self.options.watch {
+            let folders = plan.searched_folders.iter();
+            self.listings = folders.map(|folder| self.files.listing(as_bytes(folder))).collect();
+        }
         let earlier = std::mem::take(&mut self.settled);
         let Progress { report, inputs, is_any_guessed, settled } =
             self.run_jobs(plan, earlier).await;
         self.settled = settled;
         self.daemons.close();
         let summary = report.finish();
-        let recorded =
-            self.write_depfile(plan, &inputs, !is_any_guessed).and_then(|()| {
-                match &self.options.stamp {
-                    Some(stamp) if summary.failed == 0 => touch(stamp),
-                    _ => Ok(()),
-                }
-            });
+        let recorded = self.conclude(plan, &inputs, !is_any_guessed, summary.failed == 0);
         summary.print(self.options.json)?;
         recorded.map(|()| summary.failed == 0)
     }
@@ -126,7 +126,23 @@ impl<'a> Batch<'a> {
             !is_affected && job.output.as_deref().is_none_or(Path::exists)
         });
         self.settled.len() < before
+            || self.listings.iter().any(|listing| changed.contains(listing))
             || changed.contains(&self.files.content_state(as_bytes(&self.options.manifest)).0)
+    }
+
+    /// Writes what follows from all jobs together.
+    fn conclude(
+        &self,
+        plan: &Plan,
+        inputs: &HashSet<FileId>,
+        is_complete: bool,
+        succeeded: bool,
+    ) -> Result<()> {
+        if succeeded {
+            plan.pack(self.options.watch)?;
+        }
+        self.write_depfile(plan, inputs, is_complete)?;
+        self.options.stamp.as_deref().filter(|_| succeeded).map_or(Ok(()), touch)
     }
 
     fn write_depfile(
@@ -142,9 +158,10 @@ impl<'a> Batch<'a> {
         let path = depfile.clone().unwrap_or_else(own_place);
         let read: BTreeSet<_> = inputs.iter().filter_map(|&id| self.files.path_read(id)).collect();
         let read = std::iter::once(as_bytes(manifest)).chain(read.iter().map(|path| &path[..]));
+        let read = read.chain(plan.searched_folders.iter().map(as_bytes));
         let written = match stamp {
             Some(stamp) => depfile::write(&path, [stamp.clone()].into_iter(), read, is_complete),
-            None => depfile::write(&path, plan.jobs().map(|job| job.output), read, is_complete),
+            None => depfile::write(&path, plan.products(), read, is_complete),
         };
         written.with_context(|| format!("cannot write {}", path.display()))
     }

@@ -1,30 +1,13 @@
 //! The config files of NVIDIA's ShaderMake: one shader a line, with `{a,b}` for permutations.
 
-use super::job::{Dialect, Job, contained};
-use super::manifest::merge_args;
-use super::plan::{Common, Group, Mistake, Parsed, Setting, as_text};
+use super::group::{Common, Group, Mistake, Parsed, Problem, Setting, as_text};
+use super::job::{Job, Permutation, merge_args};
+use super::shadermake_line::LineOptions;
 use bstr::ByteSlice;
 use shadercache_compilers::libstdcxx_hash;
+use shadercache_model::{BatchError, ShaderMakeJob};
 use std::path::Path;
 use std::sync::Arc;
-
-/// ShaderMake's profiles, with glslc's and Slang's names of their stages.
-const PROFILES: [(&str, &str, &str); 8] = [
-    ("vs", "vert", "vertex"),
-    ("ps", "frag", "fragment"),
-    ("gs", "geom", "geometry"),
-    ("hs", "tesc", "hull"),
-    ("ds", "tese", "domain"),
-    ("cs", "comp", "compute"),
-    ("ms", "mesh", "mesh"),
-    ("as", "task", "amplification"),
-];
-
-/// Where ShaderMake puts each class of register in SPIR-V, for dxc and Slang and for glslc.
-const SHIFTS: &str =
-    "-fvk-s-shift 100 all -fvk-t-shift 200 all -fvk-b-shift 300 all -fvk-u-shift 400 all";
-const GLSLC_SHIFTS: &str = "-fsampler-binding-base 100 -ftexture-binding-base 200 \
-    -fcbuffer-binding-base 300 -fuav-binding-base 400 -fhlsl-iomap";
 
 struct ConfigLine {
     line: usize,
@@ -46,13 +29,13 @@ pub fn parse(file: &[u8], folder: &Path, common: &Common) -> Result<Parsed, Mist
     let mut has_shaders = false;
     for (line, bytes) in (1..).zip(file.lines()) {
         let text = as_text(without_comment(bytes), line)?.trim();
-        let mistake = |problem: &str| Mistake { line, problem: problem.into() };
+        let mistake = |text| Problem::Syntax(text).at(line);
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             [] => {}
             ["#if", value @ ("0" | "1")] => open.push((line, value == "1")),
             ["#ifdef", name] => {
-                let defines = |define: &String| define.split('=').next() == Some(name);
-                open.push((line, common.defines.iter().any(defines)));
+                // ShaderMake compares whole words, so `-D NAME=1` does not define NAME.
+                open.push((line, common.defines.iter().any(|define| define == name)));
             }
             ["#else"] => open.last_mut().ok_or_else(|| mistake("#else has no #if"))?.1 ^= true,
             ["#endif"] => drop(open.pop().ok_or_else(|| mistake("#endif has no #if"))?),
@@ -67,11 +50,11 @@ pub fn parse(file: &[u8], folder: &Path, common: &Common) -> Result<Parsed, Mist
         }
     }
     match open.pop() {
-        Some((line, _)) => Err(Mistake { line, problem: "this condition has no #endif".into() }),
+        Some((line, _)) => Err(Problem::Syntax("this condition has no #endif").at(line)),
         None if groups.is_empty() && !has_shaders => {
-            Err(Mistake { line: 1, problem: "the config names no shader".into() })
+            Err(Problem::Syntax("the config names no shader").at(1))
         }
-        None => Ok(Parsed { groups, out_dir }),
+        None => Ok(Parsed { groups, out_dir, searched_folders: Vec::new() }),
     }
 }
 
@@ -95,123 +78,6 @@ fn pieces(mut rest: &str) -> Option<Vec<Vec<String>>> {
     Some(pieces)
 }
 
-/// Splits at blanks outside double quotes. Backslashes are part of paths.
-fn words(line: &str) -> Vec<String> {
-    let mut quoted = false;
-    let words = line.split(|c: char| {
-        quoted ^= c == '"';
-        c.is_whitespace() && !quoted
-    });
-    words.filter(|word| !word.is_empty()).map(|word| word.replace('"', "")).collect()
-}
-
-/// One permutation's options.
-#[derive(Default)]
-struct Options {
-    source: String,
-    profile: String,
-    entry: String,
-    defines: Vec<String>,
-    folder: Option<String>,
-    suffix: String,
-    level: String,
-    model: String,
-    for_dxil: Vec<String>,
-    for_spirv: Vec<String>,
-}
-
-impl Options {
-    fn read(line: &str) -> Result<Self, String> {
-        let mut words = words(line).into_iter();
-        let source = words.next().ok_or("the line names no shader")?.replace('\\', "/");
-        let (entry, level, model) = ("main".into(), "3".into(), "6_5".into());
-        let mut options = Self { source, entry, level, model, ..Self::default() };
-        while let Some(word) = words.next() {
-            let (flag, joined) = match word.starts_with("--") {
-                true => word.split_once('=').unwrap_or((&word, "")),
-                false => word.split_at_checked(2).unwrap_or((&word, "")),
-            };
-            let slot = match flag {
-                "-T" | "--profile" => &mut options.profile,
-                "-E" | "--entryPoint" => &mut options.entry,
-                "-D" | "--define" => options.defines.push_mut(String::new()),
-                "-o" | "--output" => options.folder.insert(String::new()),
-                "-s" | "--outputSuffix" => &mut options.suffix,
-                "-O" | "--optimization" => &mut options.level,
-                "-m" | "--shaderModel" => &mut options.model,
-                "--compilerOptionsDXIL" => options.for_dxil.push_mut(String::new()),
-                "--compilerOptionsSPIRV" => options.for_spirv.push_mut(String::new()),
-                _ => return Err(format!("`{word}` is not an option of a config line")),
-            };
-            let value = if joined.is_empty() { words.next() } else { Some(joined.into()) };
-            *slot = value.ok_or_else(|| format!("{flag} lacks its value"))?;
-        }
-        match (options.profile.as_str(), options.level.as_str()) {
-            ("", _) => Err("the line has no profile, such as `-T cs`".into()),
-            (_, "0" | "1" | "2" | "3") => Ok(options),
-            (_, level) => Err(format!("the optimisation level is 0 to 3, not {level}")),
-        }
-    }
-
-    /// As ShaderMake names it, without the extension.
-    fn output(&self) -> String {
-        let stem = contained(Path::new(&self.source)).with_extension("");
-        let mut name = match &self.folder {
-            Some(folder) => {
-                Path::new(&folder.replace('\\', "/")).join(stem.file_name().unwrap_or_default())
-            }
-            None => stem,
-        }
-        .display()
-        .to_string();
-        if self.entry != "main" {
-            name += &format!("_{}", self.entry);
-        }
-        name += &self.suffix;
-        if !self.defines.is_empty() {
-            let mut sorted = self.defines.clone();
-            sorted.sort();
-            let hash = libstdcxx_hash(sorted.join(" ").as_bytes());
-            name += &format!("_{:08X}", (hash ^ hash >> 32) as u32);
-        }
-        name
-    }
-
-    /// The stage, and the flags that ShaderMake would add by default.
-    fn spelled(&self, dialect: Dialect, spirv: bool) -> Result<(Option<String>, String), String> {
-        let Self { profile, level, model, .. } = self;
-        let known = PROFILES.iter().find(|(name, ..)| name == profile);
-        let optimize = if level == "0" { "-O0" } else { "-O" };
-        let shifts = if spirv { SHIFTS } else { "" };
-        Ok(match (dialect, known) {
-            (_, None) if profile != "lib" => return Err(format!("`{profile}` is not a profile")),
-            (Dialect::Dxc, _) => {
-                let environment = if spirv { "-fspv-target-env=vulkan1.3" } else { "" };
-                let number: Vec<u32> = model.split('_').flat_map(str::parse).collect();
-                let halves = if number[..] >= [6, 2][..] { "-enable-16bit-types" } else { "" };
-                (
-                    Some(format!("{profile}_{model}")),
-                    format!("-O{level} {halves} {environment} {shifts}"),
-                )
-            }
-            (Dialect::Slang, _) => {
-                let naming = if spirv { "-fvk-use-entrypoint-name" } else { "" };
-                (
-                    known.map(|names| names.2.into()),
-                    format!("-profile sm_{model} -O{level} {naming} {shifts}"),
-                )
-            }
-            (Dialect::Occ, Some(names)) => {
-                (Some(names.1.into()), format!("-- {GLSLC_SHIFTS} {optimize}"))
-            }
-            (Dialect::Glslc, Some(names)) => {
-                (Some(names.1.into()), format!("{GLSLC_SHIFTS} {optimize}"))
-            }
-            _ => return Err("this line needs `--compiler dxc` or `--compiler slangc`".into()),
-        })
-    }
-}
-
 impl Group for ConfigLine {
     fn line(&self) -> usize {
         self.line
@@ -221,36 +87,77 @@ impl Group for ConfigLine {
         self.pieces.iter().map(Vec::len).collect()
     }
 
-    fn job(&self, picks: &[usize]) -> Result<Option<Job>, String> {
-        let Setting { folder, out_dir, common } = &*self.setting;
+    fn job(&self, picks: &[usize]) -> Result<Option<Job>, Problem> {
+        let Setting { folder, common, .. } = &*self.setting;
         let text: String =
             self.pieces.iter().zip(picks).map(|(choices, &at)| &*choices[at]).collect();
-        let options = Options::read(&text)?;
-        let dialect = Dialect::of(common.compiler.as_deref());
-        let needs_target = matches!(dialect, Dialect::Dxc | Dialect::Slang);
-        let target = common.target.clone().or_else(|| needs_target.then(|| "spirv".into()));
-        let source = folder.join(&options.source);
-        let extension = dialect.extension(&source, target.as_deref());
-        let spirv = extension == "spv";
-        let (stage, flags) = options.spelled(dialect, spirv)?;
-        let own = if spirv { &options.for_spirv } else { &options.for_dxil };
-        let args = flags
-            .split_whitespace()
-            .chain(own.iter().flat_map(|some| some.split_whitespace()))
-            .map(String::from);
-        let name = format!("{}.{}", options.output(), if spirv { "spirv" } else { extension });
-        Ok(Some(Job {
+        let line = LineOptions::read(&text)?;
+        let options = &common.shadermake;
+        let source_folder =
+            options.source_dir.as_ref().map_or(folder.clone(), |dir| folder.join(dir));
+        let mut job = Job {
             line: self.line,
             compiler: common.compiler.clone(),
-            source,
-            output: out_dir.join(name),
-            entry: (options.profile != "lib").then_some(options.entry),
-            stage,
-            defines: [common.defines.clone(), options.defines].concat(),
+            source: source_folder.join(&line.source),
+            defines: [&line.defines[..], &common.defines].concat(),
             include: common.include.clone(),
-            args: merge_args(args.collect(), &common.args),
-            target,
-        }))
+            ..Job::default()
+        };
+        let syntax = job.syntax().shadermake.ok_or(BatchError::NotForShaderMake("this line"))?;
+        let implied_target = options.target().or(syntax.default_target);
+        job.target = common.target.clone().or(implied_target.map(String::from));
+        let extension = job.target_syntax()?.extension;
+        let is_spirv = extension == "spv";
+        self.name_outputs(&mut job, &line, if is_spirv { "spirv" } else { &extension });
+
+        let translated = (syntax.translate)(&ShaderMakeJob {
+            profile: &line.profile,
+            model: line.model.or(options.shader_model).unwrap_or((6, 5)),
+            level: line.level.or(options.optimization).unwrap_or(3).min(3),
+            is_spirv,
+            shifts: &options.shifts(),
+            vulkan_version: options.vulkan_version.as_deref().unwrap_or("1.3"),
+            memory_layout: options.vulkan_memory_layout.as_deref(),
+            extensions: options.extensions(),
+            switches: options.switches(),
+            pdb_folder: job.output.with_file_name("PDB/").display().to_string(),
+        })?;
+        let own = if is_spirv { &line.for_spirv } else { &line.for_dxil };
+        let custom = options.compiler_options.iter().chain(own);
+        let custom = custom.flat_map(|words| words.split_whitespace()).map(String::from);
+        job.args = merge_args(translated.flags.into_iter().chain(custom).collect(), &common.args);
+        job.stage = translated.stage;
+        job.entry = translated.names_entry.then_some(line.entry);
+        Ok(Some(job))
+    }
+}
+
+impl ConfigLine {
+    /// Gives the outputs the names that ShaderMake gives them on Linux.
+    fn name_outputs(&self, job: &mut Job, line: &LineOptions, platform: &str) {
+        let Setting { out_dir, common, .. } = &*self.setting;
+        let mut defines = line.defines.clone();
+        defines.sort();
+        let defines = defines.join(" ");
+        let shader = line.shader_name(common.shadermake.flatten);
+        let mut name = shader.clone();
+        if !line.defines.is_empty() {
+            let hash = libstdcxx_hash(defines.as_bytes());
+            name += &format!("_{:08X}", (hash ^ hash >> 32) as u32);
+        }
+        let ending = common.shadermake.output_ext.clone().unwrap_or(format!(".{platform}"));
+        let path = |name: &str| out_dir.join(format!("{name}{ending}"));
+        let array = |name: &str| {
+            let file_name = name.rsplit('/').next().unwrap_or(name);
+            format!("g_{}_{platform}", file_name.replace('.', "_"))
+        };
+        job.output = path(&name);
+        job.permutation = Some(Permutation {
+            defines,
+            array: array(&name),
+            blob: path(&shader),
+            blob_array: array(&shader),
+        });
     }
 }
 
@@ -273,9 +180,9 @@ mod tests {
         let text = "\u{feff}// passes\r\n\r\n..\\post\\blur.hlsl\t-T cs -E run -D B={0,1} -DA // {x,y}\r\n\
                     \"my lib.hlsl\" --profile=lib -o rt -s _x -m 6_1 -O0 --compilerOptionsDXIL \"-Zi -WX\" --compilerOptionsDXIL -Vd";
         let expected = [
-            "-T cs_6_5 -O3 -enable-16bit-types -E run -DRT -DB=0 -DA ../post/blur.hlsl -Fo out/post/blur_run_F691F71C.dxil",
-            "-T cs_6_5 -O3 -enable-16bit-types -E run -DRT -DB=1 -DA ../post/blur.hlsl -Fo out/post/blur_run_02974CD9.dxil",
-            "-T lib_6_1 -O0 -Zi -WX -Vd -DRT my lib.hlsl -Fo out/rt/my lib_x.dxil",
+            "-T cs_6_5 -O3 -enable-16bit-types -E run -DB=0 -DA -DRT ../post/blur.hlsl -Fo out/post/blur_run_F691F71C.dxil",
+            "-T cs_6_5 -O3 -enable-16bit-types -E run -DB=1 -DA -DRT ../post/blur.hlsl -Fo out/post/blur_run_02974CD9.dxil",
+            "-T lib_6_1 -Od -Zi -WX -Vd -E main -DRT my lib.hlsl -Fo out/rt/my lib_x.dxil",
         ];
         assert_eq!(for_dxil(text).unwrap(), expected);
     }
@@ -302,6 +209,13 @@ mod tests {
     }
 
     #[test]
+    fn a_define_with_a_value_does_not_satisfy_ifdef() {
+        let common = Common { defines: vec!["RT=0".into()], ..Common::default() };
+        let jobs = expand("s.cfg", "#ifdef RT\na.hlsl -T vs\n#else\nb.hlsl -T vs\n#endif", &common);
+        assert!(matches!(&jobs.unwrap()[..], [only] if only.contains("b.hlsl")));
+    }
+
+    #[test]
     fn conditions_nest() {
         let text = "#ifdef RT\na -T vs\n#if 0\nb -T vs\n#if 0\n#else\nc -T vs\n#endif\n#else\nd -T vs\n\
                     #endif\n#endif // RT\n#ifdef OTHER\ne -T vs\n#endif";
@@ -317,6 +231,7 @@ mod tests {
             ("a -E main", "the line has no profile, such as `-T cs`"),
             ("a -T xs", "`xs` is not a profile"),
             ("a -T vs -Q", "`-Q` is not an option of a config line"),
+            ("a -T vs -m 6.5", "`6.5` is not a shader model, such as 6_5"),
             ("a -T vs -E", "-E lacks its value"),
             ("#if 1", "this condition has no #endif"),
             ("#else", "#else has no #if"),

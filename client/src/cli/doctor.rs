@@ -12,20 +12,6 @@ use shadercache_settings::Settings;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-/// Where to get each compiler.
-const ORIGINS: &[(&str, &str)] = &[
-    ("clang", "Debian's clang-22"),
-    ("dxc", "the Vulkan SDK, or a release of DirectXShaderCompiler"),
-    ("glslang", "Debian's glslang-tools, conda-forge's glslang or the Vulkan SDK"),
-    ("glslc", "Debian's glslc, conda-forge's shaderc or the Vulkan SDK"),
-    ("llvm-spirv", "Debian's llvm-spirv-15"),
-    ("metal", "Apple's Metal developer tools"),
-    ("occ", "libfloor's offline compiler"),
-    ("slangc", "the Vulkan SDK, or a release of Slang"),
-    ("spirv-cross", "Debian's spirv-cross"),
-    ("spirv-", "Debian's or conda-forge's spirv-tools"),
-];
-
 /// Fails only if the daemon cannot be reached: nobody needs every compiler.
 pub async fn examine(settings: &Settings) -> Result<u8> {
     let out = &mut io::stdout();
@@ -49,9 +35,12 @@ pub async fn examine(settings: &Settings) -> Result<u8> {
     for compiler in ALL {
         let found = installed(compiler);
         if found.is_empty() {
-            let origin = ORIGINS.iter().find(|(name, _)| compiler.name().starts_with(name));
-            let advice = origin.map(|(_, origin)| format!("; it comes with {origin}"));
-            writeln!(out, "  {:<17} not on PATH{}", compiler.name(), advice.unwrap_or_default())?;
+            writeln!(
+                out,
+                "  {:<17} not on PATH; it comes with {}",
+                compiler.name(),
+                compiler.origin
+            )?;
         }
         for path in found {
             let mode = mode(compiler, &path, settings, connection.as_ref().ok(), farm.as_ref());

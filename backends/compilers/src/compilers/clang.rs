@@ -4,16 +4,18 @@ use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::{Escapes, with_extension, without_leading_dots};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name, Compiler, ForkServer, Output, Samples, Writing, FilePath};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name, Compiler, ForkServer, Output, Samples, Writing, FilePath, BatchError, BatchSyntax, TargetRequest, TargetSyntax};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["clang"],
+    origin: "Debian's clang-22",
     parse,
     variables: VARIABLES,
     depfile: Some(depfile),
     writing,
     response_file: Some(response_file::read_as_llvm),
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
+    batch: BatchSyntax { target: batch_target, ..BatchSyntax::COMPILER },
     ..Compiler::CAUTIOUS
 };
 
@@ -244,4 +246,16 @@ pub fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
         text.extend(b":\n");
     }
     text
+}
+
+fn batch_target(target: &TargetRequest) -> Result<TargetSyntax, BatchError> {
+    let mut syntax = (BatchSyntax::COMPILER.target)(target)?;
+    if matches!(target.name, Some("spir" | "spir64")) {
+        syntax.flags.push("-emit-llvm".into());
+        syntax.extension = "bc".into();
+    }
+    if !target.args.iter().any(|word| word == "-S") {
+        syntax.flags.push("-c".into());
+    }
+    Ok(syntax)
 }

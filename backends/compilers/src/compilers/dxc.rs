@@ -2,12 +2,16 @@
 
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::{cut_at_last_dot, without_leading_dots};
+use crate::shadermake::{shift_flags, switch_flags, versioned_profile};
 use bstr::BString;
+use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
 use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{Compiler, ForkServer, Samples};
+use shadercache_model::{ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["dxc"],
+    origin: "the Vulkan SDK, or a release of DirectXShaderCompiler",
     parse,
     variables: &["DXC_DXIL_DLL_PATH", "LANG", "LC_ALL", "LC_CTYPE", "SOURCE_DATE_EPOCH"],
     depfile: Some(depfile),
@@ -16,6 +20,15 @@ pub static COMPILER: Compiler = Compiler {
         start_args: &[],
         samples: SAMPLES,
     }),
+    help: &["--help"],
+    batch: BatchSyntax {
+        entry: Some("-E"),
+        stage: Some("-T"),
+        files: FileSyntax::Last("-Fo"),
+        target: batch_target,
+        shadermake: Some(ShaderMakeSyntax { default_target: Some("spirv"), translate: shadermake }),
+        ..BatchSyntax::COMPILER
+    },
     ..Compiler::CAUTIOUS
 };
 
@@ -134,4 +147,43 @@ fn with_dash(word: &[u8]) -> Option<Vec<u8>> {
 fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
     let files = files.iter().map(|file| without_leading_dots(file));
     [&invocation.depfile_targets.concat(), &b": "[..], &bstr::join(" \\\n ", files), b"\n"].concat()
+}
+
+fn batch_target(target: &TargetRequest) -> Result<TargetSyntax, BatchError> {
+    match target.name {
+        Some("spirv") => Ok(TargetSyntax::new(["-spirv"], "spv")),
+        Some("dxil") | None => Ok(TargetSyntax::new(None::<&str>, "dxil")),
+        Some(other) => {
+            Err(BatchError::UnknownTarget("dxc's targets are spirv and dxil", other.into()))
+        }
+    }
+}
+
+const SHADERMAKE_SWITCHES: &[(&str, &str)] = &[
+    ("--WX", "-WX"),
+    ("--allResourcesBound", "-all_resources_bound"),
+    ("--matrixRowMajor", "-Zpr"),
+    ("--hlsl2021", "-HV 2021"),
+    ("--PDB", "-Zi -Zsb"),
+    ("--embedPDB", "-Zi -Zsb -Qembed_debug"),
+];
+
+fn shadermake(job: &ShaderMakeJob) -> Result<ShaderMakeFlags, BatchError> {
+    let mut flags = vec![if job.level == 0 { "-Od".into() } else { format!("-O{}", job.level) }];
+    if job.model >= (6, 2) {
+        flags.push("-enable-16bit-types".into());
+    }
+    flags.extend(switch_flags(job, SHADERMAKE_SWITCHES));
+    if job.is_spirv {
+        flags.push(format!("-fspv-target-env=vulkan{}", job.vulkan_version));
+        flags.extend(job.memory_layout.map(|layout| format!("-fvk-use-{layout}-layout")));
+        flags.extend(job.extensions.iter().map(|name| format!("-fspv-extension={name}")));
+        flags.extend(shift_flags(job));
+    } else {
+        flags.extend(switch_flags(job, &[("--stripReflection", "-Qstrip_reflect")]));
+        if job.switches.contains(&"--PDB") {
+            flags.extend(["-Fd".into(), job.pdb_folder.clone()]);
+        }
+    }
+    Ok(ShaderMakeFlags { stage: Some(versioned_profile(job)), names_entry: true, flags })
 }

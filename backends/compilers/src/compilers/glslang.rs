@@ -4,6 +4,7 @@ use super::glslc;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::Escapes;
 use bstr::{BStr, BString, ByteSlice};
+use shadercache_model::{BatchSyntax, TargetSyntax};
 use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{
     Compiler, OPTIONS_FILE, PersistentWorker, READY_FILE, Samples, WARM_UP_FILE, WarmUp,
@@ -11,6 +12,7 @@ use shadercache_model::{
 
 pub static COMPILER: Compiler = Compiler {
     names: &["glslang", "glslangValidator"],
+    origin: "Debian's glslang-tools, conda-forge's glslang or the Vulkan SDK",
     parse,
     depfile: Some(depfile),
     prints_paths_verbatim: true,
@@ -31,6 +33,16 @@ pub static COMPILER: Compiler = Compiler {
             ],
         },
     }),
+    help: &["--help"],
+    batch: BatchSyntax {
+        entry: Some("-e"),
+        stage: Some("-S"),
+        target: |target| {
+            let flags = target.name.map_or(vec!["-V"], |name| vec!["--target-env", name]);
+            Ok(TargetSyntax::new(flags, "spv"))
+        },
+        ..BatchSyntax::COMPILER
+    },
     ..Compiler::CAUTIOUS
 };
 

@@ -7,10 +7,11 @@ use crate::flags::Shape::{Counted, Joined, JoinedOrSeparate, Separate, Switch};
 use crate::flags::{Flag, Flags};
 use crate::hash_order::libstdcxx_order;
 use bstr::{BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, Compiler, PersistentWorker, READY_FILE, Samples, FilePath};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, Compiler, PersistentWorker, READY_FILE, Samples, FilePath, BatchError, BatchSyntax, TargetSyntax, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
 
-pub static GLSLC: Compiler = Compiler {
+pub static COMPILER: Compiler = Compiler {
     names: &["glslc"],
+    origin: "Debian's glslc, conda-forge's shaderc or the Vulkan SDK",
     parse,
     depfile: Some(depfile),
     prints_paths_verbatim: true,
@@ -32,6 +33,16 @@ pub static GLSLC: Compiler = Compiler {
             ],
         },
     }),
+    help: &["--help"],
+    batch: BatchSyntax {
+        entry: Some("-fentry-point="),
+        stage: Some("-fshader-stage="),
+        target: |target| {
+            Ok(TargetSyntax::new(target.name.map(|name| format!("--target-env={name}")), "spv"))
+        },
+        shadermake: Some(ShaderMakeSyntax { default_target: None, translate: shadermake }),
+        ..BatchSyntax::COMPILER
+    },
     ..Compiler::CAUTIOUS
 };
 
@@ -171,6 +182,43 @@ fn depfile(invocation: &Invocation, read: &[FilePath]) -> Vec<u8> {
     }
     text.push(b'\n');
     text
+}
+
+/// ShaderMake itself does not run glslc. These are the flags nearest to those that it gives dxc.
+pub(crate) fn shadermake(job: &ShaderMakeJob) -> Result<ShaderMakeFlags, BatchError> {
+    let stage = match job.profile {
+        "vs" => "vert",
+        "ps" => "frag",
+        "gs" => "geom",
+        "hs" => "tesc",
+        "ds" => "tese",
+        "cs" => "comp",
+        "ms" => "mesh",
+        "as" => "task",
+        _ => return Err(BatchError::NotForShaderMake("this line")),
+    };
+    if job.memory_layout.is_some() {
+        return Err(BatchError::NotForShaderMake("--vulkanMemoryLayout"));
+    }
+    let mut flags = Vec::new();
+    for (class, shift) in job.shifts {
+        let kind = match class {
+            's' => "sampler",
+            't' => "texture",
+            'b' => "cbuffer",
+            _ => "uav",
+        };
+        flags.extend([format!("-f{kind}-binding-base"), shift.to_string()]);
+    }
+    flags.extend(["-fhlsl-iomap", if job.level == 0 { "-O0" } else { "-O" }].map(String::from));
+    for &switch in &job.switches {
+        flags.push(match switch {
+            "--WX" => "-Werror".into(),
+            "--embedPDB" => "-g".into(),
+            _ => return Err(BatchError::NotForShaderMake(switch)),
+        });
+    }
+    Ok(ShaderMakeFlags { stage: Some(stage.into()), names_entry: true, flags })
 }
 
 #[cfg(test)]

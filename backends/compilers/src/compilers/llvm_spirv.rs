@@ -4,15 +4,17 @@ use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::cut_at_last_dot;
 use bstr::{BString, ByteSlice};
+use shadercache_model::{BatchSyntax, Compiler, ForkServer, Samples};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
-use shadercache_model::{Compiler, ForkServer, Samples};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["llvm-spirv"],
+    origin: "Debian's llvm-spirv-15",
     parse,
     response_file: Some(response_file::read_as_llvm),
     adapts_to_terminal: true,
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
+    batch: BatchSyntax::SPIRV_TOOL,
     ..Compiler::PLAIN
 };
 

@@ -8,6 +8,7 @@ use shadercache_model::{Binding, Invocation, Uncacheable};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["metal"],
+    origin: "Apple's Metal developer tools",
     parse,
     variables: clang::VARIABLES,
     writing: clang::writing,

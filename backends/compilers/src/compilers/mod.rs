@@ -1,37 +1,36 @@
-//! The compilers that the launcher knows: one module and one line of [`ALL`] each.
+//! The compilers that the launcher knows. Each has one file here, and one line in the list below.
 
-mod clang;
-mod dxc;
-mod glslang;
-mod glslc;
-mod llvm_spirv;
-mod metal;
-mod occ;
 mod response_file;
-mod slangc;
-mod spirv_cross;
 mod spirv_tools;
 #[cfg(test)]
 mod tests;
 
-use shadercache_model::Compiler;
+use shadercache_model::{BatchSyntax, Compiler};
 
-pub(crate) use glslc::FLAGS as GLSLC_FLAGS;
-pub use spirv_tools::{DISASSEMBLER, VALIDATOR};
+macro_rules! compilers {
+    ($($module:ident,)*) => {
+        $(pub mod $module;)*
 
-pub static ALL: &[&Compiler] = &[
-    &clang::COMPILER,
-    &dxc::COMPILER,
-    &glslc::GLSLC,
-    &glslang::COMPILER,
-    &llvm_spirv::COMPILER,
-    &metal::COMPILER,
-    &occ::COMPILER,
-    &slangc::COMPILER,
-    &spirv_cross::COMPILER,
-    &spirv_tools::ASSEMBLER,
-    &spirv_tools::OPTIMISER,
-];
+        pub static ALL: &[&Compiler] = &[$(&$module::COMPILER),*];
+    };
+}
+
+compilers! {
+    clang,
+    dxc,
+    glslc,
+    glslang,
+    llvm_spirv,
+    metal,
+    occ,
+    slangc,
+    spirv_as,
+    spirv_cross,
+    spirv_dis,
+    spirv_opt,
+    spirv_remap,
+    spirv_val,
+}
 
 /// Finds the compiler for a program's file name.
 pub fn named(program: &str) -> Option<&'static Compiler> {
@@ -41,4 +40,12 @@ pub fn named(program: &str) -> Option<&'static Compiler> {
         _ => program,
     };
     ALL.iter().copied().find(|compiler| compiler.names.contains(&name))
+}
+
+/// How a batch spells the jobs of a program. One with a name such as `dxc-nightly` runs uncached,
+/// but takes the flags of the compiler that its name starts with.
+pub fn batch_syntax(program: &str) -> &'static BatchSyntax {
+    let starts_name = |compiler: &&&Compiler| program.starts_with(compiler.name());
+    let compiler = named(program).or(ALL.iter().find(starts_name).copied());
+    compiler.map_or(&BatchSyntax::COMPILER, |compiler| &compiler.batch)
 }

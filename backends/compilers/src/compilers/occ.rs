@@ -9,11 +9,13 @@ use shadercache_model::{Compiler, Writing};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["occ"],
+    origin: "libfloor's offline compiler",
     parse,
     variables: clang::VARIABLES,
     writing: |_, _, _| Writing::Unknown,
     hides_failure: true,
     logs: &["occ.txt"],
+    batch: crate::occ::BATCH_SYNTAX,
     ..Compiler::CAUTIOUS
 };
 

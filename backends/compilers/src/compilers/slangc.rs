@@ -2,12 +2,14 @@
 
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::Escapes;
+use crate::shadermake::{shift_flags, switch_flags, versioned_profile};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::file_name;
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Compiler, ForkServer, Output, Samples, Writing, FilePath};
+use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Compiler, ForkServer, Output, Samples, Writing, FilePath, BatchError, BatchSyntax, TargetSyntax, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["slangc"],
+    origin: "the Vulkan SDK, or a release of Slang",
     parse,
     variables: &[
         "CUDA_PATH",
@@ -22,6 +24,19 @@ pub static COMPILER: Compiler = Compiler {
     resolves_dependencies: true,
     own_files: &["/slang-cpp-prelude.h", "/slang-cuda-prelude.h"],
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &["-v"], samples: SAMPLES }),
+    // An import spells neither a module's extension nor its dashes.
+    module_extensions: &[".slang", ".slang-module"],
+    help: &["-h"],
+    batch: BatchSyntax {
+        entry: Some("-entry"),
+        stage: Some("-stage"),
+        target: |target| {
+            let extension = target.name.filter(|&name| name != "spirv").unwrap_or("spv");
+            Ok(TargetSyntax::new(target.name.iter().flat_map(|name| ["-target", name]), extension))
+        },
+        shadermake: Some(ShaderMakeSyntax { default_target: Some("spirv"), translate: shadermake }),
+        ..BatchSyntax::COMPILER
+    },
     ..Compiler::CAUTIOUS
 };
 
@@ -131,4 +146,31 @@ fn depfile(invocation: &Invocation, files: &[FilePath]) -> Vec<u8> {
     let files = bstr::join(" ", files.iter().map(|file| escape(file)));
     let line = |target: &BString| [&escape(target), &b": "[..], files.as_bytes(), b"\n"].concat();
     invocation.depfile_targets.iter().flat_map(line).collect()
+}
+
+const SHADERMAKE_SWITCHES: &[(&str, &str)] = &[
+    ("--slangHLSL", "-lang hlsl -unscoped-enum"),
+    ("--WX", "-warnings-as-errors all"),
+    ("--PDB", "-g"),
+    ("--embedPDB", "-g"),
+];
+
+fn shadermake(job: &ShaderMakeJob) -> Result<ShaderMakeFlags, BatchError> {
+    let order = if job.switches.contains(&"--matrixRowMajor") { "row" } else { "column" };
+    let mut flags = vec![
+        "-profile".into(),
+        versioned_profile(job),
+        format!("-O{}", job.level),
+        format!("-matrix-layout-{order}-major"),
+    ];
+    flags.extend(switch_flags(job, SHADERMAKE_SWITCHES));
+    if job.is_spirv {
+        flags.push("-fvk-use-entrypoint-name".into());
+        match job.memory_layout {
+            Some("scalar") => flags.push("-force-glsl-scalar-layout".into()),
+            layout => flags.extend(layout.map(|layout| format!("-fvk-use-{layout}-layout"))),
+        }
+        flags.extend(shift_flags(job));
+    }
+    Ok(ShaderMakeFlags { stage: None, names_entry: job.profile != "lib", flags })
 }

@@ -2,11 +2,13 @@
 
 use super::spirv_tools::CHECK_FILES;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
 use shadercache_model::{Binding, OutputKind};
 use shadercache_model::{Compiler, PersistentWorker};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["spirv-cross"],
+    origin: "Debian's spirv-cross",
     parse: |args| Flags::read(TABLE, args)?.invocation(Binding::Free),
     // Its `--version` sets the version of GLSL.
     probe: &["--revision"],
@@ -14,6 +16,14 @@ pub static COMPILER: Compiler = Compiler {
         CHECK_FILES,
         &[&["check.spv"], &["check.spv", "--msl", "--output", "out"]],
     ),
+    help: &["--help"],
+    batch: BatchSyntax {
+        entry: Some("--entry"),
+        stage: Some("--stage"),
+        files: FileSyntax::Last("--output"),
+        target: batch_target,
+        ..BatchSyntax::SPIRV_TOOL
+    },
     ..Compiler::PLAIN
 };
 
@@ -80,3 +90,13 @@ const TABLE: &[Flag] = &[
     ),
     ("--help --revision", Switch, TooHard),
 ];
+
+fn batch_target(target: &TargetRequest) -> Result<TargetSyntax, BatchError> {
+    const KNOWN: &str = "spirv-cross's targets are glsl, hlsl and msl";
+    match target.name {
+        Some("glsl") | None => Ok(TargetSyntax::new(None::<&str>, "glsl")),
+        Some("hlsl") => Ok(TargetSyntax::new(["--hlsl"], "hlsl")),
+        Some("msl") => Ok(TargetSyntax::new(["--msl"], "metal")),
+        Some(other) => Err(BatchError::UnknownTarget(KNOWN, other.into())),
+    }
+}

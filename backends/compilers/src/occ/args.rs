@@ -1,13 +1,14 @@
 //! The command line as typed.
 
-use super::language::STAGES;
-use super::{Error, Language, Switches, Version, translator_options};
+use super::error::Error;
+use super::language::{Language, STAGES};
+use super::switch::Switches;
+use super::target::Version;
+use super::translator_options;
 use bstr::{BString, ByteSlice};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Parser, ValueEnum};
-use std::ffi::OsStr;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Backend {
@@ -153,7 +154,7 @@ pub struct Args {
 
 fn path() -> impl TypedValueParser<Value = BString> {
     OsStringValueParser::new().try_map(|path| {
-        if path.is_empty() { Err("it is empty") } else { Ok(path.into_vec().into()) }
+        if path.is_empty() { Err("it is empty") } else { Ok(path.into_encoded_bytes().into()) }
     })
 }
 
@@ -168,7 +169,8 @@ impl Args {
         // The translator's flags look like ours, so they are welcome on either side of `--`.
         let (translator, own): (Vec<_>, Vec<_>) =
             args[..end].iter().partition(|word| translator_options::knows(word.as_bstr()));
-        let own = own.into_iter().map(|word| OsStr::from_bytes(word));
+        // On Unix nothing is lost.
+        let own = own.into_iter().map(|word| word.to_os_str_lossy());
         let mut read = Self::try_parse_from(own).map_err(one_line)?;
         read.options = translator.into_iter().chain(args.iter().skip(end + 1)).cloned().collect();
         Ok(read)

@@ -1,6 +1,7 @@
 //! What follows `--` for the languages of the C family: OpenCL's build options and a few of clang's.
 
-use super::{Error, Language};
+use super::error::Error;
+use super::language::Language;
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{FilePath, Word};
 use std::collections::BTreeSet;

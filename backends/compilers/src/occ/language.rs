@@ -1,6 +1,5 @@
 //! Source languages, and the targets that each can reach.
 
-use super::Family;
 use bstr::{BStr, ByteSlice};
 use std::fmt;
 
@@ -22,6 +21,17 @@ pub enum Language {
     /// libfloor's C++ dialect, which only a real occ compiles.
     #[value(hide = true)]
     Libfloor,
+}
+
+/// A target without its details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Spir,
+    OpenCl,
+    Vulkan,
+    Ptx,
+    Air,
+    Host,
 }
 
 /// The shader stages, as glslc and file extensions name them.
@@ -101,6 +111,31 @@ impl fmt::Display for Language {
             Self::LlvmIr => "LLVM IR",
             Self::Metal => "Metal",
             Self::Libfloor => "libfloor C++",
+        })
+    }
+}
+
+impl Family {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Spir => "bc",
+            Self::OpenCl | Self::Vulkan => "spv",
+            Self::Ptx => "ptx",
+            Self::Air => "metallib",
+            Self::Host => "o",
+        }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Spir => "spir",
+            Self::OpenCl => "spirv (opencl)",
+            Self::Vulkan => "spirv (vulkan)",
+            Self::Ptx => "ptx",
+            Self::Air => "air",
+            Self::Host => "host",
         })
     }
 }

@@ -1,9 +1,10 @@
 //! One compile for one target.
 
-use super::{
-    Args, DebugInfo, Error, Family, KernelOptions, Language, Switch, Switches, Target,
-    TranslatorOptions, Version,
-};
+use super::kernel_options::{DebugInfo, KernelOptions};
+use super::language::{Family, Language, STAGES};
+use super::switch::{Switch, Switches};
+use super::target::{Target, Version};
+use super::translator_options::TranslatorOptions;
 use bstr::BString;
 use clap::ValueEnum;
 use shadercache_model::{Binding, Invocation, OutputKind, Word};
@@ -57,12 +58,6 @@ pub struct Request {
 }
 
 impl Request {
-    /// Reads what [`Self::args`] wrote.
-    pub fn from_args(args: &[BString]) -> Result<Self, Error> {
-        let args = Args::read(args)?;
-        Ok(args.resolve_with(&args.options)?.request)
-    }
-
     /// The normalised arguments. They name no output: the caller knows where each product goes.
     pub fn args(&self) -> Vec<BString> {
         self.words().into_iter().map(Word::into_spelling).collect()
@@ -104,7 +99,7 @@ impl Request {
         };
         // a.vert and a.frag must not share a result, and a.bc must not replace itself.
         let keeps = |word: &str| word.as_bytes().eq_ignore_ascii_case(last);
-        let whole = keeps(extension) || super::language::STAGES.into_iter().any(keeps);
+        let whole = keeps(extension) || STAGES.into_iter().any(keeps);
         [if whole { name } else { stem }, b".", extension.as_bytes()].concat().into()
     }
 

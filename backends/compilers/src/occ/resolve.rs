@@ -1,12 +1,15 @@
 //! From the command line as typed to a request.
 
-use super::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
-use super::language::stage_of;
-use super::{
-    Args, Backend, DebugInfo, Emulation, Error, Goal, KernelOptions, Language, Request, Sm, Switch,
-    Switches, Target, TranslatorOptions, Version, shader_options, split_build_string,
-    translator_options,
-};
+use super::args::{Args, Backend, Emulation, Goal};
+use super::error::Error;
+use super::kernel_options::{DebugInfo, KernelOptions, split_build_string};
+use super::language::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
+use super::language::{Language, stage_of};
+use super::request::Request;
+use super::shader_options;
+use super::switch::{Switch, Switches};
+use super::target::{Platform, Sm, Target, Version};
+use super::translator_options::{self, TranslatorOptions};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::Word;
 
@@ -32,6 +35,14 @@ impl Idle {
     }
 }
 
+impl Request {
+    /// Reads and checks what [`Self::args`] wrote, or what another program claims to be that.
+    pub fn from_args(args: &[BString]) -> Result<Self, Error> {
+        let args = Args::read(args)?;
+        Ok(args.resolve_with(&args.options)?.request)
+    }
+}
+
 impl Args {
     pub fn language(&self) -> Result<Language, Error> {
         let source = self.src.as_ref().ok_or(Error::NoSource)?;
@@ -53,7 +64,7 @@ impl Args {
         self.resolve_with(&self.options)
     }
 
-    pub(super) fn resolve_with(&self, options: &[BString]) -> Result<Resolved, Error> {
+    fn resolve_with(&self, options: &[BString]) -> Result<Resolved, Error> {
         let mut idle = Idle::default();
         let language = self.language()?;
         let target = self.resolve_target(language, &mut idle)?;
@@ -85,7 +96,7 @@ impl Args {
                 }
             }
             (Backend::Air, _) => {
-                let platform: super::Platform = sub_target.unwrap_or("ios").parse()?;
+                let platform: Platform = sub_target.unwrap_or("ios").parse()?;
                 let least = if platform.is_vision() { Version(3, 2) } else { Version(3, 0) };
                 Target::Air(platform, self.metal_std.unwrap_or(Version(3, 1)).max(least))
             }

@@ -1,8 +1,9 @@
 //! What follows `--` for GLSL and HLSL: those flags of glslc that leave the target and the outputs
 //! to us.
 
-use super::{Error, Language};
-use crate::compilers::GLSLC_FLAGS;
+use super::error::Error;
+use super::language::Language;
+use crate::compilers::glslc;
 use crate::flags::{Flag, Flags, Role, Shape};
 use bstr::{BString, ByteSlice};
 use shadercache_model::{Uncacheable, Word};
@@ -17,7 +18,7 @@ fn table() -> Vec<Flag> {
         (_, Role::Folder | Role::File) => (name, shape, role),
         _ => (name, shape, Role::Keyed),
     };
-    GLSLC_FLAGS.iter().copied().filter(is_theirs).map(as_ours).collect()
+    glslc::FLAGS.iter().copied().filter(is_theirs).map(as_ours).collect()
 }
 
 /// Checks the options and gives each one spelling, which glslc takes too.

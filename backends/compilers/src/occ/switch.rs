@@ -1,7 +1,7 @@
 //! The flags without a value that shape a result, and where each has an effect.
 
-use super::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
-use super::{Family, Language};
+use super::language::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
+use super::language::{Family, Language};
 use clap::{Arg, ArgAction, ArgMatches};
 use std::collections::BTreeSet;
 

@@ -1,6 +1,7 @@
 //! What a request compiles for.
 
-use super::Error;
+use super::error::Error;
+use super::language::Family;
 use std::fmt;
 use std::str::FromStr;
 
@@ -17,17 +18,6 @@ pub enum Target {
     Ptx(Sm, u32),
     Air(Platform, Version),
     Host(Tier),
-}
-
-/// A [`Target`] without its details.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    Spir,
-    OpenCl,
-    Vulkan,
-    Ptx,
-    Air,
-    Host,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,31 +76,6 @@ impl Target {
         };
         let selected = [format!("--target={target}"), format!("--sub-target={sub_target}")];
         selected.into_iter().chain(version).collect()
-    }
-}
-
-impl Family {
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::Spir => "bc",
-            Self::OpenCl | Self::Vulkan => "spv",
-            Self::Ptx => "ptx",
-            Self::Air => "metallib",
-            Self::Host => "o",
-        }
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Spir => "spir",
-            Self::OpenCl => "spirv (opencl)",
-            Self::Vulkan => "spirv (vulkan)",
-            Self::Ptx => "ptx",
-            Self::Air => "air",
-            Self::Host => "host",
-        })
     }
 }
 

@@ -1,4 +1,5 @@
 use super::*;
+use bstr::BString;
 use shadercache_model::Binding;
 
 fn words(line: &str) -> Vec<BString> {

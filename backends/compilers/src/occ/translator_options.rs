@@ -1,6 +1,7 @@
 //! The options of llvm-spirv, which translates LLVM IR to SPIR-V.
 
-use super::{Error, Version};
+use super::error::Error;
+use super::target::Version;
 use bstr::{BStr, ByteSlice};
 use std::collections::{BTreeMap, BTreeSet};
 
