@@ -27,6 +27,7 @@ compilers! {
     spirv_as,
     spirv_cross,
     spirv_dis,
+    spirv_link,
     spirv_opt,
     spirv_remap,
     spirv_val,
