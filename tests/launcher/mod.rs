@@ -8,6 +8,7 @@ mod files;
 pub mod parked;
 mod sharing;
 mod stamps;
+mod spirv_link;
 pub mod subjects;
 mod toolchains;
 mod tools;
