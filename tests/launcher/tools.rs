@@ -1,7 +1,10 @@
 //! What is particular to each compiler.
 
 use super::subjects::{Subject::*, value, words};
-use crate::support::{FRAGMENT, Project, tool};
+use crate::support::{FRAGMENT, Project, text, tool};
+use shadercache_compilers::compilers::ALL;
+use shadercache_compilers::unknown_flags;
+use std::path::Path;
 
 fn line(program: &str, flags: &str) -> Vec<String> {
     [program].into_iter().chain(flags.split_whitespace()).map(String::from).collect()
@@ -211,4 +214,63 @@ fn an_empty_argument_is_passed_over_where_the_compiler_does_so() {
     project.miss_then_hit(&Clang.line("a.cl", "out", &[""]));
     // As a flag's value it counts.
     project.miss_then_hit(&DxcSpirv.line("a.fx", "out", &["-I", "", "-nologo"]));
+}
+
+#[test]
+fn the_other_spirv_tools_are_cached_and_follow_their_input() {
+    let project = Project::new();
+    project.write("small/.keep", "");
+    for colour in ["1.0", "0.5"] {
+        project.write("a.frag", FRAGMENT.replace("1.0", colour));
+        make(&project, "glslc", "a.frag -o a.spv");
+        make(&project, "glslc", "-O a.frag -o b.spv");
+        for (program, flags) in [
+            ("spirv-val", "--target-env vulkan1.0 a.spv"),
+            (&tool("shaderc/bin/spirv-val"), "--scalar-block-layout a.spv"),
+            ("spirv-dis", "--raw-id a.spv"),
+            (&tool("shaderc/bin/spirv-dis"), "--comment a.spv -o a.spvasm"),
+            ("spirv-remap", "--do-everything -i a.spv b.spv -o small"),
+        ] {
+            project.miss_then_hit(&line(program, flags));
+        }
+    }
+    let (refused, _) = project.compare(&line("spirv-val", "--target-env opencl1.2 a.spv"));
+    assert_eq!(refused.status, Some(1));
+}
+
+#[test]
+fn slangs_coverage_manifest_is_part_of_the_result() {
+    let project = Project::new();
+    project.write("a.slang", Slangc.source(&value(1)));
+    let effect = project.miss_then_hit(&Slangc.line("a.slang", "out", &["-trace-coverage"]));
+    assert!(effect.files.keys().any(|path| path.to_string_lossy().ends_with("manifest.json")));
+}
+
+#[test]
+fn the_tables_hold_every_flag_in_the_help_of_the_tested_compilers() {
+    let project = Project::new();
+    let mut checked = 0;
+    for compiler in ALL.iter().filter(|compiler| !compiler.help.is_empty()) {
+        let folders = ["/usr/bin".into(), tool("shaderc/bin"), tool("slang/slangtorch/bin")];
+        let programs =
+            folders.map(|folder| Path::new(&folder).join(compiler.names.last().unwrap()));
+        for program in programs.iter().filter(|program| program.exists()) {
+            let help = project.command(program).args(compiler.help).output().unwrap();
+            let help = text(&[help.stdout, help.stderr].concat());
+            assert_eq!(unknown_flags(compiler, &help), [].into(), "{}", program.display());
+            checked += 1;
+        }
+    }
+    assert!(checked >= 17, "{checked}");
+}
+
+#[test]
+fn the_doctor_names_the_flags_that_a_table_lacks() {
+    let mut project = Project::new();
+    // A later release cannot be had.
+    project.script("spirv-opt", "echo '  --strip-debug'; echo '  --later-pass=<n>'");
+    project.env.insert("PATH".into(), project.outside("scripts").to_str().unwrap().into());
+    assert!(
+        project.succeed(&["doctor"]).contains("these of its flags run uncached: --later-pass\n")
+    );
 }

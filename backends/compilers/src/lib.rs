@@ -6,6 +6,7 @@
 pub mod compilers;
 pub mod flags;
 mod hash_order;
+mod help;
 pub mod makefile;
 mod nesting;
 pub mod occ;
@@ -13,4 +14,5 @@ mod shadermake;
 
 pub use compilers::{batch_syntax, named};
 pub use hash_order::libstdcxx_hash;
+pub use help::unknown_flags;
 pub use nesting::Nesting;

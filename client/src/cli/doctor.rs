@@ -5,12 +5,15 @@ use crate::own_compiler::OwnCompiler;
 use crate::{Connection, program};
 use anyhow::Result;
 use shadercache_compilers::compilers::ALL;
+use shadercache_compilers::unknown_flags;
 use shadercache_model::Compiler;
 use shadercache_observe::FileHasher;
+use shadercache_platform::program::recording_variables;
 use shadercache_proto::{InspectRequest, StatsRequest};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// Fails only if the daemon cannot be reached: nobody needs every compiler.
 pub async fn examine(settings: &Settings) -> Result<u8> {
@@ -46,6 +49,9 @@ pub async fn examine(settings: &Settings) -> Result<u8> {
             let mode = mode(compiler, &path, settings, connection.as_ref().ok(), farm.as_ref());
             let mode = mode.await.unwrap_or_else(|error| format!("runs uncached, as {error:#}"));
             writeln!(out, "  {:<17} {}: {mode}", compiler.name(), path.display())?;
+            if let Some(flags) = flags_outside_table(compiler, &path) {
+                writeln!(out, "  {:<17} these of its flags run uncached: {flags}", "")?;
+            }
         }
     }
     if let Ok(connection) = &connection {
@@ -64,6 +70,18 @@ fn installed(compiler: &Compiler) -> Vec<PathBuf> {
         shadercache_compilers::named(name).is_some_and(|named| named.names == compiler.names)
     });
     names.iter().filter_map(|name| Some(program::find(name.as_ref())?.path)).collect()
+}
+
+/// The flags that the program's help lists and that we do not know, if there are any.
+fn flags_outside_table(compiler: &Compiler, program: &Path) -> Option<String> {
+    if compiler.help.is_empty() {
+        return None;
+    }
+    let mut command = Command::new(program);
+    let help = command.args(compiler.help).envs(recording_variables(program)).output().ok()?;
+    let help = String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).into_owned();
+    let flags = Vec::from_iter(unknown_flags(compiler, &help));
+    (!flags.is_empty()).then(|| flags.join(" "))
 }
 
 async fn list_tools(

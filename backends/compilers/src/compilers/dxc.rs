@@ -83,7 +83,7 @@ const TABLE: &[Flag] = &[
     // Diagnostics in another encoding would hide their paths.
     ("-encoding", Separate(1), DEBUG),
     (
-        "-spirv -fspv-enable-maximal-reconvergence -fspv-fix-func-call-arguments
+        "-spirv -metal -fspv-enable-maximal-reconvergence -fspv-fix-func-call-arguments
          -fspv-flatten-resource-arrays -fspv-preserve-bindings -fspv-preserve-interface
          -fspv-print-all -fspv-reduce-load-size -fspv-reflect -fspv-use-descriptor-heap
          -fspv-use-emulated-heap -fspv-use-legacy-buffer-matrix-order
@@ -109,10 +109,12 @@ const TABLE: &[Flag] = &[
     ("-fvk-bind-register -vkbr", Separate(4), Keyed),
     (
         "-? -M -Odump -P -ast-dump -dumpbin -external -external-fn -ftime-report -ftime-trace -help
-         -link -recompile --help --version",
+         -link -recompile --help --help-hidden --version -Fi -Po -ast-dump-implicit -print-after
+         -print-after-all -print-before -print-before-all -skip-serialization -v -verbose -verify",
         Switch,
         TooHard,
     ),
+    ("-ftime-trace= -ftime-trace-granularity= -verify=", Joined, TooHard),
 ];
 
 fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {

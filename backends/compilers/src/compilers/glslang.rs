@@ -76,7 +76,11 @@ const TABLE: &[Flag] = &[
         Separate(1),
         Keyed,
     ),
-    ("--sacb --set-atomic-counter-block --sbs --set-block-storage", Separate(2), Keyed),
+    (
+        "--sacb --set-atomic-counter-block --sbs --set-block-backing --set-block-storage",
+        Separate(2),
+        Keyed,
+    ),
     ("--sdub --set-default-uniform-block", Separate(3), Keyed),
     ("--rsb --resource-set-binding --resource-set-bindings", Counted(set_words), Keyed),
     (

@@ -53,6 +53,9 @@ const SAMPLES: Samples = Samples {
     lines: &[&["warns.slang", "-O0", "-target", "spirv", "-o", "out.spv"], &["fails.slang"]],
 };
 
+/// With these it writes a list of its counters beside each output.
+const COVERAGE_FLAGS: &str = "-trace-branch-coverage -trace-coverage -trace-function-coverage";
+
 const TABLE: &[Flag] = &[
     ("-o -reflection-json -separate-debug-info-output", Separate(1), Writes(OutputKind::File)),
     ("-depfile", Separate(1), Writes(OutputKind::Depfile)),
@@ -67,7 +70,9 @@ const TABLE: &[Flag] = &[
         Switch,
         Binds(Binding::WorkingFolder),
     ),
-    ("-source-embed-style", Separate(1), Binds(Binding::WorkingFolder)),
+    ("-file-system -source-embed-style", Separate(1), Binds(Binding::WorkingFolder)),
+    (COVERAGE_FLAGS, Switch, Binds(Binding::WorkingFolder)),
+    ("-coverage-manifest-output", Separate(1), Writes(OutputKind::File)),
     (
         "-O -O0 -O1 -O2 -O3 -Onone -Odefault -Ohigh -Omaximal -g0 -gnone -allow-glsl
          -default-image-format-unknown -disable-dynamic-dispatch -disable-non-essential-validations
@@ -82,7 +87,8 @@ const TABLE: &[Flag] = &[
          -no-hlsl-pack-constant-buffer-elements -no-mangle -parameter-blocks-use-register-spaces
          -preserve-params -restrictive-capability-check -skip-codegen -skip-spirv-validation
          -spirv-unified-descriptor-heap-stride -unscoped-enum -validate-ir -validate-uniformity
-         -zero-initialize",
+         -zero-initialize -emit-cpu-via-cpp -heterogeneous -serial-ir -trace-coverage-boolean
+         -validate-ir-detailed -verify-debug-serial-ir",
         Switch,
         Keyed,
     ),
@@ -91,12 +97,15 @@ const TABLE: &[Flag] = &[
          -denorm-mode-fp64 -diagnostic-color -entry -floating-point-mode -fp-mode -lang
          -line-directive-mode -module-name -profile -source-embed-language -source-embed-name
          -specialize -spirv-resource-heap-stride -spirv-sampler-heap-stride -stage -std -target
-         -warnings-as-errors -warnings-disable",
+         -warnings-as-errors -warnings-disable -trace-coverage-counter-width
+         -trace-coverage-reserved-space",
         Separate(1),
         Keyed,
     ),
     ("-fvk-b-shift -fvk-s-shift -fvk-t-shift -fvk-u-shift -fvk-bind-globals", Separate(2), Keyed),
-    ("-X -dump- -report-", Joined, TooHard),
+    ("-default-downstream-compiler -trace-coverage-binding", Separate(2), Keyed),
+    // Code from LLVM depends on the processor of the machine that compiles it.
+    ("-X -dump- -emit-cpu-via-llvm -get- -help -llvm- -report-", Joined, TooHard),
     ("-E -output-preprocessor -pass-through -h -v -version", Switch, TooHard),
 ];
 
@@ -130,6 +139,12 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     invocation.depfile_targets = flags.all("-o").map(BString::from).collect();
     for path in flags.all("-o").filter(|&path| path != "-" && Some(path) != flags.last("-o")) {
         invocation.writes(path, OutputKind::File);
+    }
+    if COVERAGE_FLAGS.split(' ').any(|flag| flags.has(flag)) {
+        for path in flags.all("-o") {
+            invocation
+                .writes([path.as_bytes(), b".coverage-manifest.json"].concat(), OutputKind::File);
+        }
     }
     Ok(invocation)
 }

@@ -53,7 +53,12 @@ const TABLE: &[Flag] = &[
          --msl-view-index-from-device-index --no-420pack-extension --no-es
          --no-support-nonzero-baseinstance --relax-nan-checks --remove-unused-variables
          --separate-shader-objects --vulkan-glsl-disable-ext-samplerless-texture-functions
-         --vulkan-semantics",
+         --vulkan-semantics --hlsl-user-semantic --msl-agx-manual-cube-grad-fixup
+         --msl-auto-disable-rasterization --msl-disable-rasterization
+         --msl-emulate-reversed-depth-viewport --msl-force-frag-with-side-effects-execution
+         --msl-input-attachment-is-ds-attachment --msl-no-readwrite-texture-fences
+         --msl-replace-recursive-inputs --msl-runtime-array-rich-descriptor
+         --msl-sample-dref-lod-array-as-grad",
         Switch,
         Keyed,
     ),
@@ -63,7 +68,8 @@ const TABLE: &[Flag] = &[
          --mask-stage-output-builtin --msl-additional-fixed-sample-mask --msl-argument-buffer-tier
          --msl-combined-sampler-suffix --msl-device-argument-buffer --msl-discrete-descriptor-set
          --msl-enable-frag-output-mask --msl-fixed-subgroup-size --msl-r32ui-linear-texture-align
-         --msl-r32ui-linear-texture-align-constant-id --msl-version --shader-model --stage --version",
+         --msl-r32ui-linear-texture-align-constant-id --msl-version --shader-model --stage --version
+         --msl-default-point-size",
         Separate(1),
         Keyed,
     ),
@@ -71,7 +77,7 @@ const TABLE: &[Flag] = &[
         "--glsl-remap-ext-framebuffer-fetch --hlsl-basevertex-baseinstance-binding
          --mask-stage-output-location --msl-dynamic-buffer --msl-inline-uniform-block --pls-in
          --pls-out --remap-variable-type --set-hlsl-named-vertex-input-semantic
-         --set-hlsl-vertex-input-semantic",
+         --set-hlsl-vertex-input-semantic --glsl-descriptor-heap-set-binding",
         Separate(2),
         Keyed,
     ),
@@ -88,7 +94,8 @@ const TABLE: &[Flag] = &[
         Counted(|rest| rest.first().is_some_and(|word| !word.starts_with(b"--")).into()),
         Keyed,
     ),
-    ("--help --revision", Switch, TooHard),
+    ("--help", Joined, TooHard),
+    ("--revision", Switch, TooHard),
 ];
 
 fn batch_target(target: &TargetRequest) -> Result<TargetSyntax, BatchError> {

@@ -41,7 +41,7 @@ const TABLE: &[Flag] = &[
          --split-combined-image-sampler --spread-volatile-semantics --ssa-rewrite
          --strength-reduction --strip-debug --strip-nonsemantic --strip-reflect --trim-capabilities
          --unify-const --upgrade-memory-model --validate-after-all --vector-dce --workaround-1209
-         --workgroup-scalar-block-layout --wrap-opkill",
+         --workgroup-scalar-block-layout --wrap-opkill --convert-to-untyped --fix-opextinst-opcodes",
         Switch,
         Keyed,
     ),
