@@ -1,10 +1,11 @@
 //! A command line that is fully understood.
 
+use serde::{Deserialize, Serialize};
 use crate::path::FilePath;
 use bstr::BString;
 
 /// One piece of a command line, by the way in which it enters the key.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Word {
     /// Keyed as it stands.
     Text(BString),

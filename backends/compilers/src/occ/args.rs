@@ -66,10 +66,10 @@ pub struct Args {
     #[arg(long, value_name = "V", value_parser = version(&["1.2", "2.0", "2.1", "2.2", "3.0"]))]
     pub cl_std: Option<Version>,
     /// [default: 1.3]
-    #[arg(long, value_name = "V", value_parser = version(&["1.0", "1.1", "1.2", "1.3", "1.4"]))]
+    #[arg(long, value_name = "V", value_parser = version(Version::VULKAN))]
     pub vulkan_std: Option<Version>,
     /// [default: 3.1]
-    #[arg(long, value_name = "V", value_parser = version(&["3.0", "3.1", "3.2", "4.0", "4.1"]))]
+    #[arg(long, value_name = "V", value_parser = version(Version::METAL))]
     pub metal_std: Option<Version>,
     /// 80 to 88, or 90; raised to the least that the SM needs [default: 80]
     #[arg(long, value_name = "N")]

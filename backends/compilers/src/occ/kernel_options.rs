@@ -1,12 +1,13 @@
 //! What follows `--` for the languages of the C family: OpenCL's build options and a few of clang's.
 
+use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::language::Language;
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{FilePath, Word};
 use std::collections::BTreeSet;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DebugInfo {
     #[default]
     None,
@@ -15,7 +16,7 @@ pub enum DebugInfo {
 }
 
 /// Each group keeps its order only where the order matters.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KernelOptions {
     /// `-DNAME=VALUE` and `-UNAME`.
     pub macros: Vec<BString>,
@@ -24,9 +25,9 @@ pub struct KernelOptions {
     pub includes: Vec<FilePath>,
     /// `-W` flags.
     pub warnings: Vec<String>,
-    pub switches: BTreeSet<&'static str>,
+    pub switches: BTreeSet<String>,
     /// The value of `-cl-std=` or `-std=`.
-    pub standard: Option<&'static str>,
+    pub standard: Option<String>,
     /// The items of `-cl-ext=`.
     pub extensions: Vec<String>,
     /// The character after `-O`, unless it is the default, 2.
@@ -109,7 +110,7 @@ impl KernelOptions {
             (b"-U", _) => self.macros.push([flag, operand()?].concat().into()),
             (b"-I", _) => self.folders.push(operand()?.into()),
             (_, "-include") => self.includes.push(value()?.into()),
-            (_, "-w") => drop(self.switches.insert("-w")),
+            (_, "-w") => drop(self.switches.insert("-w".into())),
             (b"-W", name) if name.len() > 2 && !name.contains([',', ' ']) => {
                 self.warnings.push(name.into());
             }
@@ -148,7 +149,7 @@ impl KernelOptions {
             ("-target-triple", "") => drop(value()?),
             ("-x", "") => drop(one_of("-x", &value()?.to_str_lossy(), &["spir"])?),
             _ => match OPENCL_SWITCHES.iter().find(|known| **known == word) {
-                Some(switch) => drop(self.switches.insert(switch)),
+                Some(switch) => drop(self.switches.insert(switch.to_string())),
                 None => return Ok(DROPPED.contains(&word)),
             },
         }
@@ -159,7 +160,7 @@ impl KernelOptions {
         match word.split_once('=').unwrap_or((word, "")) {
             ("-std", name) => self.standard = Some(one_of("-std", name, CPP)?),
             ("-default-device", "") => self.macros.push("-D__SHADERCACHE_DEFAULT_DEVICE=1".into()),
-            ("-ffast-math" | "--use_fast_math", "") => drop(self.switches.insert("-ffast-math")),
+            ("-ffast-math" | "--use_fast_math", "") => drop(self.switches.insert("-ffast-math".into())),
             _ => return Ok(false),
         }
         Ok(true)
@@ -174,7 +175,7 @@ impl KernelOptions {
         words.extend(self.switches.iter().map(|switch| text(switch)));
         words.extend(self.warnings.iter().map(|warning| text(warning)));
         let flag = if language == Language::Cuda { "-std" } else { "-cl-std" };
-        words.extend(self.standard.map(|standard| text(&format!("{flag}={standard}"))));
+        words.extend(self.standard.as_ref().map(|standard| text(&format!("{flag}={standard}"))));
         words.extend(self.extensions.iter().map(|item| text(&format!("-cl-ext={item}"))));
         words.extend(self.level.map(|level| text(&format!("-O{level}"))));
         match self.debug {
@@ -190,9 +191,9 @@ impl KernelOptions {
     }
 }
 
-fn one_of(flag: &'static str, value: &str, known: &[&'static str]) -> Result<&'static str, Error> {
+fn one_of(flag: &'static str, value: &str, known: &[&str]) -> Result<String, Error> {
     let found = known.iter().find(|name| name.eq_ignore_ascii_case(value));
-    found.copied().ok_or_else(|| Error::value(flag, value, known.join(", ")))
+    found.map(ToString::to_string).ok_or_else(|| Error::value(flag, value, known.join(", ")))
 }
 
 /// Splits a build string as OpenCL does: at spaces and tabs, outside double quotes. A backslash

@@ -1,9 +1,10 @@
 //! Source languages, and the targets that each can reach.
 
+use serde::{Deserialize, Serialize};
 use bstr::{BStr, ByteSlice};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Language {
     Glsl,
     Hlsl,

@@ -1,8 +1,9 @@
 //! occ's command line.
 //!
 //! Arguments go from raw to resolved in two steps. [`Args`] is what the user typed. A [`Request`]
-//! is one compile for one target, with defaults filled in and all that has no effect removed. It
-//! travels to the daemon as normalised arguments, so equal spellings share a key.
+//! is one compile for one target, with defaults filled in and all that has no effect removed. Its
+//! normalised arguments are what is keyed, so equal spellings share a key. A client's own daemon
+//! gets the request itself. A farm gets the arguments, and checks them as it would a user's.
 
 mod args;
 mod batch;

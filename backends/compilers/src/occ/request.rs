@@ -1,5 +1,6 @@
 //! One compile for one target.
 
+use serde::{Deserialize, Serialize};
 use super::kernel_options::{DebugInfo, KernelOptions};
 use super::language::{Family, Language, STAGES};
 use super::switch::{Switch, Switches};
@@ -30,7 +31,7 @@ impl Product {
 }
 
 /// Holds only what can change the result: two requests that differ in nothing else are equal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub source: BString,
     pub language: Language,
@@ -58,6 +59,17 @@ pub struct Request {
 }
 
 impl Request {
+    /// The form in which a client hands it to its own daemon, which then need not parse it.
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).unwrap_or_default()
+    }
+
+    /// `None` unless `encoded` is the request that has these `args`, as it may not be if another
+    /// build wrote it. Its values are not checked, so it must not come from the network.
+    pub fn decode(encoded: &[u8], args: &[BString]) -> Option<Self> {
+        postcard::from_bytes(encoded).ok().filter(|request: &Self| request.args() == args)
+    }
+
     /// The normalised arguments. They name no output: the caller knows where each product goes.
     pub fn args(&self) -> Vec<BString> {
         self.words().into_iter().map(Word::into_spelling).collect()

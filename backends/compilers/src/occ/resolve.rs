@@ -83,7 +83,8 @@ impl Args {
         };
         let target = match (self.target.unwrap_or(default), sub_target) {
             (Backend::Spirv, None | Some("vulkan")) => {
-                Target::Vulkan(self.vulkan_std.unwrap_or(Version(1, 3)))
+                let version = self.vulkan_std.unwrap_or(Version(1, 3));
+                Target::Vulkan(version.among("--vulkan-std", Version::VULKAN)?)
             }
             (Backend::Spirv, Some(device)) => Target::OpenCl(device.parse()?),
             (Backend::Spir, _) => Target::Spir(sub_target.unwrap_or("gpu").parse()?),
@@ -98,7 +99,8 @@ impl Args {
             (Backend::Air, _) => {
                 let platform: Platform = sub_target.unwrap_or("ios").parse()?;
                 let least = if platform.is_vision() { Version(3, 2) } else { Version(3, 0) };
-                Target::Air(platform, self.metal_std.unwrap_or(Version(3, 1)).max(least))
+                let version = self.metal_std.unwrap_or(Version(3, 1)).max(least);
+                Target::Air(platform, version.among("--metal-std", Version::METAL)?)
             }
         };
         let family = target.family();
@@ -257,13 +259,14 @@ fn settle_kernel(request: &mut Request, debug: bool, idle: &mut Idle) -> Result<
         }
         Language::OpenClC | Language::OpenClCpp => {
             let device = request.opencl.unwrap_or(Version(1, 2));
-            let standard = *options.standard.get_or_insert(match (request.language, device.0) {
+            let default = match (request.language, device.0) {
                 (Language::OpenClCpp, 2) => "CLC++1.0",
                 (Language::OpenClCpp, _) => "CLC++2021",
                 (_, 1) => "CL1.2",
                 (_, 2) => "CL2.0",
                 _ => "CL3.0",
-            });
+            };
+            let standard = options.standard.get_or_insert(default.into()).as_str();
             let cpp = standard.starts_with("CLC++");
             request.language = if cpp { Language::OpenClCpp } else { Language::OpenClC };
             request.opencl = Some(device.max(match standard {

@@ -1,5 +1,6 @@
 //! The flags without a value that shape a result, and where each has an effect.
 
+use serde::{Deserialize, Serialize};
 use super::language::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
 use super::language::{Family, Language};
 use clap::{Arg, ArgAction, ArgMatches};
@@ -7,7 +8,7 @@ use std::collections::BTreeSet;
 
 macro_rules! switches {
     ($($variant:ident $name:literal $families:expr, $help:literal;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum Switch { $($variant),* }
 
         const TABLE: &[(Switch, &str, &[Family], &str)] =
@@ -66,7 +67,7 @@ impl Switch {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Switches(pub BTreeSet<Switch>);
 
 impl Switches {

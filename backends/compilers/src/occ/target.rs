@@ -1,14 +1,15 @@
 //! What a request compiles for.
 
+use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::language::Family;
 use std::fmt;
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version(pub u8, pub u8);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Target {
     Spir(Device),
     /// SPIR-V for OpenCL.
@@ -20,21 +21,21 @@ pub enum Target {
     Host(Tier),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Device {
     Gpu,
     Cpu,
 }
 
 /// A generation of NVIDIA's GPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sm {
     pub number: u32,
     /// The suffix `a`: the code may use what later generations lack.
     pub specific: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Platform {
     MacOs,
     Ios,
@@ -43,13 +44,13 @@ pub enum Platform {
     VisionOsSimulator,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Architecture {
     X86,
     Arm,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tier(pub Architecture, pub u8);
 
 impl Target {
@@ -76,6 +77,20 @@ impl Target {
         };
         let selected = [format!("--target={target}"), format!("--sub-target={sub_target}")];
         selected.into_iter().chain(version).collect()
+    }
+}
+
+impl Version {
+    pub(super) const VULKAN: &[&str] = &["1.0", "1.1", "1.2", "1.3", "1.4"];
+    pub(super) const METAL: &[&str] = &["3.0", "3.1", "3.2", "4.0", "4.1"];
+
+    /// The targets of an archive give versions that no flag's parser has seen.
+    pub(super) fn among(self, flag: &'static str, known: &[&str]) -> Result<Self, Error> {
+        if known.contains(&self.to_string().as_str()) {
+            Ok(self)
+        } else {
+            Err(Error::value(flag, self, known.join(", ")))
+        }
     }
 }
 

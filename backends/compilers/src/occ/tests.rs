@@ -1,5 +1,8 @@
 use super::*;
 use bstr::BString;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 use shadercache_model::Binding;
 
 fn words(line: &str) -> Vec<BString> {
@@ -81,22 +84,32 @@ fn any_request_reads_back_from_its_normalised_arguments() {
     let options = "-DX|-D Y=a~-w|-I ~d|-O0|-Os|-g|-w|-cl-std=CLC++|-cl-ext=a,-b|-s a/b.cl|-Wall|\
         -include p.h|-triple spir|--spirv-ext=+all|--spirv-allow-unknown-intrinsics|-std=c++20|\
         -fubo-binding-base frag 2|-fshader-stage=comp";
-    let (flags, options): (Vec<_>, Vec<_>) =
-        (flags.split('|').collect(), options.split('|').collect());
-    let mut random = fastrand::Rng::with_seed(4);
-    let mut accepted = 0;
-    for _ in 0..1000 {
-        let mut line = vec!["--src", random.choice(sources).unwrap(), "--target"];
-        line.push(random.choice(targets).unwrap());
-        line.extend((0..random.usize(..5)).map(|_| random.choice(&flags).unwrap()));
-        line.push("--");
-        line.extend((0..random.usize(..3)).map(|_| random.choice(&options).unwrap()));
-        if let Ok(Resolved { request, .. }) = resolve(&line.join(" ")) {
-            assert_eq!(Request::from_args(&request.args()).as_ref(), Ok(&request), "{line:?}");
-            accepted += 1;
-        }
-    }
-    assert!(accepted > 150, "{accepted}");
+    let some = |words: &'static str, most| vec(select(Vec::from_iter(words.split('|'))), 0..=most);
+    let lines = (select(sources.to_vec()), select(targets.to_vec()), some(flags, 4), some(options, 2));
+    let requests = lines.prop_filter_map("no route", |(source, target, flags, options)| {
+        let words = [vec!["--src", source, "--target", target], flags, vec!["--"], options];
+        Some(resolve(&words.concat().join(" ")).ok()?.request)
+    });
+    proptest!(|(request in requests)| {
+        prop_assert_eq!(Request::from_args(&request.args()), Ok(request.clone()));
+        prop_assert_eq!(Request::decode(&request.encode(), &request.args()), Some(request));
+    });
+}
+
+#[test]
+fn an_encoded_request_counts_only_together_with_its_own_arguments() {
+    let (one, other) = (request("--src a.frag"), request("--src a.frag -- -DX"));
+    assert_eq!(Request::decode(&one.encode(), &other.args()), None);
+    assert_eq!(Request::decode(b"", &one.args()), None);
+}
+
+#[test]
+fn a_version_that_no_flag_gave_is_checked_too() {
+    let args = Args { vulkan_std: Some(Version(1, 9)), ..Args::read(&words("--src a.frag")).unwrap() };
+    assert_eq!(
+        args.resolve().err().unwrap().to_string(),
+        "invalid value '1.9' for --vulkan-std: expected 1.0, 1.1, 1.2, 1.3, 1.4"
+    );
 }
 
 #[test]

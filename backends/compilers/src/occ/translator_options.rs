@@ -1,5 +1,6 @@
 //! The options of llvm-spirv, which translates LLVM IR to SPIR-V.
 
+use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::target::Version;
 use bstr::{BStr, ByteSlice};
@@ -58,9 +59,9 @@ pub(super) fn knows(word: &BStr) -> bool {
     find(word).is_some()
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TranslatorOptions {
-    chosen: BTreeMap<&'static str, &'static str>,
+    chosen: BTreeMap<String, String>,
     /// What the last `+all` or `-all` said. An extension that is refused differs from one unset.
     all_extensions: Option<char>,
     extensions: BTreeMap<String, char>,
@@ -86,7 +87,7 @@ impl TranslatorOptions {
                 Kind::Intrinsics => {
                     options.intrinsics.extend(value.unwrap_or_default().split(',').map(Into::into));
                 }
-                Kind::Presence => drop(options.chosen.insert(flag, "true")),
+                Kind::Presence => drop(options.chosen.insert(flag.into(), "true".into())),
                 Kind::Reverse => idle.push(flag),
             }
         }
@@ -107,7 +108,7 @@ impl TranslatorOptions {
         if default == Some(value) {
             self.chosen.remove(flag);
         } else {
-            self.chosen.insert(flag, known);
+            self.chosen.insert(flag.into(), known.to_string());
         }
         Ok(())
     }
@@ -144,11 +145,11 @@ impl TranslatorOptions {
     ) -> Result<(), Error> {
         // Debug info is announced with OpModuleProcessed, which SPIR-V 1.0 lacks.
         let least = if opencl == Version(2, 2) { "1.2" } else { VERSIONS[usize::from(debug)] };
-        if *self.chosen.entry(MAX_VERSION).or_insert(least) == "1.0" && debug {
+        if *self.chosen.entry(MAX_VERSION.into()).or_insert(least.into()) == "1.0" && debug {
             return Err(Error::Conflict("debug info needs --spirv-max-version=1.1 or later"));
         }
-        self.chosen.entry(MEM2REG).or_insert(if optimise { "true" } else { "false" });
-        self.chosen.insert(TYPE_STRINGS, "true");
+        self.chosen.entry(MEM2REG.into()).or_insert(optimise.to_string());
+        self.chosen.insert(TYPE_STRINGS.into(), "true".into());
         Ok(())
     }
 

@@ -109,8 +109,6 @@ fn plan(mut args: Args, chosen: &[Target], version: Version) -> Result<Vec<Membe
     for target in chosen.iter().map(|&target| targets::with_flags(target, &args)) {
         let resolve = || -> Result<_> {
             let resolved = targets::command_line(&target, &args)?.resolve()?;
-            // The daemon would refuse a version that the flags do not offer, but not name the target.
-            Request::from_args(&resolved.request.args())?;
             Ok((target.word(version)?, resolved))
         };
         let (word, Resolved { request, idle }) = resolve().with_context(|| target.to_string())?;
