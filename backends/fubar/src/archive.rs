@@ -160,6 +160,8 @@ fn check_version(word: Word, version: Version) -> Result<(), FormatError> {
 pub(crate) mod tests {
     use super::*;
     use crate::{AddressSpace, Argument, FunctionKind, TargetSet};
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
 
     const LIMIT: u64 = 1 << 16;
 
@@ -220,17 +222,12 @@ pub(crate) mod tests {
 
     #[test]
     fn no_damage_yields_another_payload() {
-        let mut random = fastrand::Rng::with_seed(4);
-        for compressed in [false, true] {
-            let file = sample(Version::V7, compressed).write().unwrap();
-            for at in 0..file.len() {
-                let mut damaged = file.clone();
-                damaged[at] ^= random.u8(1..);
-                let entries =
-                    Archive::read(&damaged, LIMIT).map_or(Vec::new(), |read| read.entries);
-                assert!(entries.iter().all(|entry| entry.payload == b"abc"));
-            }
-        }
+        let files = [false, true].map(|packed| sample(Version::V7, packed).write().unwrap());
+        proptest!(|(mut file in select(files.to_vec()), place in any::<Index>(), flipped in 1_u8..)| {
+            *place.get_mut(&mut file) ^= flipped;
+            let entries = Archive::read(&file, LIMIT).map_or(Vec::new(), |read| read.entries);
+            prop_assert!(entries.iter().all(|entry| entry.payload == b"abc"));
+        });
     }
 
     #[test]

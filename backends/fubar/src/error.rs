@@ -38,5 +38,20 @@ pub enum JsonError {
     NoTargets,
     /// `number` counts from 1.
     #[error("target {number}: {problem}")]
-    Target { number: usize, problem: String },
+    Target { number: usize, problem: TargetError },
+}
+
+/// What is wrong with one object of a targets file.
+#[derive(Debug, Error)]
+pub enum TargetError {
+    #[error("the key `{0}` is missing")]
+    MissingKey(&'static str),
+    #[error("`{key}` is {found}, but must be {expected}")]
+    Value { key: &'static str, found: String, expected: String },
+    #[error("`ptx` must be at least 8.0")]
+    OldPtx,
+    #[error("this vendor's devices have no `simd_width` of {0}")]
+    SimdWidth(u8),
+    #[error(transparent)]
+    Format(#[from] FormatError),
 }

@@ -17,7 +17,7 @@ mod target;
 mod version;
 
 pub use archive::{Archive, Entry};
-pub use error::{FormatError, JsonError};
+pub use error::{FormatError, JsonError, TargetError};
 pub use function::{Access, AddressSpace, Argument, Function, FunctionKind, ImageType};
 pub use options::{CudaOptions, DebugOptions, Options, VulkanOptions};
 pub use spvc::{Module, read_spvc, write_spvc};

@@ -57,15 +57,15 @@ fn check_size(size: u64, limit: u64) -> Result<(), FormatError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn any_body_comes_back() {
-        let mut random = fastrand::Rng::with_seed(7);
-        for round in 0..60 {
-            let alphabet = [0, 1, 3, 255][round % 4];
-            let body: Vec<u8> = (0..=round * round).map(|_| random.u8(..=alphabet)).collect();
-            assert_eq!(decompress(&compress(&body).unwrap(), 1 << 20).unwrap(), body);
-        }
+        let alphabets = proptest::sample::select(vec![0_u8, 1, 3, 255]);
+        let bodies = alphabets.prop_flat_map(|last| proptest::collection::vec(0..=last, 1..3000));
+        proptest!(ProptestConfig::with_cases(60), |(body in bodies)| {
+            prop_assert_eq!(decompress(&compress(&body).unwrap(), 1 << 20).unwrap(), body);
+        });
     }
 
     #[test]

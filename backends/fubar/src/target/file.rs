@@ -1,7 +1,8 @@
 //! The targets file: a JSON array with one object for each target.
 
-use super::field::Value;
-use super::{Backend, MetalDevice, Pair, Target, VulkanDevice};
+use super::field::{Pair, Value};
+use super::kinds::{Backend, MetalDevice, Target, VulkanDevice};
+use crate::error::TargetError;
 use crate::{JsonError, Version, json};
 use serde_json::{Map, Value as Json};
 
@@ -20,7 +21,7 @@ pub fn parse_targets(file: &[u8]) -> Result<Vec<Target>, JsonError> {
     if targets.is_empty() { Err(JsonError::NoTargets) } else { Ok(targets) }
 }
 
-fn parse_target(mut object: Object) -> Result<Target, String> {
+fn parse_target(mut object: Object) -> Result<Target, TargetError> {
     let mut backend = Backend::default();
     read(&object, "type", &mut backend)?;
     let mut target = Target::blank(backend);
@@ -41,23 +42,23 @@ fn parse_target(mut object: Object) -> Result<Target, String> {
             read(&object, field.name, field.value)?;
         }
     }
-    target.word(Version::V7).map_err(|error| error.to_string())?;
+    target.word(Version::V7)?;
     check(&target)?;
     Ok(target)
 }
 
-fn read(object: &Object, key: &str, value: &mut dyn Value) -> Result<(), String> {
-    let json = object.get(key).ok_or_else(|| format!("the key `{key}` is missing"))?;
+fn read(object: &Object, key: &'static str, value: &mut dyn Value) -> Result<(), TargetError> {
+    let json = object.get(key).ok_or(TargetError::MissingKey(key))?;
     value
         .set_json(json)
-        .ok_or_else(|| format!("`{key}` is {json}, but must be {}", value.expected()))
+        .ok_or_else(|| TargetError::Value { key, found: json.to_string(), expected: value.expected() })
 }
 
 /// Refuses what no device can load.
-fn check(target: &Target) -> Result<(), String> {
+fn check(target: &Target) -> Result<(), TargetError> {
     let (amd, simd_width) = match target {
         Target::Cuda(cuda) if cuda.ptx < Pair(8, 0) => {
-            return Err("`ptx` must be at least 8.0".into());
+            return Err(TargetError::OldPtx);
         }
         Target::Metal(metal) if metal.target != MetalDevice::Generic => {
             (metal.target == MetalDevice::Amd, metal.simd_width)
@@ -69,7 +70,7 @@ fn check(target: &Target) -> Result<(), String> {
     };
     match (simd_width, amd) {
         (0 | 32, _) | (64, true) => Ok(()),
-        _ => Err(format!("this vendor's devices have no `simd_width` of {simd_width}")),
+        _ => Err(TargetError::SimdWidth(simd_width)),
     }
 }
 

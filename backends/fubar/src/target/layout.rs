@@ -1,7 +1,7 @@
 //! Where each field lies in a target word. Words, the targets file and text all follow this table.
 
 use super::field::Value;
-use super::{Arch, Backend, Host, Target};
+use super::kinds::{Arch, Backend, Host, Target};
 use crate::{FormatError, Version};
 use std::fmt;
 
@@ -172,6 +172,7 @@ impl Value for Host {
 mod tests {
     use super::*;
     use crate::{Cuda, Metal, Pair};
+    use proptest::prelude::*;
 
     #[test]
     fn libfloors_words_mean_what_libfloor_says() {
@@ -192,21 +193,21 @@ mod tests {
 
     #[test]
     fn every_readable_word_keeps_its_meaning_when_written_again() {
-        let mut random = fastrand::Rng::with_seed(3);
-        let mut readable = 0;
-        for _ in 0..20_000 {
-            let word = Word(random.u64(..) << 8 | random.u64(1..=5) << 4 | random.u64(4..=7));
-            let Ok(mut target) = word.target() else { continue };
-            let version = word.version().unwrap();
+        let readable = (any::<u64>(), 1..=5_u64, 4..=7_u64).prop_filter_map(
+            "the word is no target",
+            |(fields, backend, version)| {
+                let word = Word(fields << 8 | backend << 4 | version);
+                Some((word.target().ok()?, word.version().ok()?))
+            },
+        );
+        proptest!(ProptestConfig::with_cases(5000), |((mut target, version) in readable)| {
             if let Target::Vulkan(vulkan) = &mut target
                 && version >= Version::V6
             {
                 vulkan.max_mip_levels |= 1;
             }
-            assert_eq!(target.word(version).unwrap().target(), Ok(target));
-            readable += 1;
-        }
-        assert!(readable > 5000);
+            prop_assert_eq!(target.word(version).unwrap().target(), Ok(target));
+        });
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! The built-in sets of targets.
 
-use super::MetalPlatform::{Ios, IosSimulator, MacOs, VisionOs, VisionOsSimulator};
-use super::field::{self, choices};
-use super::{Arch, Cuda, Host, Metal, MetalDevice, MetalPlatform, OpenCl, Pair, Target, Vulkan};
+use super::kinds::MetalPlatform::{Ios, IosSimulator, MacOs, VisionOs, VisionOsSimulator};
+use super::field::{self, Pair, choices};
+use super::kinds::{Arch, Cuda, Host, Metal, MetalDevice, MetalPlatform, OpenCl, Target, Vulkan};
 use crate::Version;
 
 choices!(TargetSet { All = "all", Minimal = "minimal", Graphics = "graphics" });
