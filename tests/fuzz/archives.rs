@@ -1,4 +1,4 @@
-use super::fuzz;
+use super::for_edits_of;
 use crate::support::{Project, repository};
 use shadercache_fubar::{
     AddressSpace, Archive, Argument, Entry, Function, FunctionKind, Module, Options, TargetSet,
@@ -34,14 +34,14 @@ fn any_archive_that_is_read_can_be_described_and_keeps_its_payloads() {
         let _ = Archive { compressed: false, ..archive }.write();
         true
     };
-    fuzz(&Version::ALL.map(|version| archive(version, false)), 3000, read);
-    fuzz(&[archive(Version::V7, true)], 40, read);
+    for_edits_of(&Version::ALL.map(|version| archive(version, false)), 3000, read);
+    for_edits_of(&[archive(Version::V7, true)], 40, read);
 }
 
 #[test]
 fn any_container_that_is_read_can_be_written_again() {
     let module = Module { spirv: vec![7; 20], functions: vec![(FunctionKind::KERNEL, "k".into())] };
-    fuzz(&[write_spvc(&[module.clone(), module]).unwrap()], 3000, |container| {
+    for_edits_of(&[write_spvc(&[module.clone(), module]).unwrap()], 3000, |container| {
         let Ok(modules) = read_spvc(container) else { return false };
         assert_eq!(read_spvc(&write_spvc(&modules).unwrap()), Ok(modules));
         true
@@ -52,7 +52,7 @@ fn any_container_that_is_read_can_be_written_again() {
 fn any_file_of_targets_or_options_is_read_or_refused() {
     let targets = r#"[ { "type": "CUDA", "sm": [8, 6], "ptx": [8, 0], "is_ptx": true, // note
         "image_depth_compare_support": false }, /* a */ { "type": "Host", "arch": "x86", "tier": 3 } ]"#;
-    fuzz(&[targets], 2000, |file| {
+    for_edits_of(&[targets], 2000, |file| {
         let Ok(targets) = parse_targets(file) else { return false };
         for target in targets {
             assert!(!target.to_string().is_empty());
@@ -60,7 +60,7 @@ fn any_file_of_targets_or_options_is_read_or_refused() {
         }
         true
     });
-    fuzz(
+    for_edits_of(
         &[r#"{ "cuda": { "max_registers": 32 }, "debug": { }, # note
         "other": "x" }"#],
         2000,
@@ -72,7 +72,7 @@ fn any_file_of_targets_or_options_is_read_or_refused() {
 fn any_spirv_module_is_reflected_or_refused() {
     let source = repository().join("examples/shaders/lighting.frag");
     let binary = Project::new().command("glslc").arg(source).args(["-o", "-"]).output().unwrap();
-    fuzz(&[binary.stdout], 500, |binary| {
+    for_edits_of(&[binary.stdout], 500, |binary| {
         let reflect = |m: spirv::Module| (m.entry_points(), m.descriptors(), m.functions());
         spirv::Module::parse(binary).map(reflect).is_ok()
     });

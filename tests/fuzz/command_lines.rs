@@ -1,4 +1,4 @@
-use super::fuzz;
+use super::for_edits_of;
 use bstr::{BString, ByteSlice};
 use shadercache_compilers::compilers::ALL;
 use shadercache_compilers::{Nesting, occ};
@@ -35,7 +35,7 @@ pub fn job(line: &[u8], working_folder: &str) -> Option<Job> {
 
 #[test]
 fn any_command_line_is_keyed_or_refused_and_any_name_goes_into_a_depfile() {
-    fuzz(LINES, 4000, |line| {
+    for_edits_of(LINES, 4000, |line| {
         let Some(job) = job(line, "/build") else { return false };
         assert_eq!(job.manifest_key(&[]), self::job(line, "/build").unwrap().manifest_key(&[]));
         job.describe(&[]);
@@ -54,7 +54,7 @@ fn any_request_of_occs_command_line_reads_back_from_its_own_arguments() {
         "--src a.cl --target host --sub-target x86-3",
     ];
     let accepted = |line: &[u8]| occ::Args::read(&words(line)).and_then(|args| args.resolve()).ok();
-    fuzz(&lines, 400, |line| {
+    for_edits_of(&lines, 400, |line| {
         let Some(request) = accepted(line).map(|resolved| resolved.request) else { return false };
         assert_eq!(occ::Request::from_args(&request.args()).as_ref(), Ok(&request));
         request.invocation();
@@ -65,7 +65,7 @@ fn any_request_of_occs_command_line_reads_back_from_its_own_arguments() {
 #[test]
 fn any_response_file_is_split_into_words_that_it_could_hold() {
     let readers = || ALL.iter().filter_map(|compiler| compiler.response_file);
-    fuzz(&["-c\r\n'a b'.cl \"-DX=\\\"1\\\"\" c\\ d # note\n-Iinc"], 2000, |text| {
+    for_edits_of(&["-c\r\n'a b'.cl \"-DX=\\\"1\\\"\" c\\ d # note\n-Iinc"], 2000, |text| {
         let lists: Vec<_> = readers().filter_map(|read| read(text).ok()).collect();
         assert!(lists.iter().all(|words| words.concat().len() <= text.len()));
         !lists.is_empty()
@@ -74,7 +74,7 @@ fn any_response_file_is_split_into_words_that_it_could_hold() {
 
 #[test]
 fn no_text_makes_a_single_open_too_deep() {
-    fuzz(
+    for_edits_of(
         &["#ifndef A\r\n# define A\n#include \"../a.h\"\n#include <b>\n#pragma once"],
         2000,
         |text| {

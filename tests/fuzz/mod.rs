@@ -1,91 +1,74 @@
-//! A seeded mutation fuzzer for the parsers that we wrote. `FUZZ_SCALE` multiplies its rounds, and
-//! `FUZZ_SEED` picks other inputs. Each finding becomes a test beside its parser.
+//! Property tests that give our parsers edited versions of valid inputs. `PROPTEST_CASES` and
+//! `PROPTEST_RNG_SEED` choose how many and which. Each finding becomes a test beside its parser.
 
 mod archives;
 mod command_lines;
 mod records;
 
-use bstr::ByteSlice;
-use fastrand::Rng;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use bstr::{BString, ByteSlice};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
 
-const TOKENS: &[&[u8]] = &[
-    b"\0",
-    b"\0\0\0\0",
-    b"\xff\xff\xff\xff",
-    b"\xff\xff\xff\x7f",
-    b"\x01\0\0\0",
-    b"\x80",
-    b"\xef\xbb\xbf",
-    b"\xc3\xa9",
-    b" ",
-    b"\r\n",
-    b"-",
-    b"--",
-    b"=",
-    b",",
-    b".",
-    b"/",
-    b"../",
-    b"\\",
-    b"\"",
-    b"'",
-    b"$",
-    b"#",
-    b":",
-    b"@",
-    b"0",
-    b"-1",
-    b"256",
-    b"4294967296",
-    b"99999999999999999999",
-];
+/// What parsers tend to stumble over, with `|` between.
+const TOKENS: &[u8] = b"|\0|\0\0\0\0|\xff\xff\xff\xff|\xff\xff\xff\x7f|\x01\0\0\0|\x80|\xef\xbb\xbf|\
+    \xc3\xa9| |\r\n|-|--|=|,|.|/|../|\\|\"|'|$|#|:|@|0|-1|256|4294967296|99999999999999999999";
 
-fn setting(name: &str) -> u64 {
-    std::env::var(name).map_or(1, |number| number.parse().unwrap())
+#[derive(Clone, Debug)]
+enum Edit {
+    /// Keeps the length, and so the offsets of a binary format.
+    Overwrite(BString),
+    Replace(usize, BString),
+    InsertWord(BString),
+    Truncate,
 }
 
-fn mutate(input: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
-    let at = random.usize(..=input.len());
-    let end = input.len().min(at + random.usize(..12));
-    let token = random.choice(TOKENS).unwrap().iter().copied();
-    let start = random.usize(..=other.len());
-    let borrowed = other[start..other.len().min(start + random.usize(..24))].iter().copied();
-    let words: Vec<_> = other.split_str(" ").collect();
-    match random.u8(..12) {
-        0 | 1 if at < input.len() => input[at] ^= 1 << random.u8(..8),
-        2 if at < input.len() => input[at] = input[at].wrapping_add(random.u8(..9)).wrapping_sub(4),
-        3 => drop(input.drain(at..end)),
-        4 => drop(input.splice(at..at, token)),
-        5 | 6 => drop(input.splice(at..input.len().min(at + token.len()), token)),
-        7 => drop(input.splice(at..end, borrowed)),
-        8 => input.truncate(at),
-        _ => {
-            let gap = input[..at].rfind_byte(b' ').unwrap_or(input.len());
-            input.splice(gap..gap, [b" ", *random.choice(&words).unwrap()].concat());
-        }
-    }
-}
-
-/// `target` must not panic, and says whether it accepted the input. Accepted inputs are mutated
-/// further, which leads past the first checks.
-#[track_caller]
-fn fuzz(seeds: &[impl AsRef<[u8]>], rounds: u64, target: impl Fn(&[u8]) -> bool) {
-    let seeds: Vec<Vec<u8>> = seeds.iter().map(|seed| seed.as_ref().into()).collect();
-    seeds.iter().for_each(|seed| assert!(target(seed), "refused: {:?}", seed.as_bstr()));
-    let (mut random, mut pool) = (Rng::with_seed(setting("FUZZ_SEED")), seeds.clone());
-    for _ in 0..rounds * setting("FUZZ_SCALE") {
-        let parents = if random.bool() { &seeds } else { &pool };
-        let mut input = random.choice(parents).unwrap().clone();
-        for _ in 0..random.usize(1..4) {
-            mutate(&mut input, random.choice(&seeds).unwrap(), &mut random);
-        }
-        let outcome = catch_unwind(AssertUnwindSafe(|| target(&input)));
-        if outcome.unwrap_or_else(|_| panic!("the input was {:?}", input.as_bstr())) {
-            if pool.len() == 256 {
-                pool.swap_remove(random.usize(..256));
+impl Edit {
+    fn apply(self, input: &mut Vec<u8>, at: usize) {
+        let (start, length, text) = match self {
+            Self::Overwrite(text) => (at, text.len(), text.into()),
+            Self::Replace(length, text) => (at, length, text.into()),
+            Self::InsertWord(word) => {
+                (input[..at].rfind_byte(b' ').unwrap_or(input.len()), 0, [b" ", &word[..]].concat())
             }
-            pool.push(input);
-        }
+            Self::Truncate => (at, input.len(), Vec::new()),
+        };
+        input.splice(start..input.len().min(start + length), text);
     }
+}
+
+/// One of the samples after up to three edits.
+fn edited<T: AsRef<[u8]>>(samples: &[T]) -> impl Strategy<Value = BString> + use<T> {
+    let samples: Vec<BString> = samples.iter().map(|sample| sample.as_ref().into()).collect();
+    let words = samples.iter().flat_map(|sample| sample.split_str(" ")).map(BString::from);
+    let word = select(Vec::from_iter(words));
+    let text = prop_oneof![
+        select(Vec::from_iter(TOKENS.split_str("|").map(BString::from))),
+        any::<u8>().prop_map(|byte| BString::from([byte])),
+    ];
+    let edit = prop_oneof![
+        4 => text.clone().prop_map(Edit::Overwrite),
+        4 => (0..12_usize, text).prop_map(|(length, text)| Edit::Replace(length, text)),
+        3 => word.prop_map(Edit::InsertWord),
+        1 => Just(Edit::Truncate),
+    ];
+    (select(samples), vec((any::<Index>(), edit), 0..4)).prop_map(|(mut input, edits)| {
+        for (place, edit) in edits {
+            let at = place.index(input.len() + 1);
+            edit.apply(&mut input, at);
+        }
+        input
+    })
+}
+
+/// Runs a property on edited samples. It says whether the input was accepted, which each sample
+/// must be.
+#[track_caller]
+fn for_edits_of(samples: &[impl AsRef<[u8]>], cases: u32, property: impl Fn(&[u8]) -> bool) {
+    for sample in samples {
+        assert!(property(sample.as_ref()), "refused: {:?}", sample.as_ref().as_bstr());
+    }
+    proptest!(ProptestConfig::with_cases(cases), |(input in edited(samples))| {
+        property(&input);
+    });
 }

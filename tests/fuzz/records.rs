@@ -1,5 +1,5 @@
 use super::command_lines::job;
-use super::fuzz;
+use super::for_edits_of;
 use bstr::ByteSlice;
 use shadercache_key::{Job, Manifest, explain};
 use shadercache_model::Digest;
@@ -39,41 +39,41 @@ const COMPILE: &[u8] = b"/s/src/a.frag /s/inc/b.h ../up/c.h /usr/d.h|/s/inc/b.h:
 
 fn record(job: &Job, text: &[u8]) -> Option<(Run, ManifestEntry, StoredResult)> {
     let (run, report) = compile(text)?;
-    let (trace, result) = job.record(&[], &run, &report).ok()?;
-    Some((run, trace, result))
+    let (entry, result) = job.record(&[], &run, &report).ok()?;
+    Some((run, entry, result))
 }
 
 #[test]
 fn any_depfile_and_any_diagnostics_come_back_byte_for_byte() {
     let job = job(LINE, "/build").unwrap();
-    fuzz(&[COMPILE], 3000, |text| {
-        let Some((run, trace, result)) = record(&job, text) else { return false };
-        assert_eq!(job.render(&trace, &result), Some(run));
+    for_edits_of(&[COMPILE], 3000, |text| {
+        let Some((run, entry, result)) = record(&job, text) else { return false };
+        assert_eq!(job.render(&entry, &result), Some(run));
         true
     });
 }
 
 #[test]
-fn any_trace_and_any_result_is_replayed_or_passed_over() {
+fn any_manifest_entry_and_any_result_is_replayed_or_passed_over() {
     let job = job(LINE, "/build").unwrap();
-    let (_, trace, result) = record(&job, COMPILE).unwrap();
+    let (_, entry, result) = record(&job, COMPILE).unwrap();
     let (_, report) = compile(COMPILE).unwrap();
-    fuzz(&[trace.clone().encode()], 3000, |bytes| {
-        let Some(trace) = ManifestEntry::decode(bytes.to_vec().into()) else { return false };
-        job.render(&trace, &result);
-        job.causes(&[&trace], &report.observations);
-        let set: Manifest<()> = [(trace, ())].into_iter().collect();
+    for_edits_of(&[entry.clone().encode()], 3000, |bytes| {
+        let Some(entry) = ManifestEntry::decode(bytes.to_vec().into()) else { return false };
+        job.render(&entry, &result);
+        job.causes(&[&entry], &report.observations);
+        let set: Manifest<()> = [(entry, ())].into_iter().collect();
         let mut replay = set.replay(&job, &[FileState::default()]);
         let answers = replay
             .queries
             .iter()
             .map(|asked| FileState::with_digest(FileKind::File, Digest::of(&asked.path)));
         replay.answer(&answers.collect::<Vec<_>>());
-        replay.matches().all(|(trace, ())| job.render(trace, &result).is_some())
+        replay.matches().all(|(entry, ())| job.render(entry, &result).is_some())
     });
-    fuzz(&[result.clone().encode()], 3000, |bytes| {
+    for_edits_of(&[result.clone().encode()], 3000, |bytes| {
         StoredResult::decode(bytes.to_vec().into())
-            .is_some_and(|result| job.render(&trace, &result).is_some())
+            .is_some_and(|result| job.render(&entry, &result).is_some())
     });
 }
 
@@ -83,7 +83,7 @@ fn any_journal_of_misses_is_explained() {
     let misses = lines.map(|line| {
         journal::encode(job(line, "/build").unwrap().describe(&[FileState::default()]))
     });
-    fuzz(&[misses.concat()], 2000, |journal| {
+    for_edits_of(&[misses.concat()], 2000, |journal| {
         let misses: Vec<_> = journal::decode(journal).collect();
         misses.split_last().map(|(last, earlier)| explain::explain(last, earlier)).is_some()
     });

@@ -45,19 +45,22 @@ impl KeyBuilder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::collections::HashMap;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
-    #[test]
-    fn different_lists_of_fields_never_share_a_key() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let mut seen = HashMap::new();
-        for _ in 0..5000 {
-            let fields: Vec<Vec<u8>> = (0..random.usize(..4))
-                .map(|_| (0..random.usize(..3)).map(|_| random.u8(..2)).collect())
-                .collect();
-            let key = fields.iter().fold(&mut KeyBuilder::new("test"), KeyBuilder::field).finish();
-            assert_eq!(seen.entry(key).or_insert_with(|| fields.clone()), &fields);
+    fn lists() -> impl Strategy<Value = Vec<Vec<u8>>> {
+        vec(vec(0..2_u8, 0..3), 0..4)
+    }
+
+    proptest! {
+        #[test]
+        fn different_lists_of_fields_never_share_a_key(all in vec(lists(), 2..20)) {
+            let key = |fields: &[Vec<u8>]| {
+                fields.iter().fold(&mut KeyBuilder::new("test"), KeyBuilder::field).finish()
+            };
+            for other in &all[1..] {
+                prop_assert_eq!(key(&all[0]) == key(other), all[0] == *other);
+            }
         }
-        assert!(seen.len() > 300);
     }
 }

@@ -196,7 +196,7 @@ fn compare(sort: Sort, before: &Miss, now: &Miss) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::tests::glslc_job;
+    use crate::tests::glslc_job;
 
     fn miss(line: &str) -> Miss {
         let job = glslc_job(line);

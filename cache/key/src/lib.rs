@@ -22,6 +22,8 @@ pub mod reach;
 mod record;
 mod replay;
 mod roots;
+#[cfg(test)]
+mod tests;
 
 pub use builder::{KEY_SCHEME, KeyBuilder};
 pub use job::{CLOCK_MACROS, Job, Mentions};

@@ -141,7 +141,7 @@ impl<'a, T> Replay<'a, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::tests::glslc_job;
+    use crate::tests::glslc_job;
     use bytes::Bytes;
     use shadercache_model::Digest;
     use shadercache_model::{Observation, Report, Run, StoredResult};

@@ -115,6 +115,7 @@ fn tidy_start(folder: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     fn roots(source: &str, folders: &[&str]) -> Roots {
         let folders = folders.iter().map(|&folder| Word::Folder(folder.into()));
@@ -131,21 +132,18 @@ mod tests {
         assert!(roots("/a.frag", &["/sdk", ".."]).anchors().is_empty());
     }
 
-    #[test]
-    fn any_path_is_split_and_joined_without_loss() {
-        let mut random = fastrand::Rng::with_seed(2);
-        let mut path = || -> String {
-            (0..random.usize(..7))
-                .map(|_| ["a", "b", "/", "/", ".", "..", "\\"][random.usize(..7)])
-                .collect()
-        };
-        for _ in 0..5000 {
-            let (source, folder, other) = (path(), path(), path());
+    const PATH: &str = r"(a|b|/|/|\.|\.\.|\\){0,6}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(2000))]
+
+        #[test]
+        fn any_path_is_split_and_joined_without_loss(source in PATH, folder in PATH, other in PATH) {
             let roots = roots(&source, &[&folder]);
-            assert!(roots.covers(source.as_bytes()) && roots.covers(folder.as_bytes()));
-            assert!(roots.all().filter(|root| holds(root, other.as_bytes())).count() <= 1);
+            prop_assert!(roots.covers(source.as_bytes()) && roots.covers(folder.as_bytes()));
+            prop_assert!(roots.all().filter(|root| holds(root, other.as_bytes())).count() <= 1);
             let (anchor, rest) = roots.split(other.as_bytes());
-            assert_eq!(roots.join(anchor, rest).unwrap(), other.as_bytes());
+            prop_assert_eq!(roots.join(anchor, rest).unwrap(), other.as_bytes());
         }
     }
 

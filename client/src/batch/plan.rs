@@ -143,7 +143,6 @@ pub(super) mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::sample::{Index, select};
-    use proptest::test_runner::RngSeed;
 
     /// Each job as its arguments, or the mistake as `LINE: PROBLEM`.
     pub fn expand(name: &str, text: &str, common: &Common) -> Result<Vec<String>, String> {
@@ -193,13 +192,6 @@ pub(super) mod tests {
     ];
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 1000,
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn an_edited_manifest_gives_jobs_or_a_mistake_in_one_of_its_lines(
             (name, sample) in select(&SAMPLES[..]),

@@ -1,5 +1,8 @@
 use super::{ALL, response_file};
 use bstr::BString;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
 use shadercache_model::{Binding, OutputKind};
 use shadercache_model::{Invocation, Uncacheable};
 use std::collections::HashMap;
@@ -135,44 +138,27 @@ fn every_spirv_option_is_understood_and_keyed_in_its_order() {
     }
 }
 
-#[test]
-fn no_command_line_makes_a_parser_panic() {
-    let pieces = [
-        "",
-        "-",
-        "--",
-        "/",
-        "=",
-        "-o",
-        "-o=",
-        "--o",
-        "-I",
-        "-MD",
-        "-MF",
-        "-Fd",
-        "-Xclang",
-        "-c",
-        "1",
-        "a.cl",
-        "é.frag",
-        ".",
-        "--sib",
-        "--rsb",
-        "--src",
-        "--out",
-        "--reflect",
-        "-S",
-        "--D",
-        "/Fo",
-    ];
-    let mut random = fastrand::Rng::with_seed(3);
-    let mut understood = 0;
-    for _ in 0..2000 {
-        let args: Vec<BString> =
-            (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())].into()).collect();
-        understood += ALL.iter().filter(|compiler| (compiler.parse)(&args).is_ok()).count();
+/// With `|` between them.
+const PIECES: &str = "|-|--|/|=|-o|-o=|--o|-i|-I|-MD|-MF|-Fd|-Xclang|-c|1|a.cl|é.frag|.|--sib|--rsb|\
+    --src|--out|--reflect|-S|--D|/Fo";
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(1000))]
+
+    #[test]
+    fn any_command_line_is_refused_or_has_one_of_its_words_as_a_source(
+        args in vec(select(Vec::from_iter(PIECES.split('|').map(BString::from))), 0..6),
+    ) {
+        for invocation in ALL.iter().filter_map(|compiler| (compiler.parse)(&args).ok()) {
+            let source = invocation.sources().next().unwrap();
+            prop_assert!(args.iter().any(|word| word.ends_with(source)));
+        }
     }
-    assert!(understood > 100);
+}
+
+#[test]
+fn every_compiler_says_where_to_get_it() {
+    assert!(ALL.iter().all(|compiler| !compiler.origin.is_empty()));
 }
 
 #[test]
