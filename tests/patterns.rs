@@ -24,7 +24,7 @@ fn a_pattern_finds_each_source_once_and_its_folders_are_dependencies() {
     assert_eq!(targets, "out/b/x[1].frag.spv \\\nout/a.frag.spv \\\nout/b/c/d.frag.spv");
     assert!(inputs.ends_with("  . \\\n  b \\\n  b/c\n"), "{inputs}");
 
-    project.write("m.toml", MANIFEST.replace("**/*.frag", "*.vert"));
+    project.write("m.toml", "[[shader]]\nsource = '*.vert'");
     assert!(project.fail(&["batch", "m.toml"]).contains("m.toml:1: no file matches `*.vert`"));
 }
 

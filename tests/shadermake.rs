@@ -21,7 +21,8 @@ fn batch(project: &Project, options: &str) {
 
 fn names_in(project: &Project, folder: &str) -> Vec<String> {
     let entries = std::fs::read_dir(project.path(folder)).unwrap();
-    let mut names = Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+    let mut names =
+        Vec::from_iter(entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
     names.sort();
     names
 }
@@ -48,7 +49,9 @@ fn a_blob_holds_its_permutations_in_the_configs_order_and_a_header_holds_the_blo
     let project = project("fx/a.b.hlsl -T cs -D N={2,1} -D A");
     let mut blob = b"NVSP".to_vec();
     for number in [2, 1] {
-        let line = format!("-T cs_6_5 -E main -DN={number} -DA -O3 -enable-16bit-types fx/a.b.hlsl -Fo bare");
+        let line = format!(
+            "-T cs_6_5 -E main -DN={number} -DA -O3 -enable-16bit-types fx/a.b.hlsl -Fo bare"
+        );
         let mut dxc = project.command(tool("dxc/bin/dxc"));
         assert!(dxc.args(line.split(' ')).status().unwrap().success());
         let binary = project.read("bare");
@@ -77,7 +80,9 @@ fn a_shader_without_defines_stands_in_for_its_blob() {
     assert_eq!(project.read("blob/fx/a.b.spirv"), project.read("plain/fx/a.b.spirv"));
     batch(&project, "-DN=1 --headerBlob --flatten --outputExt .bin -o header");
     assert_eq!(names_in(&project, "header"), ["a.b.bin.h", "s.cfg.d"]);
-    assert!(project.read("header/a.b.bin.h").starts_with(b"// {}\nconst uint8_t g_a_b_spirv[] = {"));
+    assert!(
+        project.read("header/a.b.bin.h").starts_with(b"// {}\nconst uint8_t g_a_b_spirv[] = {")
+    );
 
     project.write("s.cfg", "fx/a.b.hlsl -T cs\nfx/a.b.hlsl -T cs -D N=1");
     assert!(project.fail(&["batch", "s.cfg", "-B"]).contains("s.cfg:2: a blob cannot hold"));

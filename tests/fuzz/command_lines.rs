@@ -3,7 +3,7 @@ use bstr::{BString, ByteSlice};
 use shadercache_compilers::compilers::ALL;
 use shadercache_compilers::{Nesting, occ};
 use shadercache_key::Job;
-use shadercache_model::Toolchain;
+use shadercache_model::{FilePath, Toolchain};
 
 const LINES: &[&str] = &[
     "glslc -O -c /s/a.frag -I/s/inc -DX=1 -MD -MF /o/a.d -MT t -o /o/a.spv --target-env=vulkan1.2",
@@ -39,7 +39,7 @@ fn any_command_line_is_keyed_or_refused_and_any_name_goes_into_a_depfile() {
         let Some(job) = job(line, "/build") else { return false };
         assert_eq!(job.manifest_key(&[]), self::job(line, "/build").unwrap().manifest_key(&[]));
         job.describe(&[]);
-        let paths: Vec<_> = job.args.iter().map(|word| word.as_bstr()).collect();
+        let paths: Vec<_> = job.args.iter().map(FilePath::new).collect();
         job.compiler.depfile.map(|write| write(&job.invocation, &paths));
         true
     });

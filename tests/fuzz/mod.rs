@@ -11,7 +11,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 /// What parsers tend to stumble over, with `|` between.
-const TOKENS: &[u8] = b"|\0|\0\0\0\0|\xff\xff\xff\xff|\xff\xff\xff\x7f|\x01\0\0\0|\x80|\xef\xbb\xbf|\
+const TOKENS: &[u8] =
+    b"|\0|\0\0\0\0|\xff\xff\xff\xff|\xff\xff\xff\x7f|\x01\0\0\0|\x80|\xef\xbb\xbf|\
     \xc3\xa9| |\r\n|-|--|=|,|.|/|../|\\|\"|'|$|#|:|@|0|-1|256|4294967296|99999999999999999999";
 
 #[derive(Clone, Debug)]

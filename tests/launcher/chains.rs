@@ -51,7 +51,8 @@ fn our_links_and_ccaches_work_in_either_order_and_a_kernel_still_hits() {
         assert_like_bare(&project, &folders, &[CCACHE, CLIENT], PLAIN_C);
         assert_like_bare(&project, &folders, &[CLIENT, CCACHE], KERNEL);
     }
-    assert_eq!([project.counter("misses"), project.counter("hits")], [1, 3]);
+    // clang looks for its tools on PATH, so each order has a result of its own.
+    assert_eq!([project.counter("misses"), project.counter("hits")], [2, 2]);
 }
 
 #[test]

@@ -53,12 +53,12 @@ pub(crate) fn compile(
         .arg(format!("-O{}", options.level.unwrap_or('2')))
         .args(["-isystem", &scratch("include")])
         .args(debug_flags(request))
-        .args(options.switches.iter().filter(|switch| **switch != "-w").map(
-            |switch| match *switch {
+        .args(options.switches.iter().filter(|switch| **switch != "-w").map(|switch| {
+            match switch.as_str() {
                 "-cl-denorms-are-zero" => "-fdenormal-fp-math=preserve-sign",
                 other => other,
-            },
-        ));
+            }
+        }));
     let headers = &HEADERS[..if cuda { HEADERS.len() } else { 1 }];
     let call = headers.iter().fold(call, |call, &(name, text)| call.with(name, text));
     let language = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
@@ -152,7 +152,7 @@ fn as_opencl(call: Call, request: &Request) -> Call {
         .chain(options.extensions.iter().map(String::as_str));
     let version = request.opencl.map_or(120, |v| u32::from(v.0) * 100 + u32::from(v.1) * 10);
     call.args(["-x", if request.language == Language::OpenClCpp { "clcpp" } else { "cl" }])
-        .args(options.standard.map(|standard| format!("-cl-std={standard}")))
+        .args(options.standard.as_ref().map(|standard| format!("-cl-std={standard}")))
         .arg(format!("-cl-ext={}", extensions.collect::<Vec<_>>().join(",")))
         .args([&format!("-D__OPENCL_VERSION__={version}"), "-D__IMAGE_SUPPORT__=1"])
         .args((!request.read_write_images).then_some("-D__undef___opencl_c_read_write_images"))
@@ -174,7 +174,7 @@ fn as_cuda(call: Call, request: &Request) -> Call {
     };
     // The host's triple sets the sizes of types. It is fixed, as the machine must not matter.
     call.args(["-x", "cuda", "-fcuda-is-device", "-aux-triple", "x86_64-pc-linux-gnu"])
-        .arg(format!("-std={}", request.kernel_options.standard.unwrap_or("c++17")))
+        .arg(format!("-std={}", request.kernel_options.standard.as_deref().unwrap_or("c++17")))
 }
 
 pub(crate) fn cc1(tool: Tool, triple: &str) -> Call {

@@ -65,7 +65,7 @@ fn clspv(request: &Request, environment: TargetEnv) -> Result<Call, Failure> {
     if let Some((flag, _)) = foreign.iter().find(|(_, given)| *given) {
         return Err(Failure::NotForClspv(flag));
     }
-    let standard = options.standard.unwrap_or("CL1.2");
+    let standard = options.standard.as_deref().unwrap_or("CL1.2");
     let (major, minor) = environment.spirv_version();
     Ok(Call::new(Tool::Clspv)
         .arg(format!(

@@ -67,7 +67,10 @@ fn differ(line: &str, from: &str, to: &str) -> bool {
 /// If this fails, every user's cache is emptied.
 #[test]
 fn a_whole_key_keeps_its_value() {
-    assert_eq!(compile(LINE).key().to_string(), "c02ff4cbed749d14785662228945b1b888f0274b49075a4b719bc539a9297c12");
+    assert_eq!(
+        compile(LINE).key().to_string(),
+        "c02ff4cbed749d14785662228945b1b888f0274b49075a4b719bc539a9297c12"
+    );
 }
 
 #[test]

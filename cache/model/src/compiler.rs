@@ -1,9 +1,9 @@
 //! The description of a compiler. Each one that is known has a file in `backends/compilers`.
 
+use crate::batch::BatchSyntax;
 use crate::invocation::{Invocation, Output, Uncacheable};
-use bstr::{BString};
-use crate::path::{FilePath};
-use crate::batch::{BatchSyntax};
+use crate::path::FilePath;
+use bstr::BString;
 
 /// Writes the depfile that the compiler would, given the files that it read in the order of their
 /// first opening. A result moves to other paths only if this matched the real depfile.
@@ -59,7 +59,7 @@ pub struct Compiler {
     pub response_file: Option<ResponseFileReader>,
     /// Whether it prints any path unchanged. If not, paths with unusual characters are keyed.
     pub prints_paths_verbatim: bool,
-    /// Whether its diagnostics differ on a terminal.
+    /// Whether what it prints differs on a terminal.
     pub adapts_to_terminal: bool,
     /// Whether it knows `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
     pub has_clock_macros: bool,

@@ -1,8 +1,8 @@
 //! A command line that is fully understood.
 
-use serde::{Deserialize, Serialize};
 use crate::path::FilePath;
 use bstr::BString;
+use serde::{Deserialize, Serialize};
 
 /// One piece of a command line, by the way in which it enters the key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

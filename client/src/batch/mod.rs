@@ -10,17 +10,17 @@ mod files;
 mod group;
 mod job;
 mod manifest;
-mod options;
 mod manifest_file;
+mod options;
 mod output;
 mod patterns;
 mod plan;
 mod report;
 mod round;
 mod shadermake;
-mod watch;
 mod shadermake_line;
 mod shadermake_options;
+mod watch;
 
 pub use options::Options;
 

@@ -51,7 +51,13 @@ struct Progress {
 
 impl<'a> Batch<'a> {
     pub fn new(options: &'a Options, settings: &'a Settings, files: Memory) -> Self {
-        Self { options, daemons: Daemons::new(settings), files, settled: HashMap::new(), listings: Vec::new() }
+        Self {
+            options,
+            daemons: Daemons::new(settings),
+            files,
+            settled: HashMap::new(),
+            listings: Vec::new(),
+        }
     }
 
     /// Returns whether every job has succeeded.

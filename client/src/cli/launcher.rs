@@ -38,7 +38,8 @@ pub fn run(name: &OsStr, args: &[OsString]) -> Result<u8> {
     }
     let first_word = if program.is_behind_link { program.path.as_os_str() } else { name };
     let mut command = Command::new(&program.path);
-    let error = launcher::exec(command.args(args).envs([chain_variable(&program.path)]), first_word);
+    let error =
+        launcher::exec(command.args(args).envs([chain_variable(&program.path)]), first_word);
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
 }
 
@@ -80,7 +81,7 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     delivered?;
     let run = &compiled.run;
     if let Some(signal) = signal_of(run.status).filter(|_| !own.identity.toolchain.scripted) {
-        let source = invocation.sources().next().unwrap_or_default();
+        let source = invocation.sources().next().cloned().unwrap_or_default();
         complain(format_args!("{} crashed (signal {signal}) on {source}", compiler.name()));
         launcher::end_by(signal);
     }
@@ -95,6 +96,12 @@ fn deliver(call: &Call, compiled: &Compiled) -> Result<(), NoResult> {
     if call.own.compiler.adapts_to_terminal && !run.stderr.is_empty() && Stream::Error.is_terminal()
     {
         return Err(Uncacheable::TooHard("a diagnostic on a terminal").into());
+    }
+    if call.own.compiler.adapts_to_terminal
+        && !run.stdout.is_empty()
+        && Stream::Output.is_terminal()
+    {
+        return Err(Uncacheable::TooHard("a listing on a terminal").into());
     }
     if !run.stdout.is_empty() && !run.stderr.is_empty() && streams::are_merged() {
         return Err(Uncacheable::TooHard("the order of standard output and error").into());

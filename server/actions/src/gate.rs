@@ -21,7 +21,7 @@ pub struct Gate<'a> {
 
 impl<'a> Gate<'a> {
     pub(crate) fn new(files: &'a dyn CallerFiles, job: &Job, limits: Limits) -> Self {
-        let mut reach = Reach::new(&job.working_folder);
+        let mut reach = Reach::new(&job.working_folder, job.compiler.module_extensions);
         for word in &job.invocation.words {
             match word {
                 Word::Source(path) | Word::File(path) => reach.add_file(path),

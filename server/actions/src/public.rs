@@ -33,7 +33,7 @@ impl Public {
         let path = toolchain.ambient_variables.iter().filter(|set| set.name == "PATH");
         let path = path.flat_map(|set| set.value.split_str(":")).map(tidy);
         Self {
-            prefix: Some(folder.parent()).filter(|prefix| !prefix.as_bytes().is_empty()),
+            prefix: Some(folder.parent()).filter(|prefix| prefix.as_bytes() != b"/"),
             climbs: climbs.chain([folder.join(b"..")]).collect(),
             folders: path.chain(parts().map(|part| part.collapsed().parent())).collect(),
             own_files: job.compiler.own_files,

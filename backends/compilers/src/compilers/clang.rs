@@ -4,7 +4,10 @@ use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::{Escapes, with_extension, without_leading_dots};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, file_name, Compiler, ForkServer, Output, Samples, Writing, FilePath, BatchError, BatchSyntax, TargetRequest, TargetSyntax};
+use shadercache_model::{
+    BatchError, BatchSyntax, Binding, Compiler, FilePath, ForkServer, Invocation, Output,
+    OutputKind, Samples, TargetRequest, TargetSyntax, Uncacheable, Word, Writing, file_name,
+};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["clang"],

@@ -124,8 +124,10 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     if is_hlsl {
         invocation.worker_class.extend(HLSL_FLAGS.map(BString::from));
     }
-    let stages: Vec<_> =
-        invocation.sources().filter_map(|source| flags.last("-S").or(stage(source.as_bstr()))).collect();
+    let stages: Vec<_> = invocation
+        .sources()
+        .filter_map(|source| flags.last("-S").or(stage(source.as_bstr())))
+        .collect();
     let modules = STAGES.split(' ').filter(|name| stages.contains(&BStr::new(name)));
     let named = flags.last("-o");
     let modules = modules.map(|name| named.map_or(format!("{name}.spv").into(), BString::from));

@@ -7,7 +7,11 @@ use crate::flags::Shape::{Counted, Joined, JoinedOrSeparate, Separate, Switch};
 use crate::flags::{Flag, Flags};
 use crate::hash_order::libstdcxx_order;
 use bstr::{BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word, Compiler, PersistentWorker, READY_FILE, Samples, FilePath, BatchError, BatchSyntax, TargetSyntax, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
+use shadercache_model::{
+    BatchError, BatchSyntax, Binding, Compiler, FilePath, Invocation, OutputKind, PersistentWorker,
+    READY_FILE, Samples, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax, TargetSyntax,
+    Uncacheable, Word,
+};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["glslc"],

@@ -5,7 +5,11 @@ use crate::makefile::Escapes;
 use crate::shadermake::{shift_flags, switch_flags, versioned_profile};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::file_name;
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Compiler, ForkServer, Output, Samples, Writing, FilePath, BatchError, BatchSyntax, TargetSyntax, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
+use shadercache_model::{
+    BatchError, BatchSyntax, Binding, Compiler, FilePath, ForkServer, Invocation, Output,
+    OutputKind, Samples, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax, TargetSyntax,
+    Uncacheable, Writing,
+};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["slangc"],

@@ -95,7 +95,8 @@ const TABLE: &[Flag] = &[
         Keyed,
     ),
     ("--help", Joined, TooHard),
-    ("--revision", Switch, TooHard),
+    // The help of some releases lists the second, which they refuse.
+    ("--revision --msl-argument-buffers-tier", Switch, TooHard),
 ];
 
 fn batch_target(target: &TargetRequest) -> Result<TargetSyntax, BatchError> {

@@ -1,9 +1,9 @@
 //! What follows `--` for the languages of the C family: OpenCL's build options and a few of clang's.
 
-use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::language::Language;
 use bstr::{BStr, BString, ByteSlice};
+use serde::{Deserialize, Serialize};
 use shadercache_model::{FilePath, Word};
 use std::collections::BTreeSet;
 
@@ -160,7 +160,9 @@ impl KernelOptions {
         match word.split_once('=').unwrap_or((word, "")) {
             ("-std", name) => self.standard = Some(one_of("-std", name, CPP)?),
             ("-default-device", "") => self.macros.push("-D__SHADERCACHE_DEFAULT_DEVICE=1".into()),
-            ("-ffast-math" | "--use_fast_math", "") => drop(self.switches.insert("-ffast-math".into())),
+            ("-ffast-math" | "--use_fast_math", "") => {
+                self.switches.insert("-ffast-math".into());
+            }
             _ => return Ok(false),
         }
         Ok(true)

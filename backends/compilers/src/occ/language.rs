@@ -1,7 +1,7 @@
 //! Source languages, and the targets that each can reach.
 
-use serde::{Deserialize, Serialize};
 use bstr::{BStr, ByteSlice};
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 //! One compile for one target.
 
-use serde::{Deserialize, Serialize};
 use super::kernel_options::{DebugInfo, KernelOptions};
 use super::language::{Family, Language, STAGES};
 use super::switch::{Switch, Switches};
@@ -8,6 +7,7 @@ use super::target::{Target, Version};
 use super::translator_options::TranslatorOptions;
 use bstr::BString;
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 use shadercache_model::{Binding, Invocation, OutputKind, Word};
 
 /// What a build can make. Its number is that of the output in the result.

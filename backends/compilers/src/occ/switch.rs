@@ -1,9 +1,9 @@
 //! The flags without a value that shape a result, and where each has an effect.
 
-use serde::{Deserialize, Serialize};
 use super::language::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
 use super::language::{Family, Language};
 use clap::{Arg, ArgAction, ArgMatches};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 macro_rules! switches {

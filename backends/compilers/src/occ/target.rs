@@ -1,8 +1,8 @@
 //! What a request compiles for.
 
-use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::language::Family;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 

@@ -85,7 +85,8 @@ fn any_request_reads_back_from_its_normalised_arguments() {
         -include p.h|-triple spir|--spirv-ext=+all|--spirv-allow-unknown-intrinsics|-std=c++20|\
         -fubo-binding-base frag 2|-fshader-stage=comp";
     let some = |words: &'static str, most| vec(select(Vec::from_iter(words.split('|'))), 0..=most);
-    let lines = (select(sources.to_vec()), select(targets.to_vec()), some(flags, 4), some(options, 2));
+    let lines =
+        (select(sources.to_vec()), select(targets.to_vec()), some(flags, 4), some(options, 2));
     let requests = lines.prop_filter_map("no route", |(source, target, flags, options)| {
         let words = [vec!["--src", source, "--target", target], flags, vec!["--"], options];
         Some(resolve(&words.concat().join(" ")).ok()?.request)
@@ -105,7 +106,8 @@ fn an_encoded_request_counts_only_together_with_its_own_arguments() {
 
 #[test]
 fn a_version_that_no_flag_gave_is_checked_too() {
-    let args = Args { vulkan_std: Some(Version(1, 9)), ..Args::read(&words("--src a.frag")).unwrap() };
+    let args =
+        Args { vulkan_std: Some(Version(1, 9)), ..Args::read(&words("--src a.frag")).unwrap() };
     assert_eq!(
         args.resolve().err().unwrap().to_string(),
         "invalid value '1.9' for --vulkan-std: expected 1.0, 1.1, 1.2, 1.3, 1.4"

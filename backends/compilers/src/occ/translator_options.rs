@@ -1,9 +1,9 @@
 //! The options of llvm-spirv, which translates LLVM IR to SPIR-V.
 
-use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::target::Version;
 use bstr::{BStr, ByteSlice};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Copy, PartialEq)]

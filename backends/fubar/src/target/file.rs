@@ -49,9 +49,11 @@ fn parse_target(mut object: Object) -> Result<Target, TargetError> {
 
 fn read(object: &Object, key: &'static str, value: &mut dyn Value) -> Result<(), TargetError> {
     let json = object.get(key).ok_or(TargetError::MissingKey(key))?;
-    value
-        .set_json(json)
-        .ok_or_else(|| TargetError::Value { key, found: json.to_string(), expected: value.expected() })
+    value.set_json(json).ok_or_else(|| TargetError::Value {
+        key,
+        found: json.to_string(),
+        expected: value.expected(),
+    })
 }
 
 /// Refuses what no device can load.

@@ -1,7 +1,7 @@
 //! The built-in sets of targets.
 
-use super::kinds::MetalPlatform::{Ios, IosSimulator, MacOs, VisionOs, VisionOsSimulator};
 use super::field::{self, Pair, choices};
+use super::kinds::MetalPlatform::{Ios, IosSimulator, MacOs, VisionOs, VisionOsSimulator};
 use super::kinds::{Arch, Cuda, Host, Metal, MetalDevice, MetalPlatform, OpenCl, Target, Vulkan};
 use crate::Version;
 

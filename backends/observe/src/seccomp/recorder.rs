@@ -16,7 +16,6 @@ use shadercache_model::{
 };
 use shadercache_platform::interruption::{self, Deferral};
 use shadercache_platform::{as_bytes, as_path};
-use shadercache_platform::program::recording_variables;
 use std::process::Command;
 use std::time::Instant;
 
@@ -86,15 +85,11 @@ impl SeccompRecorder<'_> {
 }
 
 fn fork<'a>(job: &'a Job, address: &'a [u8]) -> Fork<'a> {
-    // The program may be a copy of another launcher, which would call us again.
-    let marks = recording_variables(as_path(&job.toolchain.program));
-    let marks = marks.map(|(name, value)| [name.as_bytes(), as_bytes(&value)].join(&b'='));
-    let variables = marks.into_iter().chain(Environment::Own.assignments()).collect();
     Fork {
         address,
         program: &job.toolchain.program,
         args: &job.args,
-        variables,
+        variables: Environment::Own.assignments(),
         working_folder: &job.working_folder,
         sandbox: None,
     }

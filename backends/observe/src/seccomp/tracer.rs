@@ -13,9 +13,9 @@ use shadercache_model::{LimitExceeded, Limits, NotStored, Run, holds};
 use shadercache_platform::interruption;
 use shadercache_platform::process::{MemoryFile, require_room_for, shell_status, signal_of};
 use shadercache_platform::program::recording_variables;
+use shadercache_platform::{as_bytes, as_path};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
-
 
 /// Tracing takes two tasks more than the bare compiler. With less room than this, that could make
 /// the difference for a compiler that starts threads or programs.
@@ -46,7 +46,9 @@ impl Tracer<'_> {
 
     pub fn run_fork(mut self, mut fork: Fork) -> Result<Recording, RecordError> {
         self.files.is_fork = true;
-        fork.variables.insert(0, format!("{DISABLE}=1").into());
+        for (name, value) in recording_variables(as_path(fork.program)) {
+            fork.variables.insert(0, [name.as_bytes(), as_bytes(&value)].join(&b'='));
+        }
         let status = fork.run(self.streams.for_child()?, self.limits, &mut self)?;
         self.finish(status, None)
     }

@@ -14,12 +14,10 @@ use bytes::Bytes;
 use shadercache_model::{folder_of, holds};
 use std::collections::HashSet;
 
-/// Slang's imports spell neither a module's extension nor its dashes.
-const MODULE_EXTENSIONS: [&str; 2] = [".slang", ".slang-module"];
-
 /// The files and folders of one build, as far as they are known.
 pub struct Reach {
     working_folder: Vec<u8>,
+    module_extensions: &'static [&'static str],
     /// Where includes are looked for, as spelled.
     search_folders: Vec<Vec<u8>>,
     folders: Vec<Tidy>,
@@ -32,10 +30,12 @@ pub struct Reach {
 }
 
 impl Reach {
-    /// Starts with nothing in reach.
-    pub fn new(working_folder: &[u8]) -> Self {
+    /// Starts with nothing in reach. A file with one of the compiler's `module_extensions` counts
+    /// as mentioned.
+    pub fn new(working_folder: &[u8], module_extensions: &'static [&'static str]) -> Self {
         Self {
             working_folder: working_folder.into(),
+            module_extensions,
             search_folders: Vec::new(),
             folders: Vec::new(),
             named: HashSet::new(),
@@ -108,7 +108,7 @@ impl Reach {
     }
 
     fn mentions(&self, name: &[u8]) -> bool {
-        MODULE_EXTENSIONS.iter().any(|extension| name.ends_with_str(extension))
+        self.module_extensions.iter().any(|extension| name.ends_with_str(extension))
             // Without an extension, any identifier would pass for a mention.
             || name.contains(&b'.') && self.texts.iter().any(|text| scan::mentions(text, name))
     }
@@ -132,7 +132,7 @@ mod tests {
     use super::*;
 
     fn reach(source: &'static str) -> Reach {
-        let mut reach = Reach::new(b"/home/me/build");
+        let mut reach = Reach::new(b"/home/me/build", &[]);
         reach.add_file(b"../game/a.frag");
         reach.add_folder(b"/sdk/include/");
         reach.add_text(b"-DTABLE=\"tables/big.inc\"");
