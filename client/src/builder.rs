@@ -46,6 +46,7 @@ pub fn tool_search(settings: &Settings) -> Build {
         search_path: absolute("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into()),
         library_path: absolute("LD_LIBRARY_PATH").unwrap_or_default(),
         tools: named.collect(),
+        ..Build::default()
     }
 }
 
@@ -88,7 +89,7 @@ pub fn begin(
     settings: &Settings,
     files: &impl Files,
 ) -> Result<Begin, NoResult> {
-    let job = begin::Job::Build(search);
+    let job = begin::Job::Build(Build { request: request.encode().into(), ..search });
     session::begin(job, &request.args(), &request.invocation(), settings, files)
 }
 

@@ -3,6 +3,8 @@
 use super::rig::peer::{Peer, reveals};
 use super::rig::{GLSLC, Replica, Service};
 use crate::support::{FRAGMENT, Project, repository, text};
+use shadercache_compilers::occ::Request;
+use shadercache_model::Word;
 use shadercache_proto::{Build, Variable, begin::Job};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
@@ -71,6 +73,14 @@ async fn no_output_path_or_program_name_touches_the_farm() {
         tools: [("glslc".into(), program.into())].into(),
         ..Build::default()
     };
+    // An encoded request is not checked, so a peer's is not taken.
+    let mut forged = Request::from_args(&["--src".into(), "a.frag".into()]).unwrap();
+    forged.shader_options.push(Word::Text("-E".into()));
+    let words = Vec::from_iter(forged.args().iter().map(ToString::to_string));
+    let words = Vec::from_iter(words.iter().map(String::as_str));
+    let job = Job::Build(Build { request: forged.encode().into(), ..Build::default() });
+    assert_eq!(peer.compile(job, &words, &files).await.unwrap_err().code(), Code::InvalidArgument);
+
     let args = ["--src", "a.frag", "--target", "spirv", "--out", &output];
     assert_eq!(peer.compile(Job::Build(build), &args, &files).await.unwrap().status, 0);
 

@@ -1,7 +1,7 @@
 //! What is particular to each compiler.
 
 use super::subjects::{Subject::*, value, words};
-use crate::support::{FRAGMENT, Project, text, tool};
+use crate::support::{CLIENT, FRAGMENT, Project, text, tool};
 use shadercache_compilers::compilers::ALL;
 use shadercache_compilers::unknown_flags;
 use std::path::Path;
@@ -273,4 +273,19 @@ fn the_doctor_names_the_flags_that_a_table_lacks() {
     assert!(
         project.succeed(&["doctor"]).contains("these of its flags run uncached: --later-pass\n")
     );
+}
+
+#[test]
+fn spirv_dis_keeps_its_colours_on_a_terminal() {
+    let project = Project::new();
+    project.write("a.frag", FRAGMENT);
+    make(&project, "glslc", "a.frag -o a.spv");
+    project.miss_then_hit(&line("spirv-dis", "a.spv"));
+    let on_terminal = |launcher: &str| {
+        let mut script = project.command("script");
+        script.args(["-qec", &format!("{launcher} spirv-dis a.spv"), "/dev/null"]);
+        text(&script.output().unwrap().stdout)
+    };
+    assert!(on_terminal("").contains('\x1b'));
+    assert_eq!(on_terminal(CLIENT), on_terminal(""));
 }

@@ -42,7 +42,8 @@ impl Compilers {
         let (compiler, invocation, toolchain, plan) = match begin.job {
             Some(begin::Job::Launch(launch)) => parse_launch(programs, launch, &args)?,
             Some(begin::Job::Build(search)) => {
-                Box::pin(self.parse_build(programs.search(search.into())?, &args)).await?
+                let request = read_request(context, &search.request, &args)?;
+                Box::pin(self.plan_build(programs.search(search.into())?, request)).await?
             }
             None => return Err(invalid("the request names no job")),
         };
@@ -66,12 +67,11 @@ impl Compilers {
         }))
     }
 
-    async fn parse_build(
+    async fn plan_build(
         &self,
         search: ToolSearch,
-        args: &[BString],
+        request: occ::Request,
     ) -> Result<Parsed, RequestError> {
-        let request = occ::Request::from_args(args).map_err(invalid)?;
         let mut invocation = request.invocation();
         // An option that reads the clock is no reason to refuse a build. It gets a key under which
         // nothing is ever stored.
@@ -122,6 +122,16 @@ impl Compilers {
             inputs: output.inputs,
         })
     }
+}
+
+/// Our own client sends the request as it has parsed it. Any other caller's words are checked here.
+fn read_request(
+    context: &Context,
+    encoded: &[u8],
+    args: &[BString],
+) -> Result<occ::Request, RequestError> {
+    let sent = context.caller.is_local().then(|| occ::Request::decode(encoded, args)).flatten();
+    sent.map_or_else(|| occ::Request::from_args(args).map_err(invalid), Ok)
 }
 
 /// Of a network peer's description of its toolchain, only the digest and the variables count.
