@@ -3,7 +3,7 @@
 use shadercache_model::{Invocation, Output, OutputFile, OutputKind, Writing};
 use shadercache_platform::as_path;
 use shadercache_platform::interruption::Deferral;
-use shadercache_platform::output::{PendingOutput, is_linked};
+use shadercache_platform::output::PendingOutput;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
@@ -20,10 +20,10 @@ impl<'a> Delivery<'a> {
     pub fn add(&mut self, path: PathBuf, content: &'a [u8], writing: Writing) -> io::Result<()> {
         self.deferral.get_or_insert_with(Deferral::begin);
         self.pending.push(match writing {
-            Writing::RewriteIfChanged if holds(&path, content) => return Ok(()),
-            Writing::Unknown if is_linked(&path) => {
-                return Err(io::Error::other("only the compiler knows how it treats a link"));
+            Writing::RewriteFile { .. } if fs::metadata(&path).is_ok_and(|old| !old.is_file()) => {
+                return Err(io::Error::other("it is no regular file"));
             }
+            Writing::RewriteFile { unless_equal: true } if holds(&path, content) => return Ok(()),
             Writing::Replace => PendingOutput::replacing(path, content)?,
             _ => PendingOutput::rewriting(path, content)?,
         });

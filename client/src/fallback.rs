@@ -20,6 +20,9 @@ pub enum NoResult {
     Uncacheable(String),
     #[error("cannot read {0}")]
     UnreadableSource(BString),
+    /// There is a result, but only the compiler itself can deliver it as it would.
+    #[error("the result cannot be delivered")]
+    Undeliverable,
     #[error("it was interrupted")]
     Interrupted,
     #[error(transparent)]
@@ -27,12 +30,19 @@ pub enum NoResult {
 }
 
 /// What goes with a compile that runs without the cache.
-#[derive(Default)]
 pub struct Fallback {
     /// A line for the user.
     pub notice: Option<String>,
-    /// Why it is to be counted as uncacheable.
-    pub reason: Option<String>,
+    /// What the daemon is to count, if it can be reached.
+    pub count: Option<Count>,
+}
+
+pub enum Count {
+    Uncacheable {
+        reason: String,
+    },
+    /// The call is a hit or a miss already.
+    Repeat,
 }
 
 impl NoResult {
@@ -43,23 +53,21 @@ impl NoResult {
     /// An error means that the compile is not to run at all.
     pub fn fall_back(self) -> Result<Fallback, Self> {
         use RequestError::{Invalid, Runaway, TooLarge, Unsupported};
-        Ok(match self {
+        let uncacheable = |reason: String| Some(Count::Uncacheable { reason });
+        let (notice, count) = match self {
             Self::Interrupted | Self::Request(Runaway(_)) => return Err(self),
-            Self::Unreachable { cause, is_news: true } => {
-                Fallback { notice: Some(cause), reason: None }
-            }
-            Self::Request(TooLarge(limit)) => {
-                Fallback { notice: Some(not_cached(&limit)), reason: Some(limit) }
-            }
+            Self::Unreachable { cause, is_news: true } => (Some(cause), None),
+            Self::Request(TooLarge(limit)) => (Some(not_cached(&limit)), uncacheable(limit)),
             Self::Uncacheable(reason) | Self::Request(Unsupported(reason) | Invalid(reason)) => {
-                Fallback { notice: None, reason: Some(reason) }
+                (None, uncacheable(reason))
             }
-            Self::UnreadableSource(_) => Fallback {
-                notice: None,
-                reason: Some("a source is missing or no plain file".into()),
-            },
-            Self::Disabled | Self::Unreachable { .. } | Self::Request(_) => Fallback::default(),
-        })
+            Self::UnreadableSource(_) => {
+                (None, uncacheable("a source is missing or no plain file".into()))
+            }
+            Self::Undeliverable => (None, Some(Count::Repeat)),
+            Self::Disabled | Self::Unreachable { .. } | Self::Request(_) => (None, None),
+        };
+        Ok(Fallback { notice, count })
     }
 
     /// Whether the request itself is at fault, so that no other daemon would serve it.

@@ -1,14 +1,12 @@
 //! The user's own compiler, as the launcher and a batch both see it.
 
-use crate::fallback::NoResult;
+use crate::fallback::{Count, NoResult};
 use crate::program::Program;
 use bstr::BString;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_key::explain::absolute;
-use shadercache_model::{
-    Compiler, Invocation, Limits, Miss, Output, Report, Run, Uncacheable, Writing,
-};
+use shadercache_model::{Compiler, Invocation, Limits, Miss, Report, Run, Uncacheable};
 use shadercache_observe::{
     Environment, FileHasher, Identity, Probe, SeccompRecorder, ToolchainError, identify,
 };
@@ -69,22 +67,17 @@ impl OwnCompiler {
     ) -> Result<(Run, Report), RecordError> {
         SeccompRecorder { identity: &self.identity, hasher }.record(job, fork_server, limits)
     }
-
-    pub fn writing(&self, invocation: &Invocation, output: &Output, content: &[u8]) -> Writing {
-        match (self.compiler.writing)(invocation, output, content) {
-            // A script may move the compiler's output into its place, or copy it.
-            Writing::Rewrite if self.identity.toolchain.scripted => Writing::Unknown,
-            writing => writing,
-        }
-    }
 }
 
 /// What the statistics and the journal are to say of a command that runs unchanged.
 pub fn uncached<'a>(
     program: &Path,
     args: impl Iterator<Item = &'a [u8]>,
-    reason: String,
+    count: Count,
 ) -> UncacheableCall {
+    let Count::Uncacheable { reason } = count else {
+        return UncacheableCall { is_repeat: true, ..UncacheableCall::default() };
+    };
     let here = std::env::current_dir().unwrap_or_default();
     let paths = args.filter(|word| !word.starts_with(b"-"));
     let call = Miss {
@@ -94,5 +87,5 @@ pub fn uncached<'a>(
         causes: vec![reason.clone()],
         ..Miss::default()
     };
-    UncacheableCall { reason, call: Some(call.into()) }
+    UncacheableCall { reason, call: Some(call.into()), is_repeat: false }
 }

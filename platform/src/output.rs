@@ -21,7 +21,7 @@ enum Step {
     Rename(Draft),
     /// The old file gets the content, while the draft holds its name.
     Rewrite { old: File, old_bytes: u64, draft: Draft },
-    /// For links, and folders that take no new file.
+    /// For a folder that takes no new file.
     WriteThrough(File),
     /// A device or a pipe has no old content to lose, so it gets the new one in the first step.
     Done,
@@ -30,18 +30,25 @@ enum Step {
 impl<'a> PendingOutput<'a> {
     /// As by opening it with `O_TRUNC`: a file that exists stays the same file, with its other names,
     /// its owner, its permissions and its attributes.
-    pub fn rewriting(path: PathBuf, content: &'a [u8]) -> io::Result<Self> {
-        let step = match fs::symlink_metadata(&path) {
-            Err(_) => renaming(&path, content)?,
-            Ok(metadata) if metadata.is_file() => {
-                let old = open(&path)?;
-                match Draft::like(&path, &metadata).and_then(|draft| filled(draft, content)) {
-                    Ok(draft) => Step::Rewrite { old, old_bytes: metadata.len(), draft },
-                    Err(error) if is_lack_of_room(&error) => return Err(error),
-                    Err(_) => Step::WriteThrough(old),
-                }
+    pub fn rewriting(mut path: PathBuf, content: &'a [u8]) -> io::Result<Self> {
+        let Ok(mut metadata) = fs::symlink_metadata(&path) else {
+            return Ok(Self { step: renaming(&path, content)?, path, content });
+        };
+        // The kernel follows a link first, since it may forbid that.
+        let old = open(&path)?;
+        if metadata.is_symlink()
+            && let Ok(target) = path.canonicalize()
+        {
+            (path, metadata) = (target, old.metadata()?);
+        }
+        let step = if metadata.is_file() {
+            match Draft::like(&path, &metadata).and_then(|draft| filled(draft, content)) {
+                Ok(draft) => Step::Rewrite { old, old_bytes: metadata.len(), draft },
+                Err(error) if is_lack_of_room(&error) => return Err(error),
+                Err(_) => Step::WriteThrough(old),
             }
-            Ok(_) => writing_through(&path, content)?,
+        } else {
+            writing_through(old, content)?
         };
         Ok(Self { path, content, step })
     }
@@ -55,7 +62,7 @@ impl<'a> PendingOutput<'a> {
                 rustix::fs::access(&path, Access::WRITE_OK)?;
                 renaming(&path, content)?
             }
-            Ok(_) => writing_through(&path, content)?,
+            Ok(_) => writing_through(open(&path)?, content)?,
         };
         Ok(Self { path, content, step })
     }
@@ -74,21 +81,20 @@ impl<'a> PendingOutput<'a> {
     }
 }
 
-/// Whether it matters to other names how the file at `path` is written.
-pub fn is_linked(path: &Path) -> bool {
-    fs::symlink_metadata(path).is_ok_and(|file| file.is_symlink() || file.nlink() > 1)
+/// False for a link, a device, or a file that has other names.
+pub fn is_plain_or_absent(path: &Path) -> bool {
+    fs::symlink_metadata(path).map_or(true, |file| file.is_file() && file.nlink() == 1)
 }
 
 fn renaming(path: &Path, content: &[u8]) -> io::Result<Step> {
     match Draft::beside(path) {
         Ok(draft) => filled(draft, content).map(Step::Rename),
         Err(error) if is_lack_of_room(&error) => Err(error),
-        Err(_) => writing_through(path, content),
+        Err(_) => writing_through(open(path)?, content),
     }
 }
 
-fn writing_through(path: &Path, content: &[u8]) -> io::Result<Step> {
-    let mut file = open(path)?;
+fn writing_through(mut file: File, content: &[u8]) -> io::Result<Step> {
     if file.metadata()?.is_file() {
         return Ok(Step::WriteThrough(file));
     }

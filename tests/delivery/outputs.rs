@@ -10,8 +10,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-/// Each gets an output that holds the right content already.
-const SITUATIONS: &[(&str, fn(&Path))] = &[
+/// It gets an output that holds the right content already.
+type Situation = fn(&Path);
+
+const SITUATIONS: &[(&str, Situation)] = &[
     ("an equal file with a mode and an attribute", |output| {
         set_mode(output, 0o700);
         lsetxattr(output, "user.mark", b"1", XattrFlags::empty()).unwrap();
@@ -25,6 +27,7 @@ const SITUATIONS: &[(&str, fn(&Path))] = &[
         link(output, &other(output));
     }),
     ("a dangling link", |output| link(output, &other(output))),
+    ("a link to the null device", |output| link(output, "/dev/null".as_ref())),
     ("a link to a full device", |output| link(output, "/dev/full".as_ref())),
     ("a read-only file", |output| {
         fs::write(output, "old").unwrap();
@@ -60,7 +63,7 @@ fn outcome(
     project: &Project,
     line: &[String],
     made: &BTreeMap<PathBuf, Vec<u8>>,
-    situation: fn(&Path),
+    situation: Situation,
 ) -> Vec<String> {
     let folder = project.path("out");
     listing(&folder).iter().for_each(|path| fs::remove_file(path).unwrap());
@@ -98,14 +101,15 @@ fn assert_hits_write_like_bare(project: &Project, line: &[String]) {
     project.succeed(&words(line));
     let read = |path: PathBuf| (path.clone(), fs::read(path).unwrap());
     let made = listing(&project.path("out")).into_iter().map(read).collect();
+    let compiles = project.counter("compiles");
     for (index, &(name, situation)) in SITUATIONS.iter().enumerate() {
         let bare = outcome(project, line, &made, situation);
         assert_eq!(outcome(project, &cached(line), &made, situation), bare, "{name}: {line:?}");
         if index == 3 {
-            assert_eq!(project.counter("uncacheable"), 0, "a link needs no compiler");
+            assert_eq!(project.counter("compiles"), compiles, "a link needs no compiler");
         }
     }
-    listing(&project.path("out")).iter().for_each(|path| fs::remove_file(path).unwrap());
+    project.assert_counts([SITUATIONS.len() as u64, 1, 0]);
 }
 
 #[test]
@@ -125,19 +129,14 @@ fn slangc_rewrites_an_output_unless_it_is_equal_text() {
 
 #[test]
 fn the_spirv_tools_rewrite_an_output() {
-    for line in [
-        "spirv-opt -O a.spv -o out/a",
-        "spirv-as a.spvasm -o out/a",
-        "spirv-cross a.spv --output out/a",
-        "llvm-spirv-15 a.bc -o out/a",
+    for (make, line) in [
+        ("glslc a.frag", "spirv-opt -O a.spv -o out/a"),
+        ("glslc -S a.frag -o a.spvasm", "spirv-as a.spvasm -o out/a"),
+        ("glslc a.frag", "spirv-cross a.spv --output out/a"),
+        ("clang-15 -c -emit-llvm --target=spir64 a.cl", "llvm-spirv-15 a.bc -o out/a"),
     ] {
         let (project, _) = with_warning(Subject::Clang);
         project.write("a.frag", FRAGMENT);
-        let make = match &line[..8] {
-            "llvm-spi" => "clang-15 -c -emit-llvm --target=spir64 a.cl",
-            "spirv-as" => "glslc -S a.frag -o a.spvasm",
-            _ => "glslc a.frag",
-        };
         let make = split(make);
         assert!(project.command(&make[0]).args(&make[1..]).output().unwrap().status.success());
         assert_hits_write_like_bare(&project, &split(line));
@@ -179,6 +178,11 @@ fn a_batch_writes_as_its_compilers_do_and_a_failure_leaves_the_old_output() {
         project.succeed(&["batch", "m.toml"]);
         assert_eq!(["k", "f"].map(|name| project.read(name) == b"old"), [true, false]);
     }
+    project.write("bad.spv", "no module");
+    project
+        .write("bad.toml", "[[shader]]\nsource = 'bad.spv'\ncompiler = 'spirv-opt'\noutput = 'o'");
+    let cold = project.client(&["batch", "bad.toml"]).env("SHADERCACHE_COLD", "1").output();
+    assert!(!cold.unwrap().status.success() && !project.path("out/o").exists());
     let state = || (project.read("out/k"), project.path("out/k").metadata().unwrap().mtime_nsec());
     let before = state();
     project.write("a.cl", "broken");

@@ -91,15 +91,16 @@ fn merged_streams_keep_the_compilers_order() {
 }
 
 #[test]
-fn a_terminal_shows_the_compilers_colours() {
+fn a_terminal_shows_the_compilers_colours_and_that_run_is_counted() {
     for subject in [Subject::Clang, Subject::Slangc] {
         let (project, line) = with_warning(subject);
         let on_terminal =
             |name: &str| format!("TERM={name} script -qec \"$*\" /dev/null </dev/null");
         let shown = assert_like_bare(&project, &on_terminal("xterm"), &line, 2);
         assert!(shown.contains("\x1b["), "{shown}");
-        assert_like_bare(&project, &on_terminal("dumb"), &line, 1);
         assert_like_bare(&project, "\"$@\" 2>&1", &line, 1);
+        project.assert_counts([2, 1, 0]);
+        assert_eq!(project.counter("compiles"), 3);
     }
 }
 

@@ -58,6 +58,11 @@ impl Counters {
         });
     }
 
+    /// Counts a compiler that a client ran although it had the result.
+    pub fn repeated(&self) {
+        self.change(|counted| counted.compiles += 1);
+    }
+
     pub(crate) fn answered(&self, kind: EntryKind, is_hit: bool, saved_micros: u64) {
         if is_hit { self.hit(kind, saved_micros) } else { self.miss(kind) }
     }

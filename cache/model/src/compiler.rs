@@ -23,11 +23,14 @@ pub type WritingRule = fn(&Invocation, &Output, &[u8]) -> Writing;
 pub enum Writing {
     /// It is opened and written anew. Its links, owner, permissions and attributes stay.
     Rewrite,
-    /// The same, but it is left alone if it holds that content already.
-    RewriteIfChanged,
+    /// The same, but a device or a pipe is an error.
+    RewriteFile {
+        /// Whether a file that holds that content already is left alone.
+        unless_equal: bool,
+    },
     /// A new file is renamed over it. Its other names, and the target of a link, keep their content.
     Replace,
-    /// A plain file is rewritten. If it is a link, the compiler has to run.
+    /// A plain file is rewritten. For a link or a device, the compiler has to run.
     Unknown,
 }
 

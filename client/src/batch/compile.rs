@@ -114,12 +114,12 @@ impl<'a> Compilers<'a> {
         if matches!(why, NoResult::UnreadableSource(_)) {
             return Err(why.into());
         }
-        let Fallback { notice, reason } = why.fall_back()?;
+        let Fallback { notice, count } = why.fall_back()?;
         let args = job.arguments();
-        if let Some(reason) = reason {
+        if let Some(count) = count {
             let words = args.iter().map(|arg| &arg[..]);
             self.daemons
-                .count_uncacheable(own_compiler::uncached(&program.found.path, words, reason))
+                .count_uncacheable(own_compiler::uncached(&program.found.path, words, count))
                 .await;
         }
         let path = program.found.path.clone();
@@ -222,11 +222,7 @@ fn deliver(
     let mut written = false;
     for file in compiled.run.files.iter().filter(|_| compiled.run.status == 0) {
         let (output, path) = deliver::destination(invocation, file)?;
-        // The output is the batch's, whatever a script around the compiler would do with a link.
-        let writing = match (own.compiler.writing)(invocation, output, &file.content) {
-            Writing::Replace => Writing::Replace,
-            _ => Writing::Rewrite,
-        };
+        let writing = (own.compiler.writing)(invocation, output, &file.content);
         written |= update(&path, &file.content, writing)?;
     }
     Ok(Finished { compiled, written })

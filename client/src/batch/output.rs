@@ -4,6 +4,7 @@ use crate::deliver::{self, holds};
 use anyhow::{Context, Result};
 use shadercache_model::Writing;
 use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -26,36 +27,51 @@ pub fn make_folder_of(path: &Path) -> Result<()> {
 /// An output as it was before a compiler wrote it by itself.
 pub struct Before<'a> {
     pub path: &'a Path,
-    is_remembered: bool,
-    old: Option<(SystemTime, Vec<u8>)>,
+    old: Option<Old>,
+}
+
+enum Old {
+    Absent,
+    File {
+        time: SystemTime,
+        content: Vec<u8>,
+    },
+    /// A device, a dangling link, or a file that cannot be read.
+    Other,
 }
 
 impl<'a> Before<'a> {
     pub fn new(path: &'a Path) -> Self {
-        Self { path, is_remembered: false, old: None }
+        Self { path, old: None }
     }
 
     /// Call it before each run of the compiler. Only the first call counts.
     pub fn remember(&mut self) {
-        if !std::mem::replace(&mut self.is_remembered, true) {
-            let old = fs::metadata(self.path).ok().filter(fs::Metadata::is_file);
-            self.old = old.and_then(|old| old.modified().ok().zip(fs::read(self.path).ok()));
-        }
+        let path = self.path;
+        let read = || {
+            let time = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.modified().ok()?;
+            Some(Old::File { time, content: fs::read(path).ok()? })
+        };
+        self.old.get_or_insert_with(|| match fs::symlink_metadata(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Old::Absent,
+            _ => read().unwrap_or(Old::Other),
+        });
     }
 
-    /// Returns whether the output is new. If it is not, it gets its time back. After a failure it
-    /// gets its content back too, which clang removes and spirv-opt empties.
+    /// Returns whether the output is new. If it is not, it gets its time back. A failure is taken
+    /// back altogether, since clang then removes its output and spirv-opt empties it.
     pub fn settle(self, succeeded: bool) -> bool {
-        let Some((time, content)) = self.old else { return succeeded };
-        let is_old = if succeeded {
-            holds(self.path, &content)
-        } else {
-            update(self.path, &content, Writing::Rewrite).is_ok()
-        };
-        if is_old {
-            // Only a file's owner may set its time, and the content is right either way.
-            let _ = File::open(self.path).and_then(|file| file.set_modified(time));
+        match self.old {
+            Some(Old::Absent) if !succeeded => drop(fs::remove_file(self.path)),
+            Some(Old::File { time, content }) if !succeeded || holds(self.path, &content) => {
+                // Only a file's owner may set its time, and the content is right either way.
+                if update(self.path, &content, Writing::Rewrite).is_ok() {
+                    let _ = File::open(self.path).and_then(|file| file.set_modified(time));
+                }
+                return false;
+            }
+            _ => {}
         }
-        !is_old
+        succeeded
     }
 }

@@ -77,11 +77,11 @@ fn describe(out: &mut impl Write, entry: &ShownEntry) -> io::Result<()> {
         entry.producer.escape_debug(),
         entry.compile_micros as f64 / 1e6
     )?;
-    let Some(trace) = entry.trace.clone().map(ManifestEntry::from) else { return Ok(()) };
-    if trace.bound_to.is_some() {
+    let Some(manifest) = entry.trace.clone().map(ManifestEntry::from) else { return Ok(()) };
+    if manifest.bound_to.is_some() {
         writeln!(out, "Bound     to the paths of the build that made it")?;
     }
-    trace.steps.iter().try_for_each(|step| writeln!(out, "Needs     {}", needed(step)))
+    manifest.steps.iter().try_for_each(|step| writeln!(out, "Needs     {}", needed(step)))
 }
 
 fn needed(step: &Step) -> String {

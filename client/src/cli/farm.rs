@@ -97,7 +97,7 @@ impl Farm {
             "             {hits} hits, {remote_compiles} remote compiles, {uploads} uploads \
              ({waiting_uploads} waiting), {errors} errors"
         )?;
-        super::stats::reasons(out, "not remote: ", &self.status.not_remote_reasons)
+        super::messages::reasons(out, "not remote: ", &self.status.not_remote_reasons)
     }
 
     pub fn print_diagnosis(&self, out: &mut impl Write) -> io::Result<()> {

@@ -11,14 +11,16 @@ use crate::program::{self, Program};
 use crate::runtime::block_on;
 use anyhow::{Context, Result};
 use bstr::BString;
-use shadercache_model::{Compiler, Uncacheable};
+use shadercache_model::{Compiler, Uncacheable, Writing};
 use shadercache_observe::FileHasher;
+use shadercache_platform::output::is_plain_or_absent;
 use shadercache_platform::process::signal_of;
 use shadercache_platform::program::chain_variable;
 use shadercache_platform::streams::{self, Stream};
 use shadercache_platform::{as_bytes, as_path, launcher};
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 
@@ -49,15 +51,15 @@ fn serve_or_fall_back(
     args: &[OsString],
     settings: &Settings,
 ) -> Result<Option<u8>> {
-    let Fallback { notice, reason } = match serve(program, args, settings) {
+    let Fallback { notice, count } = match serve(program, args, settings) {
         Ok(status) => return Ok(Some(status)),
         Err(why) => why.fall_back()?,
     };
     if let Some(notice) = notice {
         complain(format_args!("{notice}"));
     }
-    if let Some(reason) = reason {
-        let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), reason);
+    if let Some(count) = count {
+        let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), count);
         let _ = block_on(Daemons::new(settings).count_uncacheable(call));
     }
     Ok(None)
@@ -78,7 +80,7 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     if !compiled.notice.is_empty() {
         complain(format_args!("{}", compiled.notice));
     }
-    delivered?;
+    delivered.map_err(|_| NoResult::Undeliverable)?;
     let run = &compiled.run;
     if let Some(signal) = signal_of(run.status).filter(|_| !own.identity.toolchain.scripted) {
         let source = invocation.sources().next().cloned().unwrap_or_default();
@@ -88,38 +90,38 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     Ok(run.status as u8)
 }
 
-/// What a compiler does when a write fails is its own affair: one ignores it, one says so, and one
-/// dies of SIGPIPE. So after any failure the compiler itself runs, and finds the old outputs.
-fn deliver(call: &Call, compiled: &Compiled) -> Result<(), NoResult> {
-    let failed = |what: &str| NoResult::Uncacheable(format!("{what} cannot be written from here"));
+/// After an error the compiler itself has to run, and finds the old outputs. What it does when a
+/// write fails is its own affair: one ignores it, one says so, and one dies of SIGPIPE.
+fn deliver(call: &Call, compiled: &Compiled) -> io::Result<()> {
+    let OwnCompiler { compiler, identity } = call.own;
     let run = &compiled.run;
-    if call.own.compiler.adapts_to_terminal && !run.stderr.is_empty() && Stream::Error.is_terminal()
+    // Only the compiler knows its colours, and the order of its two streams.
+    let is_coloured = |text: &[u8], stream: Stream| {
+        compiler.adapts_to_terminal && !text.is_empty() && stream.is_terminal()
+    };
+    let uses_both = !run.stdout.is_empty() && !run.stderr.is_empty();
+    if is_coloured(&run.stdout, Stream::Output)
+        || is_coloured(&run.stderr, Stream::Error)
+        || (uses_both && streams::are_merged())
     {
-        return Err(Uncacheable::TooHard("a diagnostic on a terminal").into());
-    }
-    if call.own.compiler.adapts_to_terminal
-        && !run.stdout.is_empty()
-        && Stream::Output.is_terminal()
-    {
-        return Err(Uncacheable::TooHard("a listing on a terminal").into());
-    }
-    if !run.stdout.is_empty() && !run.stderr.is_empty() && streams::are_merged() {
-        return Err(Uncacheable::TooHard("the order of standard output and error").into());
+        return Err(io::ErrorKind::Unsupported.into());
     }
     let mut delivery = Delivery::default();
     for file in run.files.iter().filter(|_| !compiled.is_written) {
-        let added = deliver::destination(call.invocation, file).and_then(|(output, path)| {
-            let writing = call.own.writing(call.invocation, output, &file.content);
-            delivery.add(path, &file.content, writing)
-        });
-        added.map_err(|_| failed("an output"))?;
+        let (output, path) = deliver::destination(call.invocation, file)?;
+        let writing = (compiler.writing)(call.invocation, output, &file.content);
+        // A script may move the compiler's output into its place, or copy it.
+        let is_known = writing != Writing::Unknown && !identity.toolchain.scripted;
+        if !is_known && !is_plain_or_absent(&path) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        delivery.add(path, &file.content, writing)?;
     }
-    Stream::Output.write_all(&run.stdout).map_err(|_| failed("standard output"))?;
-    let printed = Stream::Error.write_all(&run.stderr).map_err(|_| failed("standard error"));
-    let delivered = printed.and_then(|()| delivery.commit().map_err(|_| failed("an output")));
+    Stream::Output.write_all(&run.stdout)?;
+    let delivered = Stream::Error.write_all(&run.stderr).and_then(|()| delivery.commit());
     if delivered.is_err() && !run.stdout.is_empty() {
         // The reader has it already.
-        let _ = streams::discard_output();
+        streams::discard_output()?;
     }
     delivered
 }

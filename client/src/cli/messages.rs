@@ -3,6 +3,8 @@
 use anyhow::Result;
 use shadercache_platform::streams::Stream;
 use shadercache_settings::Settings;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 /// Loads the settings, and warns of variables that look like settings and are none.
 pub fn settings() -> Result<Settings> {
@@ -16,4 +18,15 @@ pub fn settings() -> Result<Settings> {
 /// Nothing fails for want of a place for this line.
 pub fn complain(message: std::fmt::Arguments) {
     let _ = Stream::Error.write_all(format!("shadercache: {message}\n").as_bytes());
+}
+
+/// Lists counted reasons, the most frequent first.
+pub fn reasons(
+    out: &mut impl Write,
+    prefix: &str,
+    reasons: &BTreeMap<String, u64>,
+) -> io::Result<()> {
+    let mut reasons: Vec<_> = reasons.iter().collect();
+    reasons.sort_by_key(|&(_, &count)| std::cmp::Reverse(count));
+    reasons.iter().try_for_each(|(reason, count)| writeln!(out, "  {count:>9}  {prefix}{reason}"))
 }

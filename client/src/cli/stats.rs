@@ -1,12 +1,12 @@
 //! `shadercache stats`.
 
 use super::farm::Farm;
+use super::messages::reasons;
 use crate::Connection;
 use anyhow::Result;
 use bytesize::ByteSize;
 use shadercache_proto::{InspectRequest, Statistics, StatsRequest};
 use shadercache_settings::Settings;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 #[derive(clap::Args)]
@@ -82,14 +82,4 @@ fn table(out: &mut impl Write, stats: &Statistics, settings: &Settings) -> io::R
         stats.entries,
         settings.dir.display()
     )
-}
-
-pub fn reasons(
-    out: &mut impl Write,
-    prefix: &str,
-    reasons: &BTreeMap<String, u64>,
-) -> io::Result<()> {
-    let mut reasons: Vec<_> = reasons.iter().collect();
-    reasons.sort_by_key(|&(_, &count)| std::cmp::Reverse(count));
-    reasons.iter().try_for_each(|(reason, count)| writeln!(out, "  {count:>9}  {prefix}{reason}"))
 }

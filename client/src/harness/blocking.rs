@@ -38,9 +38,24 @@ struct Lane {
     calls: mpsc::UnboundedSender<(u64, Option<Work>)>,
     replies: Streaming<HarnessReply>,
     /// The longest wait for the next reply.
-    patience: Duration,
+    reply_timeout: Duration,
     client: Client,
     runtime: Runtime,
+}
+
+/// Why a lane cannot be used any more.
+enum Broken {
+    Silent,
+    Ended(Status),
+}
+
+impl From<Broken> for Error {
+    fn from(broken: Broken) -> Self {
+        match broken {
+            Broken::Silent => silent().into(),
+            Broken::Ended(status) => status.into(),
+        }
+    }
 }
 
 /// Calls that were sent and not answered, each with its caller's id, by the number they went under.
@@ -85,9 +100,9 @@ impl Blocking {
         let (mut calls, mut unanswered) = ((0..).zip(calls), Unanswered::new());
         let idle = self.pool().idle.pop();
         let mut lane = idle.map_or_else(|| self.connect(), Ok)?;
-        if let Err(status) = lane.exchange(&mut calls, &mut unanswered, &mut on_reply) {
+        if let Err(broken) = lane.exchange(&mut calls, &mut unanswered, &mut on_reply) {
             let is_wedged = lane.client.connection.as_ref().is_some_and(|daemon| daemon.is_lost());
-            if is_wedged || status.code() == tonic::Code::DeadlineExceeded {
+            if is_wedged || matches!(broken, Broken::Silent) {
                 self.pool().failure = Some((Instant::now(), silent().into()));
                 return Err(silent().into());
             }
@@ -129,10 +144,7 @@ impl Drop for Blocking {
 
 impl Lane {
     fn open(address: &Address) -> Result<Self, Error> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(Error::unreachable)?;
+        let runtime = crate::runtime::new().map_err(Error::unreachable)?;
         let (calls, queue) = mpsc::unbounded_channel();
         let (replies, limits, client) = runtime.block_on(async {
             let client = Client::connect(address).await?;
@@ -149,8 +161,8 @@ impl Lane {
             ))
         })?;
         // Other callers' compiles may come first.
-        let patience = limits.compile_time().saturating_mul(2).saturating_add(CONNECT_TIME);
-        Ok(Self { calls, replies, patience, client, runtime })
+        let reply_timeout = limits.compile_time().saturating_mul(2).saturating_add(CONNECT_TIME);
+        Ok(Self { calls, replies, reply_timeout, client, runtime })
     }
 
     fn exchange(
@@ -158,7 +170,7 @@ impl Lane {
         calls: &mut impl Iterator<Item = (u64, (u64, Option<Work>))>,
         unanswered: &mut Unanswered,
         on_reply: &mut impl FnMut(HarnessReply),
-    ) -> Result<(), Status> {
+    ) -> Result<(), Broken> {
         self.runtime.block_on(async {
             loop {
                 // Calls go out in bunches, so that both ends need few system calls.
@@ -174,10 +186,12 @@ impl Lane {
                 if unanswered.is_empty() {
                     return Ok(());
                 }
-                let reply = timeout(self.patience, self.replies.message())
+                let reply = timeout(self.reply_timeout, self.replies.message())
                     .await
-                    .map_err(|_| silent())??;
-                let reply = reply.ok_or_else(|| Status::unavailable("the daemon has stopped"))?;
+                    .map_err(|_| Broken::Silent)?;
+                let stopped = || Status::unavailable("the daemon has stopped");
+                let reply =
+                    reply.and_then(|reply| reply.ok_or_else(stopped)).map_err(Broken::Ended)?;
                 if let Some((id, _)) = unanswered.remove(&reply.id) {
                     on_reply(HarnessReply { id, ..reply });
                 }

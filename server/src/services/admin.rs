@@ -55,8 +55,12 @@ impl Admin for AdminService {
     }
 
     async fn count_uncacheable(&self, call: Request<UncacheableCall>) -> Answer<Empty> {
-        let UncacheableCall { reason, call } = require_local(call)?;
-        self.compilers.engine.counters.uncacheable(&reason);
+        let UncacheableCall { reason, call, is_repeat } = require_local(call)?;
+        if is_repeat {
+            self.compilers.engine.counters.repeated();
+        } else {
+            self.compilers.engine.counters.uncacheable(&reason);
+        }
         if let Some(call) = call {
             self.compilers.journal.note(call.into());
         }

@@ -156,7 +156,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
 /// It compares the code of a textual target with what is there. Every binary target has a zero byte.
 fn writing(invocation: &Invocation, output: &Output, content: &[u8]) -> Writing {
     let is_code = invocation.depfile_targets.iter().any(|target| target[..] == output.path[..]);
-    if is_code && !content.contains(&0) { Writing::RewriteIfChanged } else { Writing::Rewrite }
+    Writing::RewriteFile { unless_equal: is_code && !content.contains(&0) }
 }
 
 /// A line for each output.

@@ -270,7 +270,8 @@ impl<'a> Files<'a> {
         let Some(((job, _), output)) = self.compile.zip(self.capture.output_at(path)) else {
             return false;
         };
-        (job.compiler.writing)(&job.invocation, output, b"") == Writing::RewriteIfChanged
+        let writing = (job.compiler.writing)(&job.invocation, output, b"");
+        writing == Writing::RewriteFile { unless_equal: true }
             && !job.toolchain.scripted
             && !self.resolved_outputs.contains(path.as_bstr())
     }
