@@ -259,7 +259,7 @@ fn a_job_that_runs_uncached_is_counted_and_explained_and_names_its_headers() {
     project.assert_counts([0, 0, 1]);
     assert!(project.succeed(&["explain", "k.cl"]).contains("a clock macro"));
     let rule = text(&project.read("out/m.toml.d"));
-    assert!(rule.contains("n.h"), "{rule}");
+    assert!(rule.contains("n.h") && rule.contains("/opencl-c-base.h"), "{rule}");
     assert!(!rule.contains(".so"), "{rule}");
 }
 

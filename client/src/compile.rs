@@ -1,14 +1,14 @@
 //! One call of the user's own compiler through the cache, for the launcher and for batches.
 
 use crate::answerer::Files;
-use crate::fallback::NoResult;
+use crate::fallback::{NoResult, not_cached};
 use crate::own_compiler::OwnCompiler;
 use crate::session::{self, Daemon, Reply, broken_off};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_engine::RecordError;
 use shadercache_key::Job;
-use shadercache_model::{FileQuery, Invocation, Report, Run};
+use shadercache_model::{FileQuery, Invocation, NotStored, Report, Run};
 use shadercache_proto::{Begin, begin};
 use shadercache_settings::Settings;
 
@@ -28,6 +28,8 @@ pub struct Compiled {
     pub hit: bool,
     /// Whether the compiler ran on the caller's own files, and so has written its outputs itself.
     pub is_written: bool,
+    /// The signal of which the compiler died, if it did so here.
+    pub signal: Option<i32>,
     /// A line for the user, or nothing.
     pub notice: String,
     /// What the daemon knows the result to depend on.
@@ -53,12 +55,22 @@ impl Call<'_> {
         };
         let job = own.job(args.to_vec(), invocation.clone(), &session::working_folder()?)?;
         let (run, report) = record(job, lease.fork_server.clone()).await?;
+        let signal = report.signal;
+        let past_limit = match &report.not_stored {
+            Some(NotStored::TooLarge(limit)) => Some(not_cached(limit)),
+            _ => None,
+        };
         let notice = lease.report(report).await;
-        Ok(Compiled { run, hit: false, is_written: true, notice, inputs: Vec::new() })
+        Ok(Compiled { signal, ..Compiled::here(run, past_limit.unwrap_or(notice)) })
     }
 }
 
 impl Compiled {
+    /// A run on the caller's own files.
+    pub fn here(run: Run, notice: String) -> Self {
+        Self { run, hit: false, is_written: true, signal: None, notice, inputs: Vec::new() }
+    }
+
     /// The result that a daemon has sent.
     pub fn of<T>(reply: Reply<T>) -> Result<Self, NoResult> {
         let Reply::Outcome(outcome) = reply else { return Err(broken_off().into()) };
@@ -66,6 +78,7 @@ impl Compiled {
             run: outcome.run.ok_or_else(broken_off)?,
             hit: outcome.hit,
             is_written: false,
+            signal: None,
             notice: outcome.notice,
             inputs: outcome.inputs,
         })

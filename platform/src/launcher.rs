@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::interruption;
+use crate::process::keep_status;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -38,6 +39,7 @@ pub fn exec(command: &mut Command, name: &OsStr) -> io::Error {
             })
         };
     }
+    keep_status(command);
     command.arg0(name).exec()
 }
 

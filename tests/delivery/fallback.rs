@@ -58,23 +58,25 @@ fn past_a_limit_of_size_every_interface_compiles_uncached_and_names_the_limit() 
 #[test]
 fn the_bare_compiler_inherits_our_callers_signals_and_descriptors() {
     let project = Project::new();
-    let body = "grep -E '^Sig(Ign|Blk)' /proc/$$/status; for n in 0 2; do [ -e /proc/$$/fd/$n ] && echo $n; done";
-    let line = [project.script("glslc", body), "--no-such-flag".into()];
-    for script in ["exec \"$@\"", "trap '' PIPE HUP XFSZ; exec \"$@\" <&- 2>&-"] {
+    let glslc = project.outside("glslc");
+    let glslc = project.install("/usr/bin/grep", glslc.to_str().unwrap());
+    let line = split(&format!("{glslc} -shE ^Sig(Ign|Blk) /proc/self/status"));
+    let descriptors = split(&format!("{glslc} -sl flags /proc/self/fdinfo/0 /proc/self/fdinfo/2"));
+    for (line, script) in [
+        (&line, "exec \"$@\""),
+        (&line, "exec env --ignore-signal=CHLD,HUP,PIPE,XFSZ --block-signal=USR1 \"$@\""),
+        (&descriptors, "exec \"$@\" 2>&-"),
+        (&descriptors, "exec \"$@\" <&-"),
+    ] {
         let shown = |line: &[String]| {
-            text(
-                &project
-                    .command("sh")
-                    .args(["-c", script, "sh"])
-                    .args(line)
-                    .output()
-                    .unwrap()
-                    .stdout,
-            )
+            let ran = project.command("sh").args(["-c", script, "sh"]).args(line).output();
+            text(&ran.unwrap().stdout)
         };
-        assert_eq!(shown(&cached(&line)), shown(&line));
+        let bare = shown(line);
+        assert!(!bare.is_empty());
+        assert_eq!(shown(&cached(line)), bare, "{script}");
     }
-    project.assert_counts([0, 0, 2]);
+    project.assert_counts([0, 0, 4]);
 }
 
 #[test]
@@ -82,7 +84,7 @@ fn the_launcher_dies_of_the_signal_that_ended_the_compiler() {
     let project = Project::new();
     project.write("a.frag", "crash");
     assert_eq!(project.run(&[&faulty_glslc(&project, &[]), "a.frag"]).status.signal(), Some(6));
-    for (end, expected) in [("exit 1", (Some(1), None)), ("exit 139", (Some(139), None))] {
+    for (end, expected) in [("kill -SEGV $$", (None, Some(11))), ("exit 139", (Some(139), None))] {
         let script = project.script("glslc", &format!("[ $1 = --version ] || {end}"));
         let status = project.run(&[&script, "a.frag"]).status;
         assert_eq!((status.code(), status.signal()), expected, "{end}");

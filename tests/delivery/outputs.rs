@@ -78,7 +78,9 @@ fn outcome(
     if rustix::process::geteuid().is_root() {
         command.arg("--bounding-set=-dac_override");
     }
-    let ran = command.arg("--").args(line).output().unwrap();
+    let ran = command.arg("--").args(line).env("TMPDIR", project.outside("")).output().unwrap();
+    // clang's report of a full device goes on with addresses.
+    let stderr = text(&ran.stderr).split("Stack dump").next().unwrap().to_owned();
     set_mode(&folder, 0o755);
 
     let describe = |path: PathBuf| {
@@ -90,10 +92,7 @@ fn outcome(
         format!("{path:?} {mode:o} same {is_same:?} mark {has_mark} new {is_touched} {content:?}")
     };
     let files = listing(&folder).into_iter().map(describe);
-    [ran.status.to_string(), text(&ran.stdout), text(&ran.stderr)]
-        .into_iter()
-        .chain(files)
-        .collect()
+    [ran.status.to_string(), text(&ran.stdout), stderr].into_iter().chain(files).collect()
 }
 
 #[track_caller]

@@ -16,7 +16,7 @@ use shadercache_compilers::occ::{Args, Product};
 use shadercache_engine::RecordError;
 use shadercache_model::{Invocation, Observation, Run, Writing};
 use shadercache_observe::{FileHasher, inputs_of};
-use shadercache_platform::process::shell_status;
+use shadercache_platform::process::{keep_status, shell_status};
 use shadercache_platform::{as_bytes, as_path};
 use shadercache_proto::{Begin, Build};
 use shadercache_settings::Settings;
@@ -130,8 +130,7 @@ impl<'a> Compilers<'a> {
             Some(observations) => files.note_observed(&observations),
             None => files.note_guessed(&job.source, &job.include),
         }
-        let notice = notice.unwrap_or_default();
-        Ok(Compiled { run, hit: false, is_written: true, notice, inputs: Vec::new() })
+        Ok(Compiled::here(run, notice.unwrap_or_default()))
     }
 
     /// Through occ's command line.
@@ -203,7 +202,9 @@ fn run_bare(
     };
     match inputs_of(command()?, as_bytes(output), hasher) {
         Err(RecordError::System(_)) => {
-            let ran = command()?.output()?;
+            let mut command = command()?;
+            keep_status(&mut command);
+            let ran = command.output()?;
             let status = shell_status(ran.status);
             let stdout = ran.stdout.into();
             Ok((Run { status, stdout, stderr: ran.stderr.into(), ..Run::default() }, None))

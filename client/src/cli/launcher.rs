@@ -14,7 +14,6 @@ use bstr::BString;
 use shadercache_model::{Compiler, Uncacheable, Writing};
 use shadercache_observe::FileHasher;
 use shadercache_platform::output::is_plain_or_absent;
-use shadercache_platform::process::signal_of;
 use shadercache_platform::program::chain_variable;
 use shadercache_platform::streams::{self, Stream};
 use shadercache_platform::{as_bytes, as_path, launcher};
@@ -81,13 +80,12 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
         complain(format_args!("{}", compiled.notice));
     }
     delivered.map_err(|_| NoResult::Undeliverable)?;
-    let run = &compiled.run;
-    if let Some(signal) = signal_of(run.status).filter(|_| !own.identity.toolchain.scripted) {
+    if let Some(signal) = compiled.signal {
         let source = invocation.sources().next().cloned().unwrap_or_default();
         complain(format_args!("{} crashed (signal {signal}) on {source}", compiler.name()));
         launcher::end_by(signal);
     }
-    Ok(run.status as u8)
+    Ok(compiled.run.status as u8)
 }
 
 /// After an error the compiler itself has to run, and finds the old outputs. What it does when a

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::{BStr, ByteSlice};
 use shadercache_compilers::occ::Args;
 use shadercache_fubar::{Archive, Backend, Entry, read_spvc};
+use shadercache_platform::process::keep_status;
 use shadercache_settings::Settings;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -73,8 +74,9 @@ fn disassemble((names, flags): Disassembler, binary: &[u8]) -> Result<Vec<u8>> {
     let program = program.with_context(|| format!("{} is not on PATH", names[0]))?;
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(binary)?;
-    let output =
-        Command::new(&program.path).args(flags).arg(file.path()).stdin(Stdio::null()).output()?;
+    let mut command = Command::new(&program.path);
+    keep_status(&mut command);
+    let output = command.args(flags).arg(file.path()).stdin(Stdio::null()).output()?;
     ensure!(
         output.status.success(),
         "{}",

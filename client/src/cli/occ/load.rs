@@ -5,7 +5,7 @@ use super::files::print;
 use crate::start;
 use anyhow::{Context, Result, bail};
 use shadercache_fubar::{Entry, read_spvc};
-use shadercache_platform::process::{shell_status, signal_of};
+use shadercache_platform::process::{keep_status, shell_status, signal_of};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -29,7 +29,9 @@ pub fn test_entries<'a>(entries: impl Iterator<Item = (usize, &'a Entry)>) -> Re
 }
 
 fn load(binary: &[u8]) -> Result<bool> {
-    let mut loader = Command::new(start::program()?).arg("--load").stdin(Stdio::piped()).spawn()?;
+    let mut command = Command::new(start::program()?);
+    keep_status(&mut command);
+    let mut loader = command.arg("--load").stdin(Stdio::piped()).spawn()?;
     // If the loader has ended early, its status says why.
     let _ = loader.stdin.take().context("the loader takes no input")?.write_all(binary);
     let status = loader.wait()?;
