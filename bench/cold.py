@@ -87,7 +87,7 @@ def main() -> None:
             if sys.argv[1:] and name not in sys.argv[1:]:
                 continue
             base, cold = extra_milliseconds(cache, case, cold=True)
-            is_warm = name not in ("script", "slangc")
+            is_warm = name != "script"
             warm = f"{extra_milliseconds(cache, case, cold=False)[1]:+.1f}" if is_warm else ""
             rows.append([name, f"{base:.1f}", f"{cold:+.1f}", f"{max(3, base / 20):.1f}", warm])
     print_table(["Compiler", "Bare, ms", "Cold miss, ms", "Its target", "Warm miss, ms"], rows)

@@ -277,7 +277,7 @@ fn an_output_that_its_compiler_compares_is_no_input() {
 fn one_interrupt_ends_a_batch_of_slow_jobs_in_silence() {
     use crate::support::processes::{signal, wait_until};
     let project = Project::new();
-    project.write("a.cl", crate::launcher::parked::ENDLESS);
+    project.write("a.cl", crate::launcher::fork_server::ENDLESS);
     let table = "source = 'a.cl'\ncompiler = 'clang-15'\ntarget = 'spir64'";
     project
         .write("m.toml", format!("[[shader]]\n{table}\nmatrix.N = {:?}", Vec::from_iter(0..500)));

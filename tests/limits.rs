@@ -1,7 +1,7 @@
 //! A runaway compile gets a refusal that names the limit, warm and cold, and costs nothing but that request.
 
-use crate::resident::faulty_glslc;
 use crate::support::{CLIENT, FRAGMENT, Project, text};
+use crate::workers::faulty_glslc;
 use std::fs::File;
 
 /// Runs with a cap on memory and time, so that a limit that fails to hold fails the test.

@@ -1,8 +1,8 @@
 //! Whatever happens to the daemon or to another client, a compile ends with the right result.
 
-use crate::resident::faulty_glslc;
 use crate::support::processes::{children, is_running, signal, wait_until};
 use crate::support::{CLIENT, DAEMON, FRAGMENT, Project, repository, text};
+use crate::workers::faulty_glslc;
 use rustix::process::Signal;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -2,8 +2,8 @@
 
 use super::{cached, split};
 use crate::launcher::subjects::words;
-use crate::resident::faulty_glslc;
 use crate::support::{FRAGMENT, Project, repository, text};
+use crate::workers::faulty_glslc;
 use std::os::unix::process::ExitStatusExt;
 
 const MANIFEST: &str = "[[shader]]\nsource = 'a.frag'\ncompiler = 'glslc'\noutput = 'own.spv'\n";

@@ -5,7 +5,7 @@ mod chains;
 mod differential;
 mod explain;
 mod files;
-pub mod parked;
+pub mod fork_server;
 mod sharing;
 mod spirv_link;
 mod stamps;

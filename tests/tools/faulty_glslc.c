@@ -28,7 +28,7 @@ int main(int count, char **arguments) {
         (void)eaten;
     }
     if (strcmp(text, "slow") == 0) {
-        /* A resident job may not sleep. */
+        /* A job of a persistent worker may not sleep. */
         struct timespec started, now;
         clock_gettime(CLOCK_MONOTONIC, &started);
         do clock_gettime(CLOCK_MONOTONIC, &now);

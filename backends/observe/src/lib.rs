@@ -20,7 +20,7 @@ pub use environment::Environment;
 pub use executable::interpreter;
 pub use hasher::FileHasher;
 pub use identity::Identity;
-pub use notes::identify;
+pub use notes::{identify, remove_oldest_notes};
 pub use probe::{Probe, ToolchainError};
 pub use seccomp::{SeccompRecorder, inputs_of, intercept};
 pub use shadercache_engine::RecordError;

@@ -57,7 +57,7 @@ pub fn identify(
         error => Err(error),
     })?;
     // Without a note, the next call probes again.
-    let _ = save(&note, &file).and_then(|()| remove_oldest(notes));
+    let _ = save(&note, &file).and_then(|()| remove_oldest_notes(notes, PREFIX));
     adopt(note).ok_or(NotStored::Changed.into())
 }
 
@@ -72,8 +72,9 @@ fn save(note: &Note, file: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn remove_oldest(folder: &Path) -> io::Result<()> {
-    let is_note = |file: &fs::DirEntry| as_bytes(&file.file_name()).starts_with(PREFIX.as_bytes());
+/// Caps the number of notes whose names start with `prefix`.
+pub fn remove_oldest_notes(folder: &Path, prefix: &str) -> io::Result<()> {
+    let is_note = |file: &fs::DirEntry| as_bytes(&file.file_name()).starts_with(prefix.as_bytes());
     let dated = |file: fs::DirEntry| Some((file.metadata().ok()?.modified().ok()?, file.path()));
     let mut notes: Vec<_> =
         fs::read_dir(folder)?.flatten().filter(is_note).filter_map(dated).collect();
@@ -95,7 +96,7 @@ mod tests {
             let file = fs::File::create(folder.path().join(name)).unwrap();
             file.set_modified(UNIX_EPOCH + Duration::from_secs(age)).unwrap();
         }
-        remove_oldest(folder.path()).unwrap();
+        remove_oldest_notes(folder.path(), PREFIX).unwrap();
         let gone: Vec<_> = names.iter().filter(|name| !folder.path().join(name).exists()).collect();
         assert_eq!(gone, ["toolchain-0", "toolchain-1"]);
     }

@@ -160,7 +160,7 @@ EXPORT void *realloc(void *block, size_t bytes) {
     return larger;
 }
 
-/* C++'s `new` and `delete`, which spares each call two jumps. C cannot throw, so without memory the
+/* C++'s `new` and `delete`, which saves each call two jumps. C cannot throw, so without memory the
  * process ends, and the job is run another way. */
 EXPORT void *_Znwm(size_t bytes) {
     void *block = take(bytes);

@@ -27,8 +27,8 @@ pub enum RunError {
 }
 
 impl From<RecordError> for RunError {
-    fn from(stopped: RecordError) -> Self {
-        match stopped {
+    fn from(error: RecordError) -> Self {
+        match error {
             RecordError::Limit(limit) => limit.into(),
             RecordError::Interrupted => Self::Withdrawn,
             RecordError::System(error) => error.into(),

@@ -1,4 +1,4 @@
-//! What holds a confined tool even if its input has taken it over.
+//! What holds a sandboxed tool even if its input has taken it over.
 //!
 //! Landlock leaves it the files that it consists of. A list of system calls leaves it no network,
 //! and no way to signal, trace or outlive another process or to change a file's attributes.

@@ -11,9 +11,8 @@ use bstr::BString;
 use parking_lot::Mutex;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, Limits, RELEASE, Samples};
-use shadercache_observe::Environment;
-use shadercache_observe::RecordError;
 use shadercache_observe::intercept::{Call, Handler, Reply};
+use shadercache_observe::{Environment, RecordError, remove_oldest_notes};
 use shadercache_platform::process::{MemoryFile, shell_status};
 use shadercache_platform::{as_bytes, as_path};
 use std::collections::HashMap;
@@ -29,10 +28,10 @@ const LIMITS: Limits = Limits { compile_millis: 30_000, ..Limits::DEFAULT };
 /// A self-check also fails if its worker is killed or the disk is full, so it is tried again.
 const FAILURE_HOLDS: Duration = Duration::from_secs(300);
 
-/// How many verdicts are remembered, and how many passes are noted on disk.
+/// Past this many, the verdicts in memory are forgotten. Passes are still noted on disk.
 const MAX_VERDICTS: usize = 256;
 
-const NOTE_PREFIX: &str = "resident-";
+const NOTE_PREFIX: &str = "self-check-";
 
 type Verdict = (Result<(), NotWarm>, Instant);
 
@@ -96,25 +95,15 @@ impl SelfChecks {
         };
         match &verdict {
             // Without a note, the next daemon checks again.
-            Ok(()) => drop(fs::write(note, "").and_then(|()| remove_oldest_notes(&self.notes))),
+            Ok(()) => drop(
+                fs::write(note, "").and_then(|()| remove_oldest_notes(&self.notes, NOTE_PREFIX)),
+            ),
             Err(reason) => {
                 tracing::warn!(program = ?as_path(&tool.toolchain().program), %reason, "runs cold");
             }
         }
         verdict
     }
-}
-
-fn remove_oldest_notes(folder: &Path) -> io::Result<()> {
-    let mut notes = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if as_bytes(&entry.file_name()).starts_with(NOTE_PREFIX.as_bytes()) {
-            notes.push((entry.metadata()?.modified()?, entry.path()));
-        }
-    }
-    notes.sort();
-    notes.iter().rev().skip(MAX_VERDICTS).try_for_each(|(_, path)| fs::remove_file(path))
 }
 
 fn check_worker(tool: &Tool, samples: &Samples) -> Result<(), NotWarm> {
@@ -225,26 +214,5 @@ impl Handler for Unwatched {
 
     fn tick(&mut self) -> Result<(), RecordError> {
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::time::SystemTime;
-
-    #[test]
-    fn only_the_oldest_notes_of_passes_are_removed() {
-        let folder = tempfile::tempdir().unwrap();
-        let passes = (0..MAX_VERDICTS + 2).map(|number| format!("{NOTE_PREFIX}{number}"));
-        let names: Vec<_> = ["other".into()].into_iter().chain(passes).collect();
-        for (seconds, name) in (0..).zip(&names) {
-            let note = fs::File::create(folder.path().join(name)).unwrap();
-            note.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
-        }
-        remove_oldest_notes(folder.path()).unwrap();
-        let removed: Vec<_> =
-            names.iter().filter(|name| !folder.path().join(name).exists()).collect();
-        assert_eq!(removed, [&names[1], &names[2]]);
     }
 }

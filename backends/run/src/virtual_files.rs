@@ -1,4 +1,4 @@
-//! The file system that a confined tool sees: what its sources supply, and what it has written.
+//! The file system that a sandboxed tool sees: what its sources supply, and what it has written.
 
 use crate::error::RunError;
 use crate::sources::Sources;

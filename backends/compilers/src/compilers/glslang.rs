@@ -157,7 +157,7 @@ fn warm_up(worker_class: &[BString], source: &[u8]) -> WarmUp {
     WarmUp { args, source: format!("{text}#include \"{READY_FILE}\"\n") }
 }
 
-/// Rebuilt from its number and profile, so that nothing else of a user's source stays resident.
+/// Rebuilt from its number and profile, so that nothing else of a user's source stays in a worker.
 fn version_line(source: &[u8]) -> String {
     let source = source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source);
     let line = source.lines().find_map(|line| line.trim_ascii_start().strip_prefix(b"#version"));

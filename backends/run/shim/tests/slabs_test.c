@@ -44,7 +44,7 @@ static void blocks_come_from_glibc_until_slabs_are_turned_on(void) {
     CHECK(!slab_of(early_block) && glibc_blocks == 1);
     use_slabs();
     slab_free(slab_realloc(early_block, 48));
-    slab_free(NULL);
+    CHECK(!slab_of(NULL));
     CHECK(glibc_blocks == 0);
 }
 

@@ -1,4 +1,4 @@
-//! Forks of parked compilers give what new processes give, and are used only where they can.
+//! Forks of fork servers give what new processes give, and are used only where they can.
 
 use super::subjects::{Subject::*, value, words};
 use crate::support::processes::{children, is_running, signal, wait_until};
@@ -94,13 +94,13 @@ fn a_caller_with_another_view_of_the_files_starts_a_new_process() {
 }
 
 #[test]
-fn a_parked_compiler_that_is_killed_is_replaced_and_ends_with_the_daemon() {
+fn a_fork_server_that_is_killed_is_replaced_and_ends_with_the_daemon() {
     let project = Project::new();
     let compile = |number| {
         project.write("a.hlsl", Dxil.source(&value(number)));
         project.compare(&Dxil.line("a.hlsl", "out", &[]));
-        let [parked] = children(project.daemon_pid())[..] else { panic!("not one process") };
-        parked
+        let [server] = children(project.daemon_pid())[..] else { panic!("not one process") };
+        server
     };
     let first = compile(1);
     signal(first, Signal::KILL);

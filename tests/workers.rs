@@ -1,4 +1,4 @@
-//! Resident compilers are used only where they are right, and their faults cost one request.
+//! Persistent workers are used only where they are right, and their faults cost one request.
 
 use crate::support::processes::{children, is_running, signal, wait_until};
 use crate::support::{CLIENT, FRAGMENT, Project, both_glslc, repository, text, tool};
@@ -50,7 +50,7 @@ fn a_compiler_that_fails_its_self_check_runs_cold_and_is_still_cached() {
 }
 
 #[test]
-fn a_resident_compiler_that_goes_around_the_shim_is_run_again_cold() {
+fn a_worker_that_goes_around_the_shim_is_run_again_cold() {
     let project = Project::new();
     let glslc = faulty_glslc(&project, &[]);
     assert_eq!(compile(&project, &glslc, "peek"), b"no flag");
@@ -110,7 +110,7 @@ fn a_result_that_depends_on_uninitialised_memory_comes_from_a_new_process() {
 }
 
 #[test]
-fn a_resident_compiler_can_be_overwritten_in_place() {
+fn the_program_of_a_worker_can_be_overwritten_in_place() {
     let project = Project::new();
     let glslc = faulty_glslc(&project, &[]);
     let program = std::fs::read(&glslc).unwrap();
@@ -151,6 +151,11 @@ fn an_uninitialised_read_is_seen_before_the_optimiser_hides_it_and_other_float16
         write_shader("0.0");
         assert_eq!(project.assert_like_bare(&line, 1).status, Some(0));
         assert_eq!(project.counter("resident_compiles"), done + 1, "{line:?}");
+    }
+    for (argument, warm_compiles) in [("0", 4), ("0.0", 5)] {
+        write_shader(argument);
+        project.succeed(&["--target", "spirv", "--src", "a.comp", "--out", "a.spv"]);
+        assert_eq!(project.counter("resident_compiles"), warm_compiles);
     }
 }
 
