@@ -9,6 +9,7 @@ use shadercache_key::KeyBuilder;
 use shadercache_model::{NotStored, RELEASE, seal, unseal};
 use shadercache_platform::as_bytes;
 use shadercache_platform::inputs::LOADER_VARIABLES;
+use shadercache_platform::stamp::Stamp;
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
@@ -30,6 +31,8 @@ pub fn identify(
         .field(probe.compiler.name())
         .field(probe.program)
         .list(probe.compiler.probe);
+    // Containers that share a cache folder may have different programs at one path.
+    name.number(Stamp::of(probe.program).map_or(0, |stamp| stamp.identity()));
     name.list(&probe.extra_parts.iter().map(as_bytes).collect::<Vec<_>>());
     let file =
         notes.join(format!("{PREFIX}{:.32}", name.field(digest_of(&loader_variables)).finish()));
