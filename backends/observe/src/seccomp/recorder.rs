@@ -37,12 +37,7 @@ impl Recorder for SeccompRecorder<'_> {
         limits: Limits,
     ) -> Result<(Run, Report), RecordError> {
         let (_until_tidied, started) = (defer()?, Instant::now());
-        let (recording, warm) =
-            self.run(job, fork_server, limits).map_err(|error| match error {
-                // It may yet finish. As a bare compiler it holds none of the daemon's cores meanwhile.
-                RecordError::Limit(LimitExceeded::Asleep(_)) => Obstacle::Asleep.into(),
-                error => error,
-            })?;
+        let (recording, warm) = self.run(job, fork_server, limits).map_err(spare_sleeper)?;
         let changed = || (!self.identity.still_holds(self.hasher)).then_some(NotStored::Changed);
         let problem = recording.problem.or_else(changed);
         let succeeded = recording.run.status == 0;
@@ -103,7 +98,7 @@ pub(crate) fn record_command(
     limits: Limits,
 ) -> Result<Recording, RecordError> {
     let files = Files::new(None, working_folder, hasher, limits);
-    Tracer { files, streams: Streams::new()?, limits }.run(command)
+    Tracer { files, streams: Streams::new()?, limits }.run(command).map_err(spare_sleeper)
 }
 
 /// Runs a command that is not cached. Also returns the files that it read or missed, other than
@@ -128,6 +123,14 @@ pub fn inputs_of(
             && !(is_system || is_library(&path) || resolved(here, &path) == output)
     });
     Ok((run, observations))
+}
+
+/// A compiler that only waits may yet finish. Run bare, it holds none of the daemon's cores meanwhile.
+fn spare_sleeper(error: RecordError) -> RecordError {
+    match error {
+        RecordError::Limit(LimitExceeded::Asleep(_)) => Obstacle::Asleep.into(),
+        error => error,
+    }
 }
 
 /// A batch would otherwise never be without a deferral.
