@@ -96,3 +96,14 @@ fn a_config_that_leaves_no_job_does_not_succeed_in_silence() {
     project.write("s.cfg", "// nothing\r");
     assert!(project.fail(&["batch", "s.cfg"]).contains("s.cfg:1: the config names no shader"));
 }
+
+#[test]
+fn a_pdb_goes_into_its_folder_on_a_miss_and_on_a_hit() {
+    let project = project("fx/a.b.hlsl -T cs");
+    for _ in 0..2 {
+        project.delete("out");
+        batch(&project, "-DN=1 -p DXIL --PDB");
+        assert!(matches!(&names_in(&project, "out/fx/PDB")[..], [name] if name.ends_with(".pdb")));
+    }
+    project.assert_counts([1, 1, 0]);
+}

@@ -131,7 +131,7 @@ fn slang_modules_count_whether_imported_as_source_or_precompiled() {
 }
 
 #[test]
-fn both_glslang_builds_run_resident_and_keep_nothing_from_job_to_job() {
+fn both_glslang_builds_run_warm_and_keep_nothing_from_job_to_job() {
     for subject in [Glslang, NewGlslang] {
         let project = Project::new();
         project.write("a.frag", FRAGMENT);

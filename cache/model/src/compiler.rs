@@ -96,7 +96,7 @@ pub struct PersistentWorker {
     pub samples: Samples,
 }
 
-/// How any other compiler is held loaded before its `main`, for clients to fork and trace.
+/// How any other compiler is held loaded before its `main`, for clients to fork and record.
 pub struct ForkServer {
     /// The starts of the names of those of its libraries that it would load only in `main`.
     pub late_libraries: &'static [&'static str],

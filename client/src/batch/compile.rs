@@ -60,6 +60,10 @@ impl<'a> Compilers<'a> {
     pub async fn compile(&self, job: &Job, files: &JobFiles<'_>) -> Result<Finished> {
         let Some(name) = &job.compiler else { return self.build(job, files).await };
         let program = self.program(name).with_context(|| format!("{name}: no such compiler"))?;
+        if let Some(folder) = &job.side_folder {
+            let made = std::fs::create_dir_all(folder);
+            made.with_context(|| format!("cannot make {}", folder.display()))?;
+        }
         let args = job.arguments();
         let mut before = Before::new(&job.output);
         let compiled = match self.cached(&program, &args, &mut before, files).await {

@@ -22,6 +22,8 @@ pub struct Job {
     pub defines: Vec<String>,
     pub include: Vec<PathBuf>,
     pub args: Vec<String>,
+    /// A folder for further outputs, which the compiler does not make by itself.
+    pub side_folder: Option<PathBuf>,
     /// Set for a line of a ShaderMake config.
     pub permutation: Option<Permutation>,
 }

@@ -185,6 +185,7 @@ impl Group for Shader {
             defines: setting.common.defines.iter().cloned().chain(defines).collect(),
             include: table.include.clone(),
             args: table.args.clone(),
+            side_folder: None,
             permutation: None,
         };
         job.output = setting.out_dir.join(self.output(&job, &picked)?);

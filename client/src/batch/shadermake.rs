@@ -110,6 +110,7 @@ impl Group for ConfigLine {
         let is_spirv = extension == "spv";
         self.name_outputs(&mut job, &line, if is_spirv { "spirv" } else { &extension });
 
+        let pdb_folder = job.output.with_file_name("PDB/");
         let translated = (syntax.translate)(&ShaderMakeJob {
             profile: &line.profile,
             model: line.model.or(options.shader_model).unwrap_or((6, 5)),
@@ -120,12 +121,13 @@ impl Group for ConfigLine {
             memory_layout: options.vulkan_memory_layout.as_deref(),
             extensions: options.extensions(),
             switches: options.switches(),
-            pdb_folder: job.output.with_file_name("PDB/").display().to_string(),
+            pdb_folder: pdb_folder.display().to_string(),
         })?;
         let own = if is_spirv { &line.for_spirv } else { &line.for_dxil };
         let custom = options.compiler_options.iter().chain(own);
         let custom = custom.flat_map(|words| words.split_whitespace()).map(String::from);
         job.args = merge_args(translated.flags.into_iter().chain(custom).collect(), &common.args);
+        job.side_folder = options.pdb.then_some(pdb_folder);
         job.stage = translated.stage;
         job.entry = translated.names_entry.then_some(line.entry);
         Ok(Some(job))

@@ -32,7 +32,7 @@ pub struct ShaderMakeOptions {
     all_resources_bound: bool,
     /// Write debug information, for DXIL into a folder named PDB
     #[arg(long = "PDB")]
-    pdb: bool,
+    pub pdb: bool,
     /// Put debug information into the binary
     #[arg(long = "embedPDB")]
     embed_pdb: bool,
