@@ -1,13 +1,12 @@
 //! The assembler of SPIRV-Tools.
 
-use super::spirv_tools::{CHECK_FILES, TOOL};
-use crate::flags::{Flag, Flags, Role::*, Shape::*};
-use bstr::BString;
-use shadercache_model::{Binding, Compiler, Invocation, OutputKind, PersistentWorker, Uncacheable};
+use super::spirv_tools::{CHECK_FILES, TOOL, parse_with_default_output};
+use crate::flags::{Flag, Role::*, Shape::*};
+use shadercache_model::{Compiler, OutputKind, PersistentWorker};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["spirv-as"],
-    parse,
+    parse: |args| parse_with_default_output(TABLE, args),
     persistent: PersistentWorker::forked(CHECK_FILES, &[&["check.spvasm"], &["check.spv"]]),
     ..TOOL
 };
@@ -19,12 +18,3 @@ const TABLE: &[Flag] = &[
     ("--target-env=", Joined, Keyed),
     ("-h --help --version", Switch, TooHard),
 ];
-
-fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
-    let flags = Flags::read(TABLE, args)?;
-    let mut invocation = flags.invocation(Binding::Free)?;
-    if !flags.has("-o") {
-        invocation.writes("out.spv", OutputKind::File);
-    }
-    Ok(invocation)
-}

@@ -1,13 +1,12 @@
 //! The linker of SPIRV-Tools.
 
-use super::spirv_tools::{CHECK_FILES, TOOL};
-use crate::flags::{Flag, Flags, Role::*, Shape::*};
-use bstr::BString;
-use shadercache_model::{Binding, Compiler, Invocation, OutputKind, PersistentWorker, Uncacheable};
+use super::spirv_tools::{CHECK_FILES, TOOL, parse_with_default_output};
+use crate::flags::{Flag, Role::*, Shape::*};
+use shadercache_model::{Compiler, OutputKind, PersistentWorker};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["spirv-link"],
-    parse,
+    parse: |args| parse_with_default_output(TABLE, args),
     persistent: PersistentWorker::forked(CHECK_FILES, &[&["check.spv"], &["check.spvasm"]]),
     ..TOOL
 };
@@ -26,12 +25,3 @@ const TABLE: &[Flag] = &[
     ("--fnvar-", Joined, TooHard),
     ("-h --help --version", Switch, TooHard),
 ];
-
-fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
-    let flags = Flags::read(TABLE, args)?;
-    let mut invocation = flags.invocation(Binding::Free)?;
-    if !flags.has("-o") {
-        invocation.writes("out.spv", OutputKind::File);
-    }
-    Ok(invocation)
-}

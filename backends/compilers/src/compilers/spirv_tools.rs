@@ -1,6 +1,8 @@
 //! What the programs of SPIRV-Tools have in common.
 
-use shadercache_model::{BatchSyntax, Compiler};
+use crate::flags::{Flag, Flags};
+use bstr::BString;
+use shadercache_model::{BatchSyntax, Binding, Compiler, Invocation, OutputKind, Uncacheable};
 
 pub const TOOL: Compiler = Compiler {
     origin: "Debian's or conda-forge's spirv-tools",
@@ -8,6 +10,19 @@ pub const TOOL: Compiler = Compiler {
     batch: BatchSyntax::SPIRV_TOOL,
     ..Compiler::PLAIN
 };
+
+/// For the tools that write `out.spv` unless `-o` names another file.
+pub fn parse_with_default_output(
+    table: &[Flag],
+    args: &[BString],
+) -> Result<Invocation, Uncacheable> {
+    let flags = Flags::read(table, args)?;
+    let mut invocation = flags.invocation(Binding::Free)?;
+    if !flags.has("-o") {
+        invocation.writes("out.spv", OutputKind::File);
+    }
+    Ok(invocation)
+}
 
 pub const CHECK_FILES: &[(&str, &[u8])] =
     &[("check.spvasm", include_bytes!("check.spvasm")), ("check.spv", CHECK_MODULE)];
