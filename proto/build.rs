@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(files, ["."])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
-    tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(descriptors)?;
+    let builder = tonic_prost_build::configure().bytes(".").btree_map(".");
+    builder.boxed(".shadercache.v1.Outcome.report").compile_fds(descriptors)?;
     Ok(())
 }

@@ -23,7 +23,7 @@ fn printed_by(command: &mut Command) -> String {
 }
 
 /// A project that has the C library installed, and the daemon on its PATH.
-fn with_library() -> Project {
+pub fn with_library() -> Project {
     let project = Project::new();
     let (prefix, built) =
         (project.outside("prefix"), std::env::current_exe().unwrap().with_file_name(""));
@@ -37,7 +37,7 @@ fn with_library() -> Project {
         .with_env("PATH", &format!("{programs}:{}", std::env::var("PATH").unwrap()))
 }
 
-fn build(project: &Project, source: &str, standard: &str, packages: &[&str]) -> String {
+pub fn build(project: &Project, source: &str, standard: &str, packages: &[&str]) -> String {
     let found =
         printed_by(project.command("pkg-config").args(["--cflags", "--libs"]).args(packages));
     let flags = Vec::from_iter(

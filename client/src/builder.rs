@@ -1,4 +1,7 @@
 //! Has a daemon build requests of occ's command line.
+//!
+//! The daemon of the cache folder keys a request by the tools that this process finds. If it cannot
+//! run those very tools, it gives a lease: an ephemeral daemon builds, and the result is reported.
 
 use crate::answerer::Files;
 use crate::compile::Compiled;
@@ -6,21 +9,35 @@ use crate::daemons::Daemons;
 use crate::direct::{self, Direct};
 use crate::fallback::NoResult;
 use crate::runtime::block_on;
-use crate::session::{self, Daemon};
+use crate::session::{self, Daemon, Lease, Reply, Transport, broken_off};
+use crate::tools::OwnTools;
 use anyhow::Result;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Product, Request};
+use shadercache_model::{Report, ToolSearch};
 use shadercache_observe::FileHasher;
-use shadercache_platform::as_bytes;
-use shadercache_proto::{Begin, Build, begin};
-use shadercache_settings::{DEFAULT_SEARCH_PATH, Settings};
+use shadercache_proto::session::Outcome;
+use shadercache_proto::{Begin, begin};
+use shadercache_settings::Settings;
 
 /// Any number of builds may run on one at once.
 pub struct Builder<'a> {
     hasher: FileHasher,
     daemons: Daemons<'a>,
-    /// Where the results go, for `explain`.
+    tools: OwnTools,
     outputs: Vec<Bytes>,
+}
+
+/// One request, with all that it takes to build it.
+pub struct Build<'a, F> {
+    pub request: &'a Request,
+    pub tools: &'a OwnTools,
+    pub daemons: &'a Daemons<'a>,
+    pub files: &'a F,
+    /// Where the results go, for `explain`.
+    pub outputs: &'a [Bytes],
+    /// Whether [`Compiled::inputs`] is wanted.
+    pub list_inputs: bool,
 }
 
 impl Compiled {
@@ -30,93 +47,96 @@ impl Compiled {
     }
 }
 
-/// Where the daemon is to look for tools: where this process would.
-pub fn tool_search(settings: &Settings) -> Build {
-    // The daemon has another working folder.
-    let absolute = |name: &str| {
-        let list = std::env::var_os(name).filter(|list| !list.is_empty())?;
-        let folders =
-            std::env::split_paths(&list).filter_map(|folder| std::path::absolute(folder).ok());
-        Some(Bytes::from(std::env::join_paths(folders).ok()?.into_encoded_bytes()))
-    };
-    let named = settings.tools.iter().filter_map(|(name, path)| {
-        Some((name.clone(), Bytes::copy_from_slice(as_bytes(&std::path::absolute(path).ok()?))))
-    });
-    Build {
-        search_path: absolute("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into()),
-        library_path: absolute("LD_LIBRARY_PATH").unwrap_or_default(),
-        tools: named.collect(),
-        ..Build::default()
-    }
-}
-
 impl<'a> Builder<'a> {
     pub fn new<'p>(settings: &'a Settings, outputs: impl IntoIterator<Item = &'p [u8]>) -> Self {
-        let hasher = FileHasher::new(&settings.places().private);
-        let outputs = outputs.into_iter().map(Bytes::copy_from_slice).collect();
-        Self { hasher, daemons: Daemons::new(settings), outputs }
+        Self {
+            hasher: FileHasher::new(&settings.places().private),
+            daemons: Daemons::new(settings),
+            tools: OwnTools::new(settings),
+            outputs: outputs.into_iter().map(Bytes::copy_from_slice).collect(),
+        }
     }
 
     pub async fn build(&self, request: &Request) -> Result<Compiled, NoResult> {
-        build(&self.daemons, |settings| self.begin(request, settings), &self.hasher).await
+        self.prepare(request).run().await
     }
 
     /// For a single request. A hit is over before a runtime and gRPC would have started.
     pub fn build_one(self, request: &Request) -> Result<Compiled> {
-        let settings = self.daemons.settings;
-        let reply = Direct::open(settings).and_then(|daemon| {
-            direct::block_on(daemon.request(|| self.begin(request, settings), &self.hasher))
-        });
-        match reply.and_then(Compiled::of) {
-            Ok(compiled) => Ok(compiled),
-            Err(why) => Ok(block_on(async move {
-                let begin = |settings: &Settings| self.begin(request, settings);
-                build_uncached(why, &self.daemons, begin, &self.hasher).await
-            })??),
+        let reply = Direct::open(self.daemons.settings)
+            .and_then(|daemon| direct::block_on(self.prepare(request).ask(&daemon)));
+        if let Ok(outcome @ Reply::Outcome(_)) = reply {
+            return Ok(Compiled::of(outcome)?);
+        }
+        Ok(block_on(async move { self.prepare(request).conclude(reply).await })??)
+    }
+
+    fn prepare<'b>(&'b self, request: &'b Request) -> Build<'b, FileHasher> {
+        let Self { hasher, daemons, tools, outputs } = self;
+        Build { request, tools, daemons, files: hasher, outputs, list_inputs: false }
+    }
+}
+
+impl<F: Files> Build<'_, F> {
+    /// Builds through the cache, or else without it. A failed compile is no error.
+    pub async fn run(&self) -> Result<Compiled, NoResult> {
+        self.conclude(self.ask(self.daemons).await).await
+    }
+
+    async fn ask<D: Daemon>(&self, daemon: &D) -> Result<Reply<D::Transport>, NoResult> {
+        daemon.request(|| self.begin(self.found_tools(), self.daemons.settings), self.files).await
+    }
+
+    async fn conclude(
+        &self,
+        reply: Result<Reply<impl Transport>, NoResult>,
+    ) -> Result<Compiled, NoResult> {
+        match reply {
+            Ok(Reply::Lease(lease)) => Box::pin(self.build_leased(lease)).await,
+            Ok(outcome) => Compiled::of(outcome),
+            Err(why) => Box::pin(self.build_uncached(why)).await,
         }
     }
 
-    fn begin(&self, request: &Request, settings: &Settings) -> Result<Begin, NoResult> {
-        let begin = begin(request, tool_search(settings), settings, &self.hasher)?;
-        Ok(Begin { outputs: self.outputs.clone(), ..begin })
+    async fn build_leased(&self, lease: Lease<impl Transport>) -> Result<Compiled, NoResult> {
+        let tools = ToolSearch { is_ephemeral: true, ..self.found_tools() };
+        let mut outcome = self.on_ephemeral_daemon(tools).await?;
+        if let Some(report) = outcome.report.take() {
+            let run = outcome.run.clone();
+            outcome.notice = lease.report(Report { run, ..*report }).await;
+        }
+        Compiled::of(Reply::<()>::Outcome(Outcome { hit: false, ..outcome }))
     }
-}
 
-/// The first message of a build's session.
-pub fn begin(
-    request: &Request,
-    search: Build,
-    settings: &Settings,
-    files: &impl Files,
-) -> Result<Begin, NoResult> {
-    let job = begin::Job::Build(Build { request: request.encode().into(), ..search });
-    session::begin(job, &request.args(), &request.invocation(), settings, files)
-}
-
-/// Builds through the cache, or else without it. A failed compile is no error.
-pub async fn build(
-    daemons: &Daemons<'_>,
-    begin: impl Fn(&Settings) -> Result<Begin, NoResult>,
-    files: &impl Files,
-) -> Result<Compiled, NoResult> {
-    match daemons.request(|| begin(daemons.settings), files).await.and_then(Compiled::of) {
-        Ok(compiled) => Ok(compiled),
-        Err(why) => Box::pin(build_uncached(why, daemons, begin, files)).await,
+    async fn build_uncached(&self, why: NoResult) -> Result<Compiled, NoResult> {
+        if why.is_mistake() {
+            return Err(why);
+        }
+        let notice = why.fall_back()?.notice.unwrap_or_default();
+        let outcome = self.on_ephemeral_daemon(self.tools.left_to_daemon()).await?;
+        Compiled::of(Reply::<()>::Outcome(Outcome { notice, ..outcome }))
     }
-}
 
-async fn build_uncached(
-    why: NoResult,
-    daemons: &Daemons<'_>,
-    begin: impl Fn(&Settings) -> Result<Begin, NoResult>,
-    files: &impl Files,
-) -> Result<Compiled, NoResult> {
-    if why.is_mistake() {
-        return Err(why);
+    async fn on_ephemeral_daemon(&self, tools: ToolSearch) -> Result<Outcome, NoResult> {
+        let ephemeral = self.daemons.ephemeral().await?;
+        let begin = || self.begin(tools.clone(), &ephemeral.settings);
+        match ephemeral.pool.request(begin, self.files).await? {
+            Reply::Outcome(outcome) => Ok(outcome),
+            Reply::Lease(_) => Err(broken_off().into()),
+        }
     }
-    let fallback = why.fall_back()?;
-    let ephemeral = daemons.ephemeral().await?;
-    let reply = ephemeral.pool.request(|| begin(&ephemeral.settings), files).await?;
-    let compiled = Compiled::of(reply)?;
-    Ok(Compiled { notice: fallback.notice.unwrap_or_default(), ..compiled })
+
+    fn found_tools(&self) -> ToolSearch {
+        self.tools.describe(&shadercache_pipeline::tools(self.request))
+    }
+
+    fn begin(&self, tools: ToolSearch, settings: &Settings) -> Result<Begin, NoResult> {
+        let Self { request, files, outputs, list_inputs, .. } = *self;
+        let job = begin::Job::Build(shadercache_proto::Build {
+            request: request.encode().into(),
+            ..tools.into()
+        });
+        let begin = session::begin(job, &request.args(), &request.invocation(), settings, files)?;
+        Ok(Begin { outputs: outputs.into(), list_inputs, ..begin })
+    }
 }

@@ -13,6 +13,7 @@ use shadercache_model::Limits;
 use shadercache_proto::{Begin, MAX_TURN_BYTES, UncacheableCall};
 use shadercache_settings::Settings;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 use tokio::sync::{Mutex, OnceCell};
@@ -104,15 +105,21 @@ pub struct Ephemeral {
 impl Ephemeral {
     async fn start(settings: &Settings) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        // If this process is killed, nobody will delete the folder and so end the daemon.
-        let idle_time = Duration::from_secs(30);
-        let mut settings = Settings { dir: folder.path().into(), idle_time, ..settings.clone() };
-        settings.preferences.farm = None;
-        settings.preferences.limits = Some(without_sizes(settings.limits()).into());
+        let settings = ephemeral_settings(settings, folder.path());
         let connection = Connection::open(&settings).await?;
         let process = connection.daemon_process();
         Ok(Self { pool: Pool::new(connection), settings, process, _folder: folder })
     }
+}
+
+/// The caller's settings for a daemon on a temporary folder.
+pub fn ephemeral_settings(settings: &Settings, folder: &Path) -> Settings {
+    // If this process is killed, nobody will delete the folder and so end the daemon.
+    let idle_time = Duration::from_secs(30);
+    let mut settings = Settings { dir: folder.into(), idle_time, ..settings.clone() };
+    settings.preferences.farm = None;
+    settings.preferences.limits = Some(without_sizes(settings.limits()).into());
+    settings
 }
 
 /// A file and a result still have to fit into one message.

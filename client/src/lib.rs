@@ -25,5 +25,6 @@ mod program;
 mod runtime;
 mod session;
 mod start;
+mod tools;
 
 pub use connection::Connection;

@@ -49,9 +49,9 @@ pub fn is_taken(places: &Places) -> bool {
 }
 
 pub fn program() -> Result<PathBuf> {
-    let beside = std::env::current_exe()?.with_file_name(DAEMON);
+    let beside = shadercache_platform::program::own_path().map(|own| own.with_file_name(DAEMON));
     let on_path = || program::find(DAEMON.as_ref()).map(|found| found.path);
-    let path = Some(beside).filter(|path| path.exists()).or_else(on_path);
+    let path = beside.filter(|path| path.exists()).or_else(on_path);
     path.with_context(|| format!("{DAEMON} is neither beside this program nor on PATH"))
 }
 

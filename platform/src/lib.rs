@@ -14,4 +14,4 @@ pub mod stamp;
 pub mod streams;
 pub mod usage;
 
-pub use paths::{as_bytes, as_path, may_execute};
+pub use paths::{as_bytes, as_path, may_execute, may_read};

@@ -17,3 +17,8 @@ pub fn as_bytes(path: &(impl AsRef<OsStr> + ?Sized)) -> &[u8] {
 pub fn may_execute(path: &Path) -> bool {
     rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
+
+/// Whether the file's owner and mode let this process read it. A sandbox may still refuse.
+pub fn may_read(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+}

@@ -28,6 +28,12 @@ pub fn candidates(name: &OsStr, search_path: &OsStr) -> impl Iterator<Item = Pat
     which::which_in_all(name, Some(search_path), ".").into_iter().flatten()
 }
 
+/// The file of the running program. Without `/proc`, the path that it was started by leads there.
+pub fn own_path() -> Option<PathBuf> {
+    let started_by = || crate::as_path(rustix::param::linux_execfn().to_bytes()).canonicalize();
+    std::env::current_exe().or_else(|_| started_by()).ok()
+}
+
 /// Looks at the file, and at where it leads if it is a link.
 pub fn kind_of(program: &Path) -> ProgramKind {
     let is_running = |file| Some(file) == identity("/proc/self/exe".as_ref());

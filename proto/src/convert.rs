@@ -85,6 +85,14 @@ impl From<HarnessResult> for wire::HarnessReply {
     }
 }
 
+impl From<wire::HarnessReply> for HarnessResult {
+    fn from(reply: wire::HarnessReply) -> Self {
+        let is_ok = reply.verdict() == wire::Verdict::Ok;
+        let times = reply.times.unwrap_or_default().into();
+        Self { data: is_ok.then_some(reply.data), log: reply.log, times }
+    }
+}
+
 pub(crate) fn kind_from_wire(kind: i32) -> FileKind {
     wire::Kind::try_from(kind).map_or(FileKind::Other, FileKind::from)
 }
@@ -191,6 +199,7 @@ impl From<Report> for wire::Report {
             observations: all(report.observations),
             mentions_paths: report.mentions_paths,
             compile_micros: report.compile_micros,
+            no_sandbox: matches!(report.not_stored, Some(NotStored::NoSandbox(_))),
             not_stored: report.not_stored.map(|why| why.to_string()).unwrap_or_default(),
             forked: report.warm,
         }
@@ -200,12 +209,13 @@ impl From<Report> for wire::Report {
 impl From<wire::Report> for Report {
     fn from(report: wire::Report) -> Self {
         let reason = Some(report.not_stored).filter(|reason| !reason.is_empty());
+        let variant = if report.no_sandbox { NotStored::NoSandbox } else { NotStored::Reported };
         Self {
             run: report.run.map(Into::into),
             observations: all(report.observations),
             mentions_paths: report.mentions_paths,
             compile_micros: report.compile_micros,
-            not_stored: reason.map(NotStored::Reported),
+            not_stored: reason.map(variant),
             signal: None,
             warm: report.forked,
         }

@@ -9,6 +9,7 @@ pub mod session;
 mod state;
 mod status;
 mod stored;
+mod tools;
 
 #[allow(clippy::all)]
 mod generated {

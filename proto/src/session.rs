@@ -42,6 +42,8 @@ pub struct Outcome {
     pub entry_id: Option<Digest>,
     /// What the result depends on, if the client asked and the daemon knows.
     pub inputs: Vec<FileQuery>,
+    /// What an ephemeral daemon saw of a build that it ran. The run itself is not repeated in it.
+    pub report: Option<Box<Report>>,
 }
 
 impl From<ClientMessage> for wire::ClientTurn {
@@ -117,6 +119,7 @@ impl From<Outcome> for wire::Outcome {
             hit: outcome.hit,
             notice: outcome.notice,
             entry_id: digest_to_wire(outcome.entry_id),
+            report: outcome.report.map(|report| Box::new((*report).into())),
             inputs: all(outcome.inputs),
         }
     }
@@ -129,6 +132,7 @@ impl From<wire::Outcome> for Outcome {
             hit: outcome.hit,
             notice: outcome.notice,
             entry_id: digest_from_wire(&outcome.entry_id),
+            report: outcome.report.map(|report| Box::new((*report).into())),
             inputs: all(outcome.inputs),
         }
     }

@@ -39,7 +39,7 @@ impl Parts {
         let workers = Arc::new(Workers::new(&places.private, cores));
         let compilers = Arc::new(Compilers {
             engine: engine.clone(),
-            tools: Arc::new(ToolResolver::new(&places.private, workers.clone())),
+            tools: Arc::new(ToolResolver::new(&places.private)),
             workers,
             journal: Arc::new(Journal::new(&places.private, store.clone())),
         });

@@ -7,6 +7,8 @@ mod native;
 mod opencl;
 mod printf;
 mod running;
+mod unsandboxed;
+mod views;
 mod vulkan;
 
 use crate::support::{Project, text, tool};

@@ -11,6 +11,8 @@
 //!
 //! The first two are *warm*. A toolchain runs warm only after a self-check, which compares its warm
 //! results with those of new processes. [`NotWarm`] lists the reasons why a task runs cold.
+//!
+//! Where none of them works, a pipeline's tool can still run as a plain [`Subprocess`].
 
 mod error;
 mod fork_server;
@@ -26,6 +28,7 @@ mod self_check;
 #[cfg(test)]
 mod shim_tests;
 mod sources;
+mod subprocess;
 mod task;
 mod virtual_files;
 
@@ -34,4 +37,5 @@ pub use fork_server::RunningForkServer;
 pub use runner::Runner;
 pub use sandbox::{NoSandbox, check_sandbox};
 pub use sources::{MemorySources, Sources};
+pub use subprocess::Subprocess;
 pub use task::{Ran, Task, Tool};

@@ -92,7 +92,8 @@ impl Counters {
         self.change(|counted| counted.warm_compiles += u64::from(kind != EntryKind::Stage));
     }
 
-    pub(crate) fn not_stored(&self, kind: EntryKind, reason: &NotStored) {
+    /// Counts a miss whose result was not stored.
+    pub fn not_stored(&self, kind: EntryKind, reason: &NotStored) {
         if kind != EntryKind::Stage {
             self.change(|counted| {
                 count_reason(&mut counted.not_stored_reasons, &reason.to_string())

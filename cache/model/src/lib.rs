@@ -32,6 +32,7 @@ mod request;
 mod run;
 mod text;
 mod toolchain;
+mod tools;
 
 pub use batch::*;
 pub use compiler::*;
@@ -48,6 +49,7 @@ pub use request::{RequestError, Role};
 pub use run::{NotStored, OutputFile, Report, Run};
 pub use text::{count_reason, printable};
 pub use toolchain::{Part, Toolchain, Variable};
+pub use tools::{FoundTool, ToolSearch, ToolState};
 
 /// Client and daemon both read command lines, so a compile needs the same release at both ends.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -84,6 +84,9 @@ pub enum NotStored {
     /// The disk is full or read-only.
     #[error("the store cannot be written")]
     Unwritable,
+    /// A pipeline's tools ran as plain subprocesses, for this reason.
+    #[error("{0}")]
+    NoSandbox(String),
     /// The reason that another process gave.
     #[error("{0}")]
     Reported(String),

@@ -3,11 +3,12 @@
 use super::files::{JobFiles, Memory};
 use super::job::Job;
 use super::output::{Before, make_folder_of, update};
-use crate::builder::{self, tool_search};
+use crate::builder::Build;
 use crate::compile::{Call, Compiled};
 use crate::daemons::Daemons;
 use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
+use crate::tools::OwnTools;
 use crate::{deliver, program};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
@@ -18,8 +19,6 @@ use shadercache_model::{Invocation, Observation, Run, Writing};
 use shadercache_observe::{FileHasher, inputs_of};
 use shadercache_platform::process::{keep_status, shell_status};
 use shadercache_platform::{as_bytes, as_path};
-use shadercache_proto::{Begin, Build};
-use shadercache_settings::Settings;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
@@ -40,7 +39,7 @@ pub struct Finished {
 pub struct Compilers<'a> {
     daemons: &'a Daemons<'a>,
     memory: &'a Memory,
-    search: Build,
+    tools: OwnTools,
     programs: RefCell<HashMap<String, Option<Rc<Program>>>>,
     /// For the compilers that this process runs.
     cores: Semaphore,
@@ -53,8 +52,8 @@ struct Program {
 
 impl<'a> Compilers<'a> {
     pub fn new(daemons: &'a Daemons, memory: &'a Memory, cores: usize) -> Self {
-        let search = tool_search(daemons.settings);
-        Self { daemons, memory, search, programs: RefCell::default(), cores: Semaphore::new(cores) }
+        let tools = OwnTools::new(daemons.settings);
+        Self { daemons, memory, tools, programs: RefCell::default(), cores: Semaphore::new(cores) }
     }
 
     pub async fn compile(&self, job: &Job, files: &JobFiles<'_>) -> Result<Finished> {
@@ -146,13 +145,19 @@ impl<'a> Compilers<'a> {
             || args.test;
         ensure!(!makes_more, "a batch has no --fubar, --spirv-text, --cuda-sass or --test");
         let request = args.resolve()?.request;
-        let begin = |settings: &Settings| {
-            let begin = builder::begin(&request, self.search.clone(), settings, files)?;
-            let outputs = vec![Bytes::copy_from_slice(as_bytes(&job.output))];
-            Ok(Begin { list_inputs: true, outputs, ..begin })
+        let build = Build {
+            request: &request,
+            tools: &self.tools,
+            daemons: self.daemons,
+            files,
+            outputs: &[Bytes::copy_from_slice(as_bytes(&job.output))],
+            list_inputs: true,
         };
-        let compiled = builder::build(self.daemons, begin, files).await?;
+        let compiled = build.run().await?;
         files.note_used(&compiled.inputs);
+        if compiled.inputs.is_empty() && !compiled.hit {
+            files.note_guessed(&job.source, &job.include);
+        }
         let written = match compiled.product(Product::Binary) {
             Some(binary) if compiled.run.status == 0 => {
                 update(&job.output, binary, Writing::Rewrite)?

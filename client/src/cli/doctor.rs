@@ -2,6 +2,7 @@
 
 use super::farm::Farm;
 use crate::own_compiler::OwnCompiler;
+use crate::tools::tool_search;
 use crate::{Connection, program};
 use anyhow::Result;
 use shadercache_compilers::compilers::ALL;
@@ -54,9 +55,7 @@ pub async fn examine(settings: &Settings) -> Result<u8> {
             }
         }
     }
-    if let Ok(connection) = &connection {
-        list_tools(out, settings, connection).await?;
-    }
+    list_tools(out, settings)?;
     Ok(u8::from(connection.is_err()))
 }
 
@@ -84,23 +83,13 @@ fn flags_outside_table(compiler: &Compiler, program: &Path) -> Option<String> {
     (!flags.is_empty()).then(|| flags.join(" "))
 }
 
-async fn list_tools(
-    out: &mut impl Write,
-    settings: &Settings,
-    connection: &Connection,
-) -> Result<()> {
-    let found = connection.admin().find_tools(crate::builder::tool_search(settings)).await;
+fn list_tools(out: &mut impl Write, settings: &Settings) -> Result<()> {
     writeln!(out, "\nTools behind --src")?;
-    for tool in found.map_err(|status| anyhow::anyhow!("{}", status.message()))?.into_inner().tools
-    {
+    for (tool, path) in shadercache_tools::survey(&tool_search(settings))? {
         let missing =
-            || format!("not found; it is for {}, and comes with {}", tool.purpose, tool.remedy);
-        writeln!(
-            out,
-            "  {:<17} {}",
-            tool.name,
-            if tool.path.is_empty() { missing() } else { tool.path.clone() }
-        )?;
+            || format!("not found; it is for {}, and comes with {}", tool.purpose(), tool.remedy());
+        let place = path.map_or_else(missing, |path| path.display().to_string());
+        writeln!(out, "  {:<17} {place}", tool.name())?;
     }
     Ok(())
 }

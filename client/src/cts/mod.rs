@@ -55,7 +55,7 @@ async fn import(client: &Client, settings: &Settings, path: &Path) -> Result<()>
     let length = file.metadata()?.len();
     let max_chunk =
         settings.limits().result_bytes.min(MAX_HARNESS_MESSAGE_BYTES as u64 - (1 << 20));
-    let (mut context, (chunks, queue)) = (client.context.clone(), mpsc::channel(CHUNKS_IN_FLIGHT));
+    let (mut context, (chunks, queue)) = (client.preferences(), mpsc::channel(CHUNKS_IN_FLIGHT));
     let reading = tokio::task::spawn_blocking(move || {
         let mut reader = Reader::new(BufReader::new(file), max_chunk);
         while let Some(mut chunk) = reader.next_chunk()? {
@@ -109,7 +109,7 @@ async fn export(client: &Client, path: &Path) -> Result<()> {
 
 /// Returns the number of chunks and of bytes.
 async fn write_chunks(client: &Client, file: &File) -> Result<(u64, u64)> {
-    let context = client.context.clone().unwrap_or_default();
+    let context = client.preferences().unwrap_or_default();
     let mut stream = client.stub().export_cts(context).await?.into_inner();
     let (mut out, mut chunks, mut bytes) = (BufWriter::new(file), 0, 0);
     while let Some(chunk) = stream.message().await? {

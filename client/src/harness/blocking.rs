@@ -3,7 +3,9 @@
 //! A call borrows an open stream and drives it on its own thread. With no thread in the background,
 //! a hit costs one write and one read, and a fork leaves nothing half alive.
 
+use super::replies::Replies;
 use super::{Address, Client, Error, HarnessReply, Work};
+use futures_util::TryStreamExt;
 use shadercache_model::Limits;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,7 +14,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 /// After failing to connect, calls fail at once for this long.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -36,7 +38,7 @@ struct Pool {
 /// One connection with one open stream. The runtime is dropped last.
 struct Lane {
     calls: mpsc::UnboundedSender<(u64, Option<Work>)>,
-    replies: Streaming<HarnessReply>,
+    replies: Replies,
     /// The longest wait for the next reply.
     reply_timeout: Duration,
     client: Client,
@@ -148,10 +150,7 @@ impl Lane {
         let (calls, queue) = mpsc::unbounded_channel();
         let (replies, limits, client) = runtime.block_on(async {
             let client = Client::connect(address).await?;
-            let limits = client
-                .context
-                .as_ref()
-                .and_then(|context| Some(context.preferences.as_ref()?.limits()));
+            let limits = client.local.as_ref().map(|local| local.settings.limits());
             let replies =
                 timeout(CONNECT_TIME, client.exchange(UnboundedReceiverStream::new(queue)));
             Ok::<_, Error>((
@@ -186,7 +185,7 @@ impl Lane {
                 if unanswered.is_empty() {
                     return Ok(());
                 }
-                let reply = timeout(self.reply_timeout, self.replies.message())
+                let reply = timeout(self.reply_timeout, self.replies.try_next())
                     .await
                     .map_err(|_| Broken::Silent)?;
                 let stopped = || Status::unavailable("the daemon has stopped");

@@ -3,6 +3,8 @@
 //! A shader that fails is a [`HarnessReply`] with a [`Verdict`]. An [`Error`] means that no reply came.
 
 mod blocking;
+mod local;
+mod replies;
 mod transport;
 
 pub use blocking::Blocking;
@@ -13,11 +15,13 @@ pub use shadercache_proto::{
 };
 
 use crate::Connection;
-use crate::builder::tool_search;
 use futures_util::{Stream, StreamExt, TryStreamExt};
+use local::{Local, StreamContext};
+use replies::Replies;
 use shadercache_proto::harness_client::HarnessClient;
 use shadercache_proto::{HarnessCall, HarnessContext, MAX_HARNESS_MESSAGE_BYTES};
 use shadercache_settings::Settings;
+use std::sync::Arc;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Status};
@@ -69,7 +73,8 @@ pub struct Client {
     /// Ends the channel if a local daemon stops answering.
     connection: Option<Connection>,
     authorization: Option<AsciiMetadataValue>,
-    pub(crate) context: Option<HarnessContext>,
+    /// Absent on a channel of the caller's making.
+    local: Option<Arc<Local>>,
 }
 
 impl Client {
@@ -88,13 +93,11 @@ impl Client {
 
     async fn local(settings: &Settings, start: bool) -> Result<Self, Error> {
         let connection = transport::local(settings, start).await.map_err(Error::unreachable)?;
-        let (preferences, tools) =
-            (Some(settings.preferences.clone()), Some(tool_search(settings)));
         Ok(Self {
             channel: connection.channel.clone(),
             connection: Some(connection),
             authorization: None,
-            context: Some(HarnessContext { preferences, tools }),
+            local: Some(Arc::new(Local::new(settings))),
         })
     }
 
@@ -105,12 +108,19 @@ impl Client {
             .transpose()
             .map_err(|_| Status::unauthenticated("the token is not plain ASCII"))?;
         authorization.iter_mut().for_each(|header| header.set_sensitive(true));
-        Ok(Self { channel, connection: None, authorization, context: None })
+        Ok(Self { channel, connection: None, authorization, local: None })
     }
 
     pub async fn call(&self, work: Work) -> Result<HarnessReply, Error> {
-        let call = sendable(0, self.context.clone(), Some(work));
-        Ok(self.stub().call(self.request(call)).await?.into_inner())
+        let context = self.local.as_ref().map(|local| local.context(&work));
+        let call = self.request(sendable(0, context, Some(work)));
+        let mut reply = self.stub().call(call).await?.into_inner();
+        match (reply.lease.take().and_then(|call| call.work), &self.local) {
+            (Some(work), Some(local)) => {
+                Ok(Box::pin(local.build_leased(work, self.channel.clone())).await)
+            }
+            _ => Ok(reply),
+        }
     }
 
     /// Gives one reply for each call, with that call's id and in any order. Calls are taken only as
@@ -129,15 +139,24 @@ impl Client {
     async fn exchange(
         &self,
         calls: impl Stream<Item = (u64, Option<Work>)> + Send + 'static,
-    ) -> Result<tonic::Streaming<HarnessReply>, Status> {
-        let mut context = self.context.clone();
-        let calls = calls.map(move |(id, work)| sendable(id, context.take(), work));
-        Ok(self.stub().stream(self.request(calls)).await?.into_inner())
+    ) -> Result<Replies, Status> {
+        let mut context = self.local.clone().map(StreamContext::new);
+        let calls = calls.map(move |(id, work)| {
+            let news = context.as_mut().zip(work.as_ref()).and_then(|(told, work)| told.news(work));
+            sendable(id, news, work)
+        });
+        let incoming = self.stub().stream(self.request(calls)).await?.into_inner();
+        Ok(Replies::new(incoming, self.local.clone(), self.channel.clone()))
+    }
+
+    /// The context of a call that needs no tools.
+    pub(crate) fn preferences(&self) -> Option<HarnessContext> {
+        let preferences = Some(self.local.as_ref()?.settings.preferences.clone());
+        Some(HarnessContext { preferences, tools: None })
     }
 
     pub(crate) fn stub(&self) -> HarnessClient<Channel> {
-        HarnessClient::new(self.channel.clone())
-            .max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES)
+        local::stub(self.channel.clone())
     }
 
     fn request<T>(&self, message: T) -> Request<T> {
@@ -154,8 +173,8 @@ fn sendable(id: u64, context: Option<HarnessContext>, work: Option<Work>) -> Har
     const ROOM_FOR_CONTEXT: usize = 1 << 20;
     match work.as_ref().map_or(0, Work::encoded_len) {
         size if size > MAX_HARNESS_MESSAGE_BYTES - ROOM_FOR_CONTEXT => {
-            HarnessCall { id, context, work: None, withheld_bytes: size as u64 }
+            HarnessCall { id, context, work: None, withheld_bytes: size as u64, report: None }
         }
-        _ => HarnessCall { id, context, work, withheld_bytes: 0 },
+        _ => HarnessCall { id, context, work, withheld_bytes: 0, report: None },
     }
 }

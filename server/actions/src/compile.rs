@@ -51,6 +51,17 @@ pub enum Plan {
     MissingTool(RequestError),
 }
 
+impl Plan {
+    /// Whether a local client can run it, if the daemon does not.
+    pub fn can_be_leased(&self) -> bool {
+        match self {
+            Self::Own => true,
+            Self::Pipeline(_, tools) => tools.can_be_leased(),
+            Self::Listed(_) | Self::MissingTool(_) => false,
+        }
+    }
+}
+
 /// The output of a [`Compile`].
 pub struct Compiled {
     /// A hit has only the run.
@@ -164,6 +175,9 @@ impl Action for Compile {
     fn record(&self, Compiled { report, .. }: &Compiled) -> Result<Record, NotStored> {
         if let Some(reason) = &report.not_stored {
             return Err(reason.clone());
+        }
+        if matches!(&self.plan, Plan::Pipeline(_, tools) if !tools.is_identified()) {
+            return Err(NotStored::Untraceable);
         }
         let run = report.run.as_ref().filter(|run| run.status == 0).ok_or(NotStored::Failed)?;
         let (entry, result) = self.job.record(&self.sources, run, report)?;

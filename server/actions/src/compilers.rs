@@ -1,17 +1,17 @@
 //! Takes a `Begin` message to its outcome, whether it came from a client or from a farm's peer.
 
-use crate::compile::{Compile, Plan};
+use crate::compile::{Compile, Compiled, Plan};
 use crate::executors::{LocalExecutor, reads_clock};
 use crate::files::CallerFiles;
 use crate::journal::Journal;
 use crate::listed::Programs;
-use crate::tools::{ToolResolver, ToolSearch};
+use crate::tools::ToolResolver;
 use crate::workers::Workers;
 use bstr::BString;
 use shadercache_compilers::occ;
 use shadercache_engine::{Context, Engine, Executor};
 use shadercache_key::Job;
-use shadercache_model::{Compiler, Invocation, RELEASE, RequestError, Toolchain, Word};
+use shadercache_model::{Compiler, Invocation, RELEASE, RequestError, ToolSearch, Toolchain, Word};
 use shadercache_proto::session::Outcome;
 use shadercache_proto::{Begin, Launch, begin, convert};
 use std::sync::Arc;
@@ -99,7 +99,8 @@ impl Compilers {
         remote: Option<&dyn Executor<Compile>>,
         client: Option<&dyn Executor<Compile>>,
     ) -> Result<Outcome, RequestError> {
-        let local = LocalExecutor { engine: &self.engine, workers: &self.workers };
+        let local =
+            LocalExecutor { engine: &self.engine, workers: &self.workers, resolver: &self.tools };
         let mut executors = Vec::from_iter(remote);
         let without_tiers;
         let mut context = context;
@@ -113,14 +114,22 @@ impl Compilers {
             _ => executors.extend([&local as &dyn Executor<_>].into_iter().chain(client)),
         }
         let answer = self.engine.get_or_compute(context, compile, &executors).await?;
-        let output = answer.output;
-        Ok(Outcome {
-            run: output.report.run.filter(|_| !output.is_delivered),
+        let Compiled { mut report, is_delivered, inputs } = answer.output;
+        let mut outcome = Outcome {
+            run: report.run.take().filter(|_| !is_delivered),
             hit: answer.hit,
             notice: answer.notice.unwrap_or_default(),
             entry_id: answer.entry_id,
-            inputs: output.inputs,
-        })
+            inputs,
+            report: None,
+        };
+        if let Plan::Pipeline(_, tools) = &compile.plan
+            && !answer.hit
+        {
+            outcome.notice.extend(self.tools.notice(tools, report.not_stored.as_ref()));
+            outcome.report = tools.is_ephemeral().then(|| report.into());
+        }
+        Ok(outcome)
     }
 }
 

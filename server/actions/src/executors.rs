@@ -2,8 +2,8 @@
 
 use crate::compile::{Compile, Compiled, Plan};
 use crate::files::RecordedFiles;
-use crate::stage_runner::Stages;
-use crate::tools::ToolSet;
+use crate::pipelines::PipelineRun;
+use crate::tools::{ToolResolver, ToolSet};
 use crate::workers::{Workers, request_error};
 use bstr::ByteSlice;
 use shadercache_compilers::occ;
@@ -13,12 +13,14 @@ use shadercache_engine::{
 use shadercache_key::reach::Tidy;
 use shadercache_key::{CLOCK_MACROS, Job};
 use shadercache_model::{NotStored, OutputFile, Report, RequestError, Run};
+use shadercache_platform::as_path;
 use shadercache_run::{NotWarm, Ran, RunError, Runner, Task, Tool};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) struct LocalExecutor<'a> {
     pub engine: &'a Arc<Engine>,
     pub workers: &'a Arc<Workers>,
+    pub resolver: &'a Arc<ToolResolver>,
 }
 
 #[async_trait]
@@ -33,7 +35,9 @@ impl Executor<Compile> for LocalExecutor<'_> {
         if matches!(compile.plan, Plan::Own) && !has_worker {
             return Ok(Executed::Declined);
         }
-        let (engine, action) = (self.engine.clone(), compile.clone());
+        let engine = self.engine.clone();
+        let resolver = self.resolver.clone();
+        let action = compile.clone();
         let context = Context { reuse, ..context.clone() };
         let report = self.workers.run(move |runner, withdrawn| {
             let failure = OnceLock::new();
@@ -43,7 +47,7 @@ impl Executor<Compile> for LocalExecutor<'_> {
                 Plan::Own => execution.on_persistent_worker(),
                 Plan::Listed(tool) => execution.in_sandbox(tool).map(Some),
                 Plan::Pipeline(request, tools) => {
-                    execution.pipeline(&engine, request, tools).map(Some)
+                    execution.pipeline(&engine, &resolver, request, tools)
                 }
                 Plan::MissingTool(missing) => Err(missing.clone()),
             };
@@ -105,21 +109,31 @@ impl Execution<'_> {
         })
     }
 
+    /// `None` if the client is to have it built.
     fn pipeline(
         &self,
         engine: &Engine,
+        resolver: &ToolResolver,
         request: &occ::Request,
-        tools: &Arc<ToolSet>,
-    ) -> Result<Report, RequestError> {
+        tools: &ToolSet,
+    ) -> Result<Option<Report>, RequestError> {
+        let Self { compile, context, runner, withdrawn, .. } = *self;
+        let working_folder = Some(as_path(&compile.job.working_folder));
+        let run =
+            PipelineRun { engine, runner, resolver, context, tools, working_folder, withdrawn };
         let mut files = self.files();
-        let stages = Stages::new(engine, self.runner, self.context, tools, &mut files);
-        let run = shadercache_pipeline::build(request, &stages);
-        let warm = stages.finish()?;
-        let mut report = files.into_report(run, warm);
-        if self.compile.job.args.iter().any(|arg| reads_clock(arg)) {
+        let finished =
+            run.run(&mut files, |stages| shadercache_pipeline::build(request, stages))?;
+        let Some(finished) = finished else { return Ok(None) };
+        let mut report = files.into_report(finished.output, finished.warm);
+        if finished.not_stored.is_some() {
+            // Nobody saw what the subprocesses read.
+            report.observations.clear();
+            report.not_stored = finished.not_stored;
+        } else if compile.job.args.iter().any(|arg| reads_clock(arg)) {
             report.not_stored = Some(NotStored::Clock);
         }
-        Ok(report)
+        Ok(Some(report))
     }
 
     fn task<'a>(&'a self, tool: &'a Tool) -> Task<'a> {

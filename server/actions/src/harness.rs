@@ -1,7 +1,7 @@
 //! The actions of a test harness: a build from memory, and a value of its own.
 
 use crate::compilers::Compilers;
-use crate::stage_runner::Stages;
+use crate::pipelines::PipelineRun;
 use crate::tools::ToolSet;
 use bytes::Bytes;
 use shadercache_engine::{
@@ -22,8 +22,14 @@ pub struct HarnessBuild {
     pub tools: Arc<ToolSet>,
 }
 
+/// The output of a [`HarnessBuild`].
+pub struct HarnessOutput {
+    pub result: HarnessResult,
+    pub not_stored: Option<NotStored>,
+}
+
 impl Action for HarnessBuild {
-    type Output = HarnessResult;
+    type Output = HarnessOutput;
     const KIND: EntryKind = EntryKind::Compiled;
 
     fn key(&self) -> Digest {
@@ -34,16 +40,23 @@ impl Action for HarnessBuild {
         self.plan.steps.first().map_or("", |step| step.input).into()
     }
 
-    fn render(&self, _: &ManifestEntry, result: Bytes) -> Option<HarnessResult> {
-        HarnessResult::decode(result)
+    fn render(&self, _: &ManifestEntry, result: Bytes) -> Option<HarnessOutput> {
+        Some(HarnessOutput { result: HarnessResult::decode(result)?, not_stored: None })
     }
 
-    fn size(output: &HarnessResult) -> usize {
-        output.log.len() + output.data.as_ref().map_or(0, Bytes::len)
+    fn size(HarnessOutput { result, .. }: &HarnessOutput) -> usize {
+        result.log.len() + result.data.as_ref().map_or(0, Bytes::len)
     }
 
     /// A rejection stays out of the store, but a harness's shards need not each wait for it.
-    fn record(&self, output: &HarnessResult) -> Result<Record, NotStored> {
+    fn record(&self, output: &HarnessOutput) -> Result<Record, NotStored> {
+        if let Some(reason) = &output.not_stored {
+            return Err(reason.clone());
+        }
+        if !self.tools.is_identified() {
+            return Err(NotStored::Untraceable);
+        }
+        let output = &output.result;
         let result = output.clone().encode();
         if output.data.is_none() {
             return Ok(Record::Rejection(result));
@@ -58,13 +71,13 @@ impl Action for HarnessBuild {
     fn compare(
         &self,
         _: &ManifestEntry,
-        cached: &HarnessResult,
-        fresh: &HarnessResult,
+        cached: &HarnessOutput,
+        fresh: &HarnessOutput,
     ) -> Comparison {
-        if cached.data != fresh.data {
+        if cached.result.data != fresh.result.data {
             return Comparison::Differs("the result".into());
         }
-        if cached.log != fresh.log {
+        if cached.result.log != fresh.result.log {
             return Comparison::Differs("the log".into());
         }
         Comparison::Same
@@ -78,16 +91,27 @@ impl Executor<HarnessBuild> for Compilers {
         context: &Context,
         build: &Arc<HarnessBuild>,
         reuse: Reuse,
-    ) -> Result<Executed<HarnessResult>, RequestError> {
-        let (engine, build) = (self.engine.clone(), build.clone());
+    ) -> Result<Executed<HarnessOutput>, RequestError> {
+        let engine = self.engine.clone();
+        let resolver = self.tools.clone();
+        let build = build.clone();
         let context = Context { reuse, ..context.clone() };
         let executed = self.workers.run(move |runner, withdrawn| {
-            let mut no_files = NoFiles(withdrawn);
-            let stages = Stages::new(&engine, runner, &context, &build.tools, &mut no_files);
-            let output = build.plan.run(&stages);
-            let warm = stages.finish()?;
-            let output = output.map_err(|fault| RequestError::Aborted(fault.to_string()))?;
-            Ok(Executed::Ran { output, warm })
+            let run = PipelineRun {
+                engine: &engine,
+                runner,
+                resolver: &resolver,
+                context: &context,
+                tools: &build.tools,
+                working_folder: None,
+                withdrawn,
+            };
+            let finished = run.run(&mut NoFiles(withdrawn), |stages| build.plan.run(stages))?;
+            let Some(finished) = finished else { return Ok(Executed::Declined) };
+            let result =
+                finished.output.map_err(|fault| RequestError::Aborted(fault.to_string()))?;
+            let output = HarnessOutput { result, not_stored: finished.not_stored };
+            Ok(Executed::Ran { output, warm: finished.warm })
         });
         executed.await?
     }

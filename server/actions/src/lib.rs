@@ -4,11 +4,12 @@
 //! |---|---|
 //! | [`Compile`] of the user's compiler | a persistent worker, then the client |
 //! | [`Compile`] for a network peer | a toolchain that the operator listed, sandboxed |
-//! | [`Compile`] of occ's command line, [`HarnessBuild`] | a pipeline, on the stage runner |
+//! | [`Compile`] of occ's command line, [`HarnessBuild`] | a pipeline on the stage runner, then the client, or else plain subprocesses |
 //! | A pipeline's stage | the stage runner |
 //! | [`OwnValue`] | none: its caller puts it |
 //!
-//! Nothing here opens a caller's file. It asks [`CallerFiles`].
+//! Nothing here opens a caller's file. It asks [`CallerFiles`]. The one exception is an ephemeral
+//! daemon, which has its caller's rights and files, and needs them where there is no sandbox.
 
 mod compile;
 mod compilers;
@@ -19,6 +20,8 @@ mod gate;
 mod harness;
 mod journal;
 mod listed;
+mod pipelines;
+mod plain_stages;
 mod public;
 mod stage_runner;
 mod tools;
@@ -29,8 +32,8 @@ pub use compilers::Compilers;
 pub use disk::{LocalTier, candidates_of, open_local_tier};
 pub use files::CallerFiles;
 pub use gate::Gate;
-pub use harness::{HarnessBuild, OwnValue};
+pub use harness::{HarnessBuild, HarnessOutput, OwnValue};
 pub use journal::Journal;
-pub use listed::{ListedToolchains, Programs};
-pub use tools::{ToolResolver, ToolSearch, ToolSet};
+pub use listed::{ListedToolchains, Programs, UnusableToolchain};
+pub use tools::{ToolResolver, ToolSet};
 pub use workers::Workers;

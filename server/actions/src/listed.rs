@@ -1,11 +1,9 @@
 //! The programs that the operator lets network peers run. A peer picks among them by digest, and
 //! never by path.
 
-use crate::tools::ToolSearch;
-use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use shadercache_model::{Compiler, Digest, Limits, RequestError, Toolchain, Variable};
-use shadercache_observe::{Environment, Probe};
+use shadercache_model::{Compiler, Digest, Limits, RequestError, ToolSearch, Toolchain, Variable};
+use shadercache_observe::{Environment, Probe, ToolchainError};
 use shadercache_pipeline::Tool as Stage;
 use shadercache_platform::as_bytes;
 use shadercache_run::{NoSandbox, Runner, Tool};
@@ -45,6 +43,24 @@ const HARMLESS_VARIABLES: [&str; 7] = [
     "SOURCE_DATE_EPOCH",
 ];
 
+/// A `--toolchain` option that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use --toolchain {word}: {problem}")]
+pub struct UnusableToolchain {
+    word: String,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("there is no such file; give its whole path")]
+    NoFile,
+    #[error("it is no compiler or tool that is known")]
+    Unknown,
+    #[error(transparent)]
+    Unidentified(#[from] ToolchainError),
+}
+
 pub struct ListedToolchains {
     /// Those that the launcher knows.
     compilers: Vec<Tool>,
@@ -55,19 +71,20 @@ pub struct ListedToolchains {
 
 impl ListedToolchains {
     /// Each of `listed` is a path, or `NAME=PATH` for a pipeline's tool under an unusual name.
-    pub fn identify(listed: &[String], runner: &Runner) -> Result<Self> {
+    pub fn identify(listed: &[String], runner: &Runner) -> Result<Self, UnusableToolchain> {
         let sandbox = shadercache_run::check_sandbox();
         let mut all = Self { compilers: Vec::new(), tools: BTreeMap::new(), sandbox };
         for word in listed {
-            all.add(word, runner).with_context(|| format!("cannot use --toolchain {word}"))?;
+            all.add(word, runner)
+                .map_err(|problem| UnusableToolchain { word: word.clone(), problem })?;
         }
         Ok(all)
     }
 
-    fn add(&mut self, word: &str, runner: &Runner) -> Result<()> {
+    fn add(&mut self, word: &str, runner: &Runner) -> Result<(), Problem> {
         let named = word.split_once('=').filter(|(name, _)| !name.contains('/'));
-        let program = std::path::absolute(named.map_or(word, |(_, path)| path))?;
-        ensure!(program.is_file(), "there is no such file; give its whole path");
+        let program = std::path::absolute(named.map_or(word, |(_, path)| path));
+        let program = program.ok().filter(|program| program.is_file()).ok_or(Problem::NoFile)?;
         let file_name = program.file_name().unwrap_or_default();
         let is_it = |tool: &&Stage| match named {
             Some((name, _)) => tool.name() == name,
@@ -75,7 +92,9 @@ impl ListedToolchains {
         };
         let tool = Stage::ALL.iter().find(is_it);
         let compiler = file_name.to_str().and_then(shadercache_compilers::named);
-        ensure!(tool.is_some() || compiler.is_some(), "it is no compiler or tool that is known");
+        if tool.is_none() && compiler.is_none() {
+            return Err(Problem::Unknown);
+        }
         if let Some(tool) = tool {
             let path = Bytes::copy_from_slice(as_bytes(&program));
             self.tools.entry(tool.name().into()).or_insert(path);
@@ -132,12 +151,16 @@ impl ListedToolchains {
     }
 }
 
-fn identify(compiler: &'static Compiler, program: &Path, runner: &Runner) -> Result<Tool> {
+fn identify(
+    compiler: &'static Compiler,
+    program: &Path,
+    runner: &Runner,
+) -> Result<Tool, ToolchainError> {
     let libraries = Variable { name: "LD_LIBRARY_PATH".into(), value: library_path() };
     let set = Some(libraries).filter(|variable| !variable.value.is_empty());
     let environment = &Environment::Only(set.into_iter().collect());
     let (program, limits) = (as_bytes(program), Limits::DEFAULT);
-    Ok(runner.tool(&Probe { compiler, program, extra_parts: &[], environment, limits })?)
+    runner.tool(&Probe { compiler, program, extra_parts: &[], environment, limits })
 }
 
 /// All that tools get of the daemon's environment, which also holds the object store's keys.

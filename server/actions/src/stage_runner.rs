@@ -1,6 +1,6 @@
 //! Runs the calls of a pipeline. A call that sees none of the user's files is an action of its own.
 
-use crate::tools::{Found, ToolSet};
+use crate::tools::{Installed, InstalledTools, Unusable};
 use crate::workers::request_error;
 use bstr::{BStr, BString};
 use bytes::Bytes;
@@ -22,17 +22,24 @@ use tokio::runtime::Handle;
 /// caller's folder asked, no result could move to another checkout.
 const SHADOWS: [&[u8]; 2] = [b"./opencl-c-base.h", b"./opencl-c.h"];
 
+/// Why a pipeline did not run to its end. It says nothing of the user's source.
+pub(crate) enum Stopped {
+    /// The tools may well run in another way.
+    Unusable(Unusable),
+    Request(RequestError),
+}
+
 /// For use on a blocking thread that has a core.
 pub(crate) struct Stages<'a> {
     engine: &'a Engine,
     runner: &'a Runner,
     context: Context,
-    tools: &'a ToolSet,
+    tools: &'a InstalledTools,
     user_files: Mutex<&'a mut (dyn Sources + Send)>,
     /// Whether each front end ran warm.
     warm: Mutex<Vec<bool>>,
     /// The first thing that kept a tool from running to its end.
-    error: Mutex<Option<RequestError>>,
+    error: Mutex<Option<Stopped>>,
 }
 
 impl<'a> Stages<'a> {
@@ -40,7 +47,7 @@ impl<'a> Stages<'a> {
         engine: &'a Engine,
         runner: &'a Runner,
         context: &Context,
-        tools: &'a ToolSet,
+        tools: &'a InstalledTools,
         user_files: &'a mut (dyn Sources + Send),
     ) -> Self {
         // Only the whole build is shared and rechecked.
@@ -49,20 +56,30 @@ impl<'a> Stages<'a> {
         Self { engine, runner, context, tools, user_files: Mutex::new(user_files), warm, error }
     }
 
-    /// Returns whether the front ends ran warm. An error says nothing of the user's source.
-    pub fn finish(self) -> Result<bool, RequestError> {
+    /// Returns whether the front ends ran warm.
+    pub fn finish(self) -> Result<bool, Stopped> {
         let warm = self.warm.into_inner();
         self.error.into_inner().map_or(Ok(!warm.is_empty() && !warm.contains(&false)), Err)
     }
 
     fn fault(&self, error: RequestError) -> Fault {
         let fault = Fault::NotRun(error.clone());
-        self.error.lock().get_or_insert(error);
+        self.error.lock().get_or_insert(Stopped::Request(error));
         fault
     }
 
-    fn found(&self, tool: Tool) -> Result<&Found, RequestError> {
-        self.tools.get(tool).ok_or_else(|| unannounced(tool))
+    fn not_run(&self, tool: Tool, error: RunError) -> RequestError {
+        if !matches!(error, RunError::System(_) | RunError::ToolChanged) {
+            return request_error(tool.name(), error);
+        }
+        let why = Unusable::NotRun(tool, error);
+        let error = RequestError::Aborted(why.to_string());
+        self.error.lock().get_or_insert(Stopped::Unusable(why));
+        error
+    }
+
+    fn found(&self, tool: Tool) -> Result<&Installed, RequestError> {
+        self.tools.get(&tool).ok_or_else(|| unannounced(tool))
     }
 
     fn key(&self, call: &Call) -> Result<Digest, RequestError> {
@@ -78,14 +95,14 @@ impl<'a> Stages<'a> {
     }
 
     fn run(&self, call: &Call, is_front_end: bool) -> Result<Run, RequestError> {
-        let Found::Program(tool) = self.found(call.tool)? else {
+        let Installed::Program(tool) = self.found(call.tool)? else {
             return Err(unannounced(call.tool));
         };
         let inputs = call.inputs.iter().map(|(name, input)| match input {
             Input::Bytes(content) => Ok((call.path(name).into(), content.clone())),
             Input::Installed(tool) => match self.found(*tool)? {
-                Found::File { content, .. } => Ok((call.path(name).into(), content.clone())),
-                Found::Program(_) => Err(unannounced(*tool)),
+                Installed::File { content, .. } => Ok((call.path(name).into(), content.clone())),
+                Installed::Program(_) => Err(unannounced(*tool)),
             },
         });
         let inputs = inputs.collect::<Result<_, _>>()?;
@@ -105,7 +122,7 @@ impl<'a> Stages<'a> {
             Reuse::All => self.runner.run(task, &mut view),
             Reuse::Results | Reuse::Nothing => self.runner.run_sandboxed(task, &mut view),
         };
-        let ran = ran.map_err(|error| request_error(call.tool.name(), error))?;
+        let ran = ran.map_err(|error| self.not_run(call.tool, error))?;
         self.warm.lock().extend(is_front_end.then_some(ran.warm));
         let files = ran.files.into_iter().filter_map(|(path, content)| {
             let output = call.outputs.iter().position(|name| call.path(name) == path)?;

@@ -1,46 +1,59 @@
-//! Finds the tools of pipelines, and knows each by its content.
+//! The tools of a request: those that key it, and the same ones as this daemon can run them.
 
-use crate::workers::Workers;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use shadercache_engine::blocking;
 use shadercache_key::KeyBuilder;
-use shadercache_model::{AccessKind, Digest, Limits, RequestError, Toolchain, Variable};
-use shadercache_observe::{Environment, FileHasher, Probe, ToolchainError};
-use shadercache_pipeline::{NVDISASM_FOLDER, TOOLS_SETTING, Tool};
-use shadercache_platform::{as_bytes, as_path};
-use shadercache_run::Runner;
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use shadercache_model::{
+    Digest, FilePath, FoundTool, NotStored, RequestError, ToolSearch, ToolState, Toolchain,
+    Variable,
+};
+use shadercache_observe::ToolchainError;
+use shadercache_pipeline::Tool;
+use shadercache_platform::as_path;
+use shadercache_run::RunError;
+use shadercache_tools::{Identified, ToolIdentifier};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Where tools are looked for.
-#[derive(Clone, Debug, Default)]
-pub struct ToolSearch {
-    /// As `PATH`.
-    pub search_path: Bytes,
-    /// The tools that the settings name, by their names.
-    pub tools: BTreeMap<String, Bytes>,
-    /// `LD_LIBRARY_PATH` for the tools.
-    pub library_path: Bytes,
+/// The tools of one request, as its caller has them.
+pub struct ToolSet {
+    found: BTreeMap<Tool, FoundTool>,
+    library_path: Bytes,
+    is_found_by_caller: bool,
+    is_ephemeral: bool,
+    /// All of them as one, together with the version of our own recipes.
+    pub toolchain: Toolchain,
+    /// A hit does not need them.
+    installed: Mutex<Option<Arc<InstalledTools>>>,
 }
 
-impl From<shadercache_proto::Build> for ToolSearch {
-    fn from(build: shadercache_proto::Build) -> Self {
-        Self {
-            search_path: build.search_path,
-            tools: build.tools,
-            library_path: build.library_path,
-        }
-    }
-}
-
-pub(crate) enum Found {
+/// A tool as this daemon sees it, equal to the caller's.
+pub(crate) enum Installed {
     Program(Box<shadercache_run::Tool>),
     File { content: Bytes, digest: Digest },
 }
 
-impl Found {
+pub(crate) type InstalledTools = BTreeMap<Tool, Installed>;
+
+/// Why this daemon cannot run a request's tools in its sandbox.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unusable {
+    #[error("{} cannot be identified: {}", .0.name(), .1)]
+    Unidentified(Tool, String),
+    #[error("{} is not the program that the request was made for", .0.name())]
+    Different(Tool),
+    #[error("{} cannot be read: {}", .0.name(), .1)]
+    Unreadable(Tool, io::Error),
+    #[error("{} cannot run in a sandbox: {}", .0.name(), .1)]
+    NotRun(Tool, RunError),
+}
+
+impl Installed {
     pub fn digest(&self) -> Digest {
         match self {
             Self::Program(tool) => tool.toolchain().digest,
@@ -49,170 +62,173 @@ impl Found {
     }
 }
 
-/// The tools of one request.
-pub struct ToolSet {
-    found: BTreeMap<Tool, Arc<Found>>,
-    /// All of them as one, together with the version of our own recipes.
-    pub toolchain: Toolchain,
-}
-
 impl ToolSet {
-    fn new(found: BTreeMap<Tool, Arc<Found>>) -> Self {
-        let mut digest = KeyBuilder::new("pipeline");
-        digest.field(shadercache_pipeline::VERSION);
-        let mut scripted = false;
-        for (tool, found) in &found {
-            digest.field(tool.name()).field(found.digest());
-            scripted |= matches!(&**found, Found::Program(program) if program.toolchain().scripted);
+    /// The error names the first tool that is missing, and says how to get it.
+    fn new(
+        tools: &[Tool],
+        search: ToolSearch,
+        is_found_by_caller: bool,
+    ) -> Result<Arc<Self>, RequestError> {
+        let mut found = BTreeMap::new();
+        for &tool in tools {
+            let described = search.found.iter().find(|found| found.name == tool.name());
+            let described = described.ok_or_else(|| {
+                RequestError::Invalid(format!("the request does not describe {}", tool.name()))
+            })?;
+            if let ToolState::Missing(remedy) = &described.state {
+                return Err(RequestError::MissingTool(remedy.clone()));
+            }
+            found.insert(tool, described.clone());
         }
-        Self {
+        Ok(Arc::new(Self {
+            toolchain: as_one(&found),
             found,
-            toolchain: Toolchain { digest: digest.finish(), scripted, ..Toolchain::default() },
-        }
+            library_path: search.library_path,
+            is_found_by_caller,
+            is_ephemeral: search.is_ephemeral,
+            installed: Mutex::default(),
+        }))
     }
 
-    pub(crate) fn get(&self, tool: Tool) -> Option<&Found> {
-        self.found.get(&tool).map(Arc::as_ref)
+    /// Whether the caller can have a miss built by an ephemeral daemon of its own.
+    pub fn can_be_leased(&self) -> bool {
+        self.is_found_by_caller && !self.is_ephemeral
+    }
+
+    /// Whether this daemon is the caller's ephemeral one.
+    pub(crate) fn is_ephemeral(&self) -> bool {
+        self.is_ephemeral
+    }
+
+    /// Whether the key covers them all.
+    pub(crate) fn is_identified(&self) -> bool {
+        self.found.values().all(|tool| matches!(tool.state, ToolState::Identified { .. }))
+    }
+
+    pub(crate) fn files(&self, tool: Tool) -> &[FilePath] {
+        self.found.get(&tool).map_or(&[], |found| &found.files)
+    }
+
+    pub(crate) fn variables(&self, tool: Tool) -> Vec<Variable> {
+        shadercache_tools::variables(self.files(tool), &self.library_path)
+    }
+
+    /// The next miss looks at the daemon's files again.
+    pub(crate) fn forget_installed(&self) {
+        *self.installed.lock() = None;
     }
 }
 
-/// A tool, its files and its library path.
-type Installation = (Tool, Vec<PathBuf>, Bytes);
-/// Locked while a tool is identified, so that equal requests do not all hash it.
-type Slot = Arc<Mutex<Option<Arc<Found>>>>;
+/// A tool that is not identified leads to a key under which nothing is ever stored.
+fn as_one(found: &BTreeMap<Tool, FoundTool>) -> Toolchain {
+    let mut key = KeyBuilder::new("pipeline");
+    key.field(shadercache_pipeline::VERSION);
+    let mut any_scripted = false;
+    for (tool, found) in found {
+        key.field(tool.name());
+        if let ToolState::Identified { digest, scripted } = found.state {
+            key.field(digest);
+            any_scripted |= scripted;
+        }
+    }
+    Toolchain { digest: key.finish(), scripted: any_scripted, ..Toolchain::default() }
+}
 
 pub struct ToolResolver {
-    workers: Arc<Workers>,
-    hasher: FileHasher,
-    known: Mutex<HashMap<Installation, Slot>>,
+    identifier: ToolIdentifier,
+    /// The content of a tool that is a plain file, with its digest.
+    last_read: Mutex<Option<(Digest, Bytes)>>,
+    has_told: AtomicBool,
 }
 
 impl ToolResolver {
-    pub fn new(notes: &Path, workers: Arc<Workers>) -> Self {
-        Self { workers, hasher: FileHasher::new(notes), known: Mutex::default() }
+    /// `notes` is the private folder for what is learnt of toolchains.
+    pub fn new(notes: &Path) -> Self {
+        Self {
+            identifier: ToolIdentifier::new(notes),
+            last_read: Mutex::default(),
+            has_told: AtomicBool::new(false),
+        }
     }
 
-    /// The error names the first tool that is missing, and says how to get it.
+    /// Takes the tools that the caller has found. Only if it has left the search to the daemon
+    /// does this look at any file.
     pub async fn resolve(
         self: &Arc<Self>,
         tools: Vec<Tool>,
         search: ToolSearch,
     ) -> Result<Arc<ToolSet>, RequestError> {
-        check_names(&search)?;
+        if !search.found.is_empty() {
+            return ToolSet::new(&tools, search, true);
+        }
         let resolver = self.clone();
-        let find_all = move || {
-            let found = tools.iter().map(|&tool| Ok((tool, resolver.find(tool, &search)?)));
-            Ok(Arc::new(ToolSet::new(found.collect::<Result<_, RequestError>>()?)))
+        let find = move || {
+            let found = tools.iter().map(|&tool| resolver.identifier.find(tool, &search)).collect();
+            ToolSet::new(&tools, ToolSearch { found, ..search }, false)
         };
-        blocking(find_all).await?
+        blocking(find).await?
     }
 
-    /// Where each tool is, for `doctor`.
-    pub fn survey(search: &ToolSearch) -> Result<Vec<(Tool, Option<PathBuf>)>, RequestError> {
-        check_names(search)?;
-        Ok(Tool::ALL.iter().map(|&tool| (tool, locate(tool, search).ok())).collect())
+    /// The line that tells the user that builds run without the cache. It is given only once.
+    pub fn notice(&self, tools: &ToolSet, not_stored: Option<&NotStored>) -> Option<String> {
+        let Some(NotStored::NoSandbox(why)) = not_stored else { return None };
+        let is_news = !tools.is_ephemeral && !self.has_told.swap(true, Ordering::Relaxed);
+        is_news.then(|| format!("not cached: {why}; `shadercache stats` counts such builds"))
     }
 
-    fn find(&self, tool: Tool, search: &ToolSearch) -> Result<Arc<Found>, RequestError> {
-        let mut files = vec![locate(tool, search)?];
-        if tool == Tool::Cuobjdump {
-            let beside = files[0].with_file_name(Tool::Nvdisasm.name());
-            files.push(if is_usable(Tool::Nvdisasm, &beside) {
-                beside
-            } else {
-                locate(Tool::Nvdisasm, search)?
-            });
+    /// The same tools in this daemon's view of the file system. It blocks.
+    pub(crate) fn installed(&self, tools: &ToolSet) -> Result<Arc<InstalledTools>, Unusable> {
+        let mut installed = tools.installed.lock();
+        if let Some(known) = &*installed {
+            return Ok(known.clone());
         }
-        let key = (tool, files.clone(), search.library_path.clone());
-        let slot = self.known.lock().entry(key).or_default().clone();
-        let mut slot = slot.lock();
-        if let Some(found) = slot.as_ref().filter(|found| self.still_holds(found, &files[0])) {
-            return Ok(found.clone());
-        }
-        let found = identify(&self.workers.runner, tool, &files, search);
-        let found = found.map_err(|error| {
-            RequestError::MissingTool(format!("cannot use {}: {error}", files[0].display()))
-        })?;
-        Ok(slot.insert(Arc::new(found)).clone())
+        let all = tools.found.iter().map(|(&tool, found)| {
+            Ok((tool, self.find_installed(tool, found, &tools.library_path)?))
+        });
+        Ok(installed.insert(Arc::new(all.collect::<Result<_, _>>()?)).clone())
     }
 
-    fn still_holds(&self, found: &Found, path: &Path) -> bool {
-        match found {
-            Found::Program(tool) => tool.identity.still_holds(&self.hasher),
-            Found::File { digest, .. } => {
-                let state = self.hasher.look(AccessKind::Content, as_bytes(path), u64::MAX);
-                state.digest == Some(*digest)
+    fn find_installed(
+        &self,
+        tool: Tool,
+        found: &FoundTool,
+        library_path: &Bytes,
+    ) -> Result<Installed, Unusable> {
+        // Even if the caller could not identify it: the note that this leaves may hold there too.
+        let identified = self.identifier.identify(tool, &found.files, library_path);
+        if let ToolState::Unidentified(why) = &found.state {
+            return Err(Unusable::Unidentified(tool, why.clone()));
+        }
+        let unidentified = |why: ToolchainError| Unusable::Unidentified(tool, why.to_string());
+        let identified = identified.map_err(unidentified)?;
+        if identified.state() != found.state {
+            return Err(Unusable::Different(tool));
+        }
+        let unreadable = |error| Unusable::Unreadable(tool, error);
+        match &*identified {
+            Identified::Program(identity) => {
+                // A note of the caller's may vouch for files that this daemon may not open.
+                for part in &identity.toolchain.parts {
+                    File::open(as_path(&part.path)).map_err(unreadable)?;
+                }
+                let identity = (**identity).clone();
+                let program = shadercache_run::Tool { compiler: tool.compiler(), identity };
+                Ok(Installed::Program(program.into()))
+            }
+            &Identified::File(digest) => {
+                let content = self.content(&found.files[0], digest).map_err(unreadable)?;
+                Ok(Installed::File { content: content.ok_or(Unusable::Different(tool))?, digest })
             }
         }
     }
-}
 
-fn check_names(search: &ToolSearch) -> Result<(), RequestError> {
-    let names: Vec<_> = Tool::ALL.iter().map(|tool| tool.name()).collect();
-    match search.tools.keys().find(|name| !names.contains(&name.as_str())) {
-        Some(name) => Err(RequestError::MissingTool(format!(
-            "{TOOLS_SETTING}: `{name}` is none of {}",
-            names.join(", ")
-        ))),
-        None => Ok(()),
+    /// `None` unless it has that digest.
+    fn content(&self, path: &[u8], digest: Digest) -> io::Result<Option<Bytes>> {
+        let mut last_read = self.last_read.lock();
+        if last_read.as_ref().is_none_or(|(known, _)| *known != digest) {
+            let content = Bytes::from(fs::read(as_path(path))?);
+            *last_read = Some((Digest::of(&content), content));
+        }
+        Ok(last_read.clone().filter(|(known, _)| *known == digest).map(|(_, content)| content))
     }
-}
-
-fn identify(
-    runner: &Runner,
-    tool: Tool,
-    files: &[PathBuf],
-    search: &ToolSearch,
-) -> Result<Found, ToolchainError> {
-    if !tool.is_program() {
-        let content = Bytes::from(std::fs::read(&files[0])?);
-        return Ok(Found::File { digest: Digest::of(&content), content });
-    }
-    let helper_folder = files.get(1).and_then(|helper| helper.parent()).map(as_bytes);
-    let variables = [
-        ("LD_LIBRARY_PATH", &search.library_path[..]),
-        (NVDISASM_FOLDER, helper_folder.unwrap_or_default()),
-    ];
-    let set = variables.into_iter().filter(|(_, value)| !value.is_empty());
-    let set = set
-        .map(|(name, value)| Variable { name: name.into(), value: Bytes::copy_from_slice(value) });
-    let probe = Probe {
-        compiler: tool.compiler(),
-        program: as_bytes(&files[0]),
-        extra_parts: &files[1..],
-        environment: &Environment::Only(set.collect()),
-        limits: Limits::DEFAULT,
-    };
-    Ok(Found::Program(Box::new(runner.tool(&probe)?)))
-}
-
-fn locate(tool: Tool, search: &ToolSearch) -> Result<PathBuf, RequestError> {
-    let name = tool.name();
-    if let Some(named) = search.tools.get(name).map(|path| as_path(path)) {
-        let usable = is_usable(tool, named).then(|| named.into());
-        return usable.ok_or_else(|| {
-            RequestError::MissingTool(format!("{name} is not at {}", named.display()))
-        });
-    }
-    let own_folder = (tool == Tool::Worker).then(|| std::env::current_exe().ok()).flatten();
-    let own_folder = own_folder.map(|program| program.with_file_name(""));
-    let folders: Vec<_> =
-        own_folder.into_iter().chain(std::env::split_paths(as_path(&search.search_path))).collect();
-    let mut paths = tool
-        .candidates()
-        .iter()
-        .flat_map(|file| folders.iter().map(move |folder| folder.join(file)));
-    paths.find(|path| is_usable(tool, path)).ok_or_else(|| {
-        RequestError::MissingTool(format!( "{} was not found. It is needed for {} and comes with {}; {TOOLS_SETTING}={name}=PATH names another",
-            tool.candidates()[0],
-            tool.purpose(),
-            tool.remedy(), )) })
-}
-
-/// A link to our own client, named after a compiler, is passed over.
-fn is_usable(tool: Tool, path: &Path) -> bool {
-    let is_link_to_us =
-        || path.is_symlink() && path.canonicalize().is_ok_and(|to| to.ends_with("shadercache"));
-    let runs = || shadercache_platform::may_execute(path) && !is_link_to_us();
-    path.is_absolute() && path.is_file() && (!tool.is_program() || runs())
 }

@@ -3,9 +3,10 @@
 use super::contexts::Contexts;
 use super::inspect::{self, Replies};
 use crate::{statistics, watchdog};
-use shadercache_actions::{Compilers, LocalTier, ToolResolver};
+use shadercache_actions::{Compilers, LocalTier};
 use shadercache_engine::{Caller, Shutdown, blocking};
 use shadercache_farm::require_local;
+use shadercache_model::RequestError;
 use shadercache_pipeline::Tool;
 use shadercache_proto::admin_server::Admin;
 use shadercache_proto::{
@@ -104,7 +105,9 @@ impl Admin for AdminService {
     }
 
     async fn find_tools(&self, call: Request<Build>) -> Answer<Tools> {
-        let found = ToolResolver::survey(&require_local(call)?.into()).map_err(to_status)?;
+        let found = shadercache_tools::survey(&require_local(call)?.into());
+        let found =
+            found.map_err(|error| to_status(RequestError::MissingTool(error.to_string())))?;
         let state = |(tool, path): (Tool, Option<PathBuf>)| ToolState {
             name: tool.name().into(),
             path: path.unwrap_or_default().display().to_string(),

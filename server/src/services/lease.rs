@@ -1,7 +1,8 @@
-//! Has the client run its own compiler: a fork from a fork server, or else a new process.
+//! Has the client run its own compiler: a fork from a fork server, or else a new process. It also
+//! gets the pipelines whose tools this daemon cannot run.
 
 use super::session::Session;
-use shadercache_actions::{Compile, Compiled, Plan, Workers};
+use shadercache_actions::{Compile, Compiled, Workers};
 use shadercache_engine::{Context, Executed, Executor, Reuse, async_trait, blocking};
 use shadercache_model::RequestError;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ impl Executor<Compile> for ClientExecutor<'_> {
         reuse: Reuse,
     ) -> Result<Executed<Compiled>, RequestError> {
         // The daemon has only the client's word for what a leased compile gave.
-        if !context.caller.is_local() || !matches!(compile.plan, Plan::Own) {
+        if !context.caller.is_local() || !compile.plan.can_be_leased() {
             return Ok(Executed::Declined);
         }
         // It stays alive for as long as this holds it.

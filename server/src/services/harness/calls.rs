@@ -5,9 +5,9 @@ use crate::services::contexts::Contexts;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
-use shadercache_actions::{Compilers, HarnessBuild, OwnValue, ToolSearch, ToolSet};
-use shadercache_engine::{Caller, Context, Shutdown};
-use shadercache_model::{InputBudget, LimitExceeded, RequestError, Role};
+use shadercache_actions::{Compilers, HarnessBuild, HarnessOutput, OwnValue, ToolSet};
+use shadercache_engine::{Action, Caller, Context, Shutdown};
+use shadercache_model::{InputBudget, LimitExceeded, NotStored, RequestError, Role, ToolSearch};
 use shadercache_pipeline::Tool;
 use shadercache_pipeline::harness::Plan;
 use shadercache_proto::harness_call::Work;
@@ -15,14 +15,12 @@ use shadercache_proto::{
     HarnessCall, HarnessContext, HarnessReply, KeyedValue, Preferences, Verdict,
 };
 use shadercache_settings::DEFAULT_SEARCH_PATH;
+use shadercache_tools::TOOL_CHECK_INTERVAL;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Checking the tools takes far longer than a hit, so a stream does it only this often. A compile
-/// always checks them, so no result is stored under the wrong tools.
-const TOOL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// The input that one stream may have waiting for a compiler.
 const WAITING_BYTES: u32 = 64 << 20;
 
@@ -42,7 +40,8 @@ pub struct Calls {
 struct CheckedTools {
     wanted: Vec<Tool>,
     found: Arc<ToolSet>,
-    at: Instant,
+    /// When the daemon found them. A caller that finds them itself says when they change.
+    at: Option<Instant>,
 }
 
 enum Taken {
@@ -80,7 +79,7 @@ impl Calls {
         }
         let with_id = move |reply| HarnessReply { id: call.id, ..reply };
         let taken = match call.withheld_bytes {
-            0 => self.start(call.work).await,
+            0 => self.start(call.work, call.report).await,
             _ => Err(RequestError::Invalid("the call is larger than any limit allows".into())),
         };
         match taken {
@@ -111,27 +110,46 @@ impl Calls {
         self.context.insert(Arc::new(context)).clone()
     }
 
-    async fn start(&mut self, work: Option<Work>) -> Result<Taken, RequestError> {
+    async fn start(
+        &mut self,
+        work: Option<Work>,
+        report: Option<Box<HarnessReply>>,
+    ) -> Result<Taken, RequestError> {
+        let Some(work) = work else { return Ok(Taken::Answered(ok())) };
         let plan = match work {
-            None => return Ok(Taken::Answered(ok())),
-            Some(Work::Get(key)) => return Box::pin(self.get(key)).await.map(Taken::Answered),
-            Some(Work::Put(pair)) => return Box::pin(self.put(pair)).await.map(Taken::Answered),
-            Some(Work::Build(shader)) => plan::build(shader),
-            Some(Work::Validate(module)) => plan::validate(module),
-            Some(Work::Disassemble(module)) => plan::disassemble(module),
+            Work::Get(key) => return Box::pin(self.get(key)).await.map(Taken::Answered),
+            Work::Put(pair) => return Box::pin(self.put(pair)).await.map(Taken::Answered),
+            Work::Build(ref shader) => plan::build(shader.clone()),
+            Work::Validate(ref module) => plan::validate(module.clone()),
+            Work::Disassemble(ref module) => plan::disassemble(module.clone()),
         };
-        self.build(plan.map_err(invalid)?).await
+        let plan = plan.map_err(invalid)?;
+        match report {
+            Some(report) => Box::pin(self.store(plan, *report)).await.map(Taken::Answered),
+            None => self.build(plan, work).await,
+        }
     }
 
-    async fn build(&mut self, plan: Plan) -> Result<Taken, RequestError> {
+    async fn build(&mut self, plan: Plan, work: Work) -> Result<Taken, RequestError> {
         let (context, size) = (self.context().await, plan.input.len());
         InputBudget::new(context.limits).admit(b"the shader", size as u64).map_err(invalid)?;
         let build = Arc::new(HarnessBuild { tools: self.tools(plan.tools()).await?, plan });
         let compilers = self.compilers.clone();
         let mut answer = Box::pin(async move {
-            let answer = compilers.engine.get_or_compute(&context, &build, &[&*compilers]).await?;
-            let mut reply = HarnessReply { hit: answer.hit, ..answer.output.into() };
-            reply.log.extend(answer.notice.map(|notice| format!("shadercache: {notice}\n")));
+            let answer = compilers.engine.get_or_compute(&context, &build, &[&*compilers]).await;
+            let answer = match answer {
+                Err(RequestError::Unsupported(_)) if build.tools.can_be_leased() => {
+                    return Ok(lease(work));
+                }
+                answer => answer?,
+            };
+            let HarnessOutput { result, not_stored } = answer.output;
+            let mut reply = HarnessReply { hit: answer.hit, ..result.into() };
+            reply.log.extend(answer.notice.map(line));
+            if let Some(why) = &not_stored {
+                reply.log.extend(compilers.tools.notice(&build.tools, Some(why)).map(line));
+                reply.no_sandbox = why.to_string();
+            }
             Ok(reply)
         });
         // A task of its own would cost more than a hit does.
@@ -150,14 +168,38 @@ impl Calls {
         Ok(Taken::Running(task))
     }
 
+    /// Takes the result of a lease.
+    async fn store(
+        &mut self,
+        plan: Plan,
+        report: HarnessReply,
+    ) -> Result<HarnessReply, RequestError> {
+        let build = Arc::new(HarnessBuild { tools: self.tools(plan.tools()).await?, plan });
+        // The daemon has only the caller's word for it. A network peer never has a lease.
+        if !build.tools.can_be_leased() {
+            return Err(invalid("this call cannot have been leased"));
+        }
+        let no_sandbox = Some(report.no_sandbox.clone()).filter(|why| !why.is_empty());
+        let not_stored = no_sandbox.map(NotStored::NoSandbox);
+        let output = HarnessOutput { result: report.into(), not_stored };
+        let context = self.context().await;
+        let Compilers { engine, tools, .. } = &*self.compilers;
+        let not_stored = engine.put(&context, &build, output).await?.1.err();
+        if let Some(why) = &not_stored {
+            engine.counters.not_stored(HarnessBuild::KIND, why);
+        }
+        let notice = tools.notice(&build.tools, not_stored.as_ref());
+        Ok(HarnessReply { log: notice.map(line).unwrap_or_default(), ..ok() })
+    }
+
     async fn tools(&mut self, wanted: Vec<Tool>) -> Result<Arc<ToolSet>, RequestError> {
-        let at = Instant::now();
-        self.checked.retain(|checked| at - checked.at < TOOL_CHECK_INTERVAL);
+        self.checked.retain(|it| it.at.is_none_or(|at| at.elapsed() < TOOL_CHECK_INTERVAL));
         if let Some(checked) = self.checked.iter().find(|checked| checked.wanted == wanted) {
             return Ok(checked.found.clone());
         }
         let search = self.search.clone().unwrap_or_else(own_search);
         let search = self.contexts.farm.programs(&self.caller).search(search)?;
+        let at = search.found.is_empty().then(Instant::now);
         let found = Box::pin(self.compilers.tools.resolve(wanted.clone(), search)).await?;
         self.checked.push(CheckedTools { wanted, found: found.clone(), at });
         Ok(found)
@@ -192,6 +234,16 @@ fn own_search() -> ToolSearch {
 
 fn ok() -> HarnessReply {
     HarnessReply { verdict: Verdict::Ok.into(), ..HarnessReply::default() }
+}
+
+fn lease(work: Work) -> HarnessReply {
+    let lease = Some(Box::new(HarnessCall { work: Some(work), ..HarnessCall::default() }));
+    let refused = RequestError::Unsupported("the daemon cannot run the caller's tools".into());
+    HarnessReply { lease, ..refusal(refused) }
+}
+
+fn line(notice: String) -> String {
+    format!("shadercache: {notice}\n")
 }
 
 fn invalid(cause: impl ToString) -> RequestError {

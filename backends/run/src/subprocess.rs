@@ -1,0 +1,81 @@
+//! Runs a tool as a plain child process on real files, where the system allows no sandbox.
+//!
+//! Nothing holds the tool or sees what it reads. So this is for the daemon's own user only, and the
+//! result is never stored.
+
+use crate::error::RunError;
+use bstr::BString;
+use shadercache_model::{LimitExceeded, Limits, Run, Variable};
+use shadercache_observe::{Environment, Watchdog};
+use shadercache_platform::as_path;
+use shadercache_platform::process::{end_with_parent, kill_tree, shell_status};
+use shadercache_platform::program::recording_variables;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+/// The ways to wait with a timeout are among the calls that such a system may refuse.
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+pub struct Subprocess<'a> {
+    pub program: &'a Path,
+    pub args: &'a [BString],
+    /// None of the daemon's own are added to them.
+    pub variables: Vec<Variable>,
+    pub working_folder: &'a Path,
+    /// A private folder. It is the tool's `TMPDIR`, and holds what the tool prints.
+    pub temporary_folder: &'a Path,
+    pub limits: Limits,
+}
+
+impl Subprocess<'_> {
+    /// The tool's files stay where it wrote them, so the run has none.
+    pub fn run(self, is_withdrawn: impl Fn() -> bool) -> Result<Run, RunError> {
+        let printed = ["stdout", "stderr"].map(|name| self.temporary_folder.join(name));
+        let [stdout, stderr] = &printed;
+        let mut command = Command::new(self.program);
+        Environment::Only(self.variables).apply(&mut command);
+        command.args(self.args.iter().map(|arg| as_path(arg)));
+        command.envs(recording_variables(self.program));
+        command.env("TMPDIR", self.temporary_folder).current_dir(self.working_folder);
+        command.stdin(Stdio::null()).stdout(File::create(stdout)?).stderr(File::create(stderr)?);
+        end_with_parent(&mut command);
+        let check = || {
+            let size: u64 = printed.iter().flat_map(fs::metadata).map(|file| file.len()).sum();
+            if size > self.limits.result_bytes {
+                return Err(LimitExceeded::Result(self.limits.result_bytes).into());
+            }
+            if is_withdrawn() { Err(RunError::Withdrawn) } else { Ok(()) }
+        };
+        let mut child = command.spawn()?;
+        let status = wait(&mut child, self.limits, check).inspect_err(|_| {
+            kill_tree(child.id());
+            let _ = child.wait();
+        })?;
+        Ok(Run {
+            status: shell_status(status),
+            stdout: fs::read(stdout)?.into(),
+            stderr: fs::read(stderr)?.into(),
+            files: Vec::new(),
+        })
+    }
+}
+
+fn wait(
+    child: &mut Child,
+    limits: Limits,
+    check: impl Fn() -> Result<(), RunError>,
+) -> Result<ExitStatus, RunError> {
+    let mut watchdog = Watchdog::new(limits);
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        if watchdog.is_due() {
+            check()?;
+            watchdog.check(child.id())?;
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}

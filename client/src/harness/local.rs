@@ -1,0 +1,152 @@
+//! What a client of the user's own daemon does beyond calling it: it finds the tools, and it has
+//! the calls built whose tools that daemon cannot run.
+
+use crate::Connection;
+use crate::daemons::ephemeral_settings;
+use crate::tools::OwnTools;
+use anyhow::Result;
+use parking_lot::Mutex;
+use shadercache_model::ToolSearch;
+use shadercache_pipeline::Tool;
+use shadercache_proto::harness_call::Work;
+use shadercache_proto::harness_client::HarnessClient;
+use shadercache_proto::{
+    HarnessCall, HarnessContext, HarnessReply, MAX_HARNESS_MESSAGE_BYTES, ShaderLanguage, Verdict,
+};
+use shadercache_settings::Settings;
+use shadercache_tools::TOOL_CHECK_INTERVAL;
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+use tempfile::TempDir;
+use tonic::transport::Channel;
+
+/// All clients of a process share one ephemeral daemon. It ends when its folder is deleted.
+static EPHEMERAL_FOLDER: Mutex<Weak<TempDir>> = Mutex::new(Weak::new());
+
+const TOOLS: [Tool; 5] =
+    [Tool::Glslc, Tool::SpirvAs, Tool::SpirvDis, Tool::SpirvOpt, Tool::SpirvVal];
+
+/// For each of [`TOOLS`], whether it is needed.
+type Needs = [bool; TOOLS.len()];
+
+pub struct Local {
+    pub settings: Settings,
+    tools: OwnTools,
+    ephemeral_folder: Mutex<Option<Arc<TempDir>>>,
+}
+
+impl Local {
+    pub fn new(settings: &Settings) -> Self {
+        let tools = OwnTools::new(settings);
+        Self { settings: settings.clone(), tools, ephemeral_folder: Mutex::default() }
+    }
+
+    /// For a single call.
+    pub fn context(&self, work: &Work) -> HarnessContext {
+        context(&self.settings, self.find(needs_of(work)))
+    }
+
+    /// Has the ephemeral daemon build a leased call, and reports the result on `cache`.
+    pub async fn build_leased(&self, work: Work, cache: Channel) -> HarnessReply {
+        let tools = self.find(needs_of(&work));
+        let built = self.on_ephemeral_daemon(work.clone(), tools.clone()).await;
+        let mut reply = built.unwrap_or_else(|error| HarnessReply {
+            verdict: Verdict::Failed.into(),
+            log: format!("the daemon cannot run these tools, and no other starts: {error:#}"),
+            ..HarnessReply::default()
+        });
+        if matches!(reply.verdict(), Verdict::Ok | Verdict::Rejected) {
+            let report = HarnessCall {
+                context: Some(context(&self.settings, tools)),
+                work: Some(work),
+                report: Some(reply.clone().into()),
+                ..HarnessCall::default()
+            };
+            // The result stands, stored or not.
+            let stored = stub(cache).call(report).await.map(tonic::Response::into_inner);
+            let stored = stored.ok().filter(|stored| stored.verdict() == Verdict::Ok);
+            reply.log.extend(stored.map(|stored| stored.log));
+        }
+        HarnessReply { hit: false, ..reply }
+    }
+
+    async fn on_ephemeral_daemon(&self, work: Work, tools: ToolSearch) -> Result<HarnessReply> {
+        let settings = ephemeral_settings(&self.settings, self.ephemeral_folder()?.path());
+        let connection = Connection::open(&settings).await?;
+        let context = Some(context(&settings, ToolSearch { is_ephemeral: true, ..tools }));
+        let call = HarnessCall { context, work: Some(work), ..HarnessCall::default() };
+        Ok(stub(connection.channel.clone()).call(call).await?.into_inner())
+    }
+
+    fn ephemeral_folder(&self) -> io::Result<Arc<TempDir>> {
+        let mut shared = EPHEMERAL_FOLDER.lock();
+        let folder = shared.upgrade().map_or_else(|| tempfile::tempdir().map(Arc::new), Ok)?;
+        *shared = Arc::downgrade(&folder);
+        Ok(self.ephemeral_folder.lock().insert(folder).clone())
+    }
+
+    fn find(&self, needs: Needs) -> ToolSearch {
+        let needed = TOOLS.into_iter().zip(needs).filter(|(_, is_needed)| *is_needed);
+        self.tools.forget();
+        self.tools.describe(&Vec::from_iter(needed.map(|(tool, _)| tool)))
+    }
+}
+
+/// What one stream has told its daemon.
+pub struct StreamContext {
+    local: Arc<Local>,
+    /// Those of all its calls so far.
+    needs: Needs,
+    checked: Instant,
+    told: Option<ToolSearch>,
+}
+
+impl StreamContext {
+    pub fn new(local: Arc<Local>) -> Self {
+        Self { local, needs: Needs::default(), checked: Instant::now(), told: None }
+    }
+
+    /// What has to go with this call, if anything is new.
+    pub fn news(&mut self, work: &Work) -> Option<HarnessContext> {
+        let needs = needs_of(work);
+        let all_needs = std::array::from_fn(|at| self.needs[at] || needs[at]);
+        let is_recent =
+            || needs == Needs::default() || self.checked.elapsed() < TOOL_CHECK_INTERVAL;
+        if self.told.is_some() && all_needs == self.needs && is_recent() {
+            return None;
+        }
+        self.needs = all_needs;
+        let tools = self.local.find(all_needs);
+        self.checked = Instant::now();
+        if self.told.replace(tools.clone()).as_ref() == Some(&tools) {
+            return None;
+        }
+        Some(context(&self.local.settings, tools))
+    }
+}
+
+fn needs_of(work: &Work) -> Needs {
+    TOOLS.map(|tool| match (work, tool) {
+        (Work::Build(shader), _) => {
+            let is_assembly = shader.language == ShaderLanguage::SpirvAssembly as i32;
+            match tool {
+                Tool::Glslc => !is_assembly,
+                Tool::SpirvAs => is_assembly,
+                Tool::SpirvOpt => shader.strip || shader.recipe != 0,
+                Tool::SpirvVal => shader.validate || shader.recipe != 0,
+                _ => false,
+            }
+        }
+        (Work::Validate(_), Tool::SpirvVal) | (Work::Disassemble(_), Tool::SpirvDis) => true,
+        _ => false,
+    })
+}
+
+fn context(settings: &Settings, tools: ToolSearch) -> HarnessContext {
+    HarnessContext { preferences: Some(settings.preferences.clone()), tools: Some(tools.into()) }
+}
+
+pub fn stub(channel: Channel) -> HarnessClient<Channel> {
+    HarnessClient::new(channel).max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES)
+}
