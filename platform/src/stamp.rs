@@ -54,6 +54,14 @@ pub struct Stamp {
     pub kind: FileType,
 }
 
+/// What a script can test of a file beside its content: its mode, its owners and its time.
+pub fn attributes(path: &[u8]) -> io::Result<Vec<u8>> {
+    let found = rustix::fs::stat(path)?;
+    let (seconds, nanos) = (found.st_mtime as u64, found.st_mtime_nsec as u64);
+    let fields = [found.st_mode.into(), found.st_uid.into(), found.st_gid.into(), seconds, nanos];
+    Ok(fields.map(u64::to_le_bytes).concat())
+}
+
 impl Stamp {
     /// Follows links.
     pub fn of(path: &[u8]) -> io::Result<Self> {

@@ -59,7 +59,7 @@ macro_rules! same_fields {
     };
 }
 
-same_variants!(AccessKind, wire::Look: Content, Kind, Link, Listing, Executable, Unlinked);
+same_variants!(AccessKind, wire::Look: Content, Kind, Link, Listing, Executable, Unlinked, Attributes);
 same_variants!(FileKind, wire::Kind: Absent, File, Folder, Link, Executable, Other);
 same_variants!(Sort, wire::ingredient::Sort: Source, Option, Part, Variable);
 same_fields!(Variable, wire::Variable: name, value);

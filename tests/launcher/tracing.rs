@@ -206,3 +206,17 @@ fn waiting_and_shared_memory_count_towards_no_limit() {
         children = [os.fork(), os.fork()]\ntime.sleep(2)'";
     project.succeed(&words(&wrapper(&project, forks, "")));
 }
+
+#[test]
+fn a_wrapper_that_tests_times_modes_or_the_machine_gets_no_stale_hit() {
+    let project = Project::new();
+    let tests = "[ one -nt two ] && value=2\n[ -u one ] && value=3\n\
+        [ -e machine ] && read -r line </proc/version";
+    let line = wrapper(&project, tests, "");
+    let line: Vec<_> = line.iter().map(String::as_str).collect();
+    for change in ["touch -d 2020-01-01 one two", "touch one", "chmod u+s one", "touch machine"] {
+        assert!(project.command("sh").args(["-c", change]).status().unwrap().success());
+        project.assert_like_bare(&line, 2);
+    }
+    project.assert_counts([3, 5, 0]);
+}

@@ -6,7 +6,7 @@ use shadercache_model::{
     AccessKind, Digest, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, SuppliedFile,
 };
 use shadercache_platform::inputs::open_to_read;
-use shadercache_platform::stamp::{FileType, Stamp};
+use shadercache_platform::stamp::{self, FileType, Stamp};
 use shadercache_platform::{as_bytes, as_path, may_execute};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -45,6 +45,8 @@ impl FileHasher {
             (AccessKind::Content, FileType::File) | (_, FileType::Other) => {
                 Ok(FileState::of(FileKind::Other))
             }
+            (AccessKind::Attributes, FileType::File) => stamp::attributes(path)
+                .map(|attributes| FileState::with_digest(FileKind::File, Digest::of(&attributes))),
             (_, FileType::File) => {
                 Ok(FileState { identity: stamp.identity(), ..FileState::of(FileKind::File) })
             }

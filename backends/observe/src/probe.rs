@@ -135,6 +135,10 @@ impl Probe<'_> {
         {
             digest.field(name).field(content);
         }
+        // Release 0.1.0 recorded too little of a script's run, so its entries must not be found.
+        if scripted {
+            digest.field("all of a script's calls");
+        }
         // A script can act on anything that it finds. Those of a pipe run in any order.
         let found = guards.iter().filter(|guard| scripted && guard.stamp.is_empty());
         for (access, path, kind, content) in found

@@ -23,6 +23,8 @@ pub enum AccessKind {
     Executable = 4,
     /// Gives [`FileKind::Link`] if a folder above the path is a link, and else [`FileKind::Folder`].
     Unlinked = 5,
+    /// What is there, following links, with its mode, its owners and the time of its last write.
+    Attributes = 6,
 }
 
 /// What is at a path. The numbers are part of toolchains' digests.

@@ -117,7 +117,7 @@ impl<'a> Files<'a> {
         Ok(if self.has_stepped_aside { Reply::Continue } else { reply })
     }
 
-    fn is_scripted(&self) -> bool {
+    pub fn is_scripted(&self) -> bool {
         self.compile.is_some_and(|(job, _)| job.toolchain.scripted)
     }
 
@@ -202,11 +202,15 @@ impl<'a> Files<'a> {
         if !matches!(reply, Reply::Continue) || self.capture.has_touched(path) {
             return reply;
         }
-        // A script may act on the size, as `test -s` does.
-        let is_stat = matches!(call.action, Action::Stat { .. });
         let is_keyed = self.covered.contains(&(AccessKind::Content, path));
-        if is_stat && noted.kind == FileKind::File && self.is_scripted() && !is_keyed {
-            self.reads.note_content(path);
+        if noted.kind == FileKind::File && self.is_scripted() && !is_keyed {
+            // A script may act on the size, the time or the mode, as `test -s`, `-nt` and `-w` do.
+            if matches!(call.action, Action::Stat { .. }) {
+                self.reads.note_content(path);
+            }
+            if !matches!(call.action, Action::ReadLink { .. }) {
+                self.look(AccessKind::Attributes, path);
+            }
         }
         if self.has_stepped_aside || matches!(noted.kind, FileKind::Absent | FileKind::Other) {
             return reply;

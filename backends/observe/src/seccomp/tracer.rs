@@ -28,6 +28,13 @@ const INCIDENTAL: [&str; 9] = [
     "/var/run/nscd", "/run/systemd/userdb",
 ];
 
+/// What shells and C libraries read of these whenever they start.
+#[rustfmt::skip]
+const READ_AT_START: [&str; 10] = [
+    "/dev", "/proc/filesystems", "/proc/mounts", "/proc/self", "/proc/sys/crypto", "/proc/sys/vm",
+    "/proc/sys/kernel/ngroups_max", "/sys/fs/selinux", "/sys/kernel/mm", "/run/systemd/userdb",
+];
+
 pub struct Tracer<'a> {
     pub files: Files<'a>,
     pub streams: Streams,
@@ -140,6 +147,11 @@ impl Tracer<'_> {
         }
         let is_incidental = INCIDENTAL.iter().any(|folder| holds(folder.as_bytes(), path));
         if is_incidental && !self.files.capture.is_output(path) {
+            // A script may choose its options by the machine, as by /proc/cpuinfo.
+            let is_read = self.files.is_scripted() && matches!(call.action, Action::Open { .. });
+            if is_read && !READ_AT_START.iter().any(|folder| holds(folder.as_bytes(), path)) {
+                return Ok(self.files.do_not_store(NotStored::OddInput));
+            }
             return Ok(Reply::Continue);
         }
         self.files.reply_to(call, path)
