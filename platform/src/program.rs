@@ -40,6 +40,11 @@ pub fn kind_of(program: &Path) -> ProgramKind {
     if identity(program).is_some_and(is_running) {
         return ProgramKind::Ours;
     }
+    kind_of_link(program)
+}
+
+/// Looks only at where a symbolic link leads, which takes one system call for any other file.
+pub fn kind_of_link(program: &Path) -> ProgramKind {
     let target = program.is_symlink().then(|| program.canonicalize().ok()).flatten();
     let target_name = target.as_deref().and_then(Path::file_name);
     match target_name.and_then(OsStr::to_str) {

@@ -75,6 +75,23 @@ fn a_daemon_with_another_compiler_or_none_stores_and_serves_the_callers_result()
 }
 
 #[test]
+fn two_callers_with_different_compilers_at_one_path_both_hit() {
+    let project = with_sdk(Project::new());
+    project.stats();
+    let expected = ["/usr/bin/glslc", &tool("shaderc/bin/glslc")].map(built_with);
+    for outcome in ["miss", "hit", "hit"] {
+        for (mount, expected) in ["true", &mount_other_sdk()].into_iter().zip(&expected) {
+            let script = format!("{mount} && exec \"$0\" --src a.comp -v");
+            let mut unshare = project.command("unshare");
+            unshare.args(words("--map-current-user --keep-caps --mount sh -c"));
+            let output = unshare.args([&script, CLIENT]).output().unwrap();
+            assert_eq!(text(&output.stdout), format!("a.comp: {outcome}\n"), "{output:?}");
+            assert_eq!(&project.read("a.comp.spv"), expected);
+        }
+    }
+}
+
+#[test]
 fn a_tool_that_only_the_daemon_has_is_missing() {
     let project =
         with_sdk(Project::new()).with_env("SHADERCACHE_TOOLS", "spirv-val=sdk/bin/spirv-val");

@@ -88,9 +88,23 @@ impl FileHasher {
 
     /// Whether the file still has that stamp and that state. The stamp shows a change that was
     /// taken back, and the state shows one that left the stamp alone.
-    pub(crate) fn is_unchanged(&self, path: &[u8], stamp: &[u8], state: &FileState) -> bool {
+    pub(crate) fn is_unchanged(
+        &self,
+        path: &[u8],
+        stamp: &[u8],
+        proof: Option<&[u8]>,
+        state: &FileState,
+    ) -> bool {
         let now = Stamp::of(path).ok().filter(|now| now.to_bytes() == stamp);
-        now.is_some_and(|now| self.content_state(path, &now).is_ok_and(|found| found == *state))
+        let Some(now) = now else { return false };
+        let is_proven = proof.is_some() && now.name().as_deref() == proof;
+        is_proven || self.content_state(path, &now).is_ok_and(|found| found == *state)
+    }
+
+    /// The stamp's name, if any file with a stamp of that name is known to have this state.
+    pub(crate) fn proof(&self, stamp: &Stamp, state: &FileState) -> Option<Vec<u8>> {
+        let digest = self.remembered(stamp)?;
+        stamp.name().filter(|_| state.digest == Some(digest))
     }
 
     fn content_state(&self, path: &[u8], stamp: &Stamp) -> io::Result<FileState> {

@@ -36,6 +36,8 @@ pub(crate) struct Guard {
     pub state: FileState,
     /// Empty unless the probe read the file.
     pub stamp: Vec<u8>,
+    /// The stamp's name, if it proved the content. This spares each check a read of the digest table.
+    pub proof: Option<Vec<u8>>,
     /// Whether a compile's manifest entry can leave this query out.
     pub in_digest: bool,
     /// Whether another guard fails whenever this one would.
@@ -51,7 +53,7 @@ impl Guard {
         if self.stamp.is_empty() {
             hasher.look(self.access, &self.path, u64::MAX) == self.state
         } else {
-            hasher.is_unchanged(&self.path, &self.stamp, &self.state)
+            hasher.is_unchanged(&self.path, &self.stamp, self.proof.as_deref(), &self.state)
         }
     }
 }

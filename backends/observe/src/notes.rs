@@ -26,7 +26,7 @@ pub fn identify(
     hasher: &FileHasher,
 ) -> Result<Identity, ToolchainError> {
     let loader_variables = probe.environment.pick(&LOADER_VARIABLES);
-    let mut name = KeyBuilder::new("toolchain note 3");
+    let mut name = KeyBuilder::new("toolchain note 4");
     name.field(RELEASE)
         .field(probe.compiler.name())
         .field(probe.program)

@@ -106,15 +106,16 @@ impl Probe<'_> {
                 None if holds(&query.path, folder) => continue,
                 None => query.path.clone(),
             };
-            let mut stamp = Vec::new();
+            let mut stamp = None;
             if query.access == AccessKind::Content && state.kind == FileKind::File {
-                stamp = Stamp::of(&path).map_err(|_| NotStored::Changed)?.to_bytes().to_vec();
+                stamp = Some(Stamp::of(&path).map_err(|_| NotStored::Changed)?);
             }
             guards.push(Guard {
                 access: query.access,
                 path,
                 state,
-                stamp,
+                stamp: stamp.map_or_else(Vec::new, |stamp| stamp.to_bytes().into()),
+                proof: stamp.and_then(|stamp| hasher.proof(&stamp, &state)),
                 in_digest: false,
                 implied: false,
             });

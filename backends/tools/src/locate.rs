@@ -2,7 +2,7 @@
 
 use shadercache_model::{FilePath, ToolSearch};
 use shadercache_pipeline::{TOOLS_SETTING, Tool};
-use shadercache_platform::program::{ProgramKind, kind_of, own_path};
+use shadercache_platform::program::{ProgramKind, kind_of_link, own_path};
 use shadercache_platform::{as_bytes, as_path, may_execute, may_read};
 use std::fs::File;
 use std::io::ErrorKind;
@@ -74,7 +74,7 @@ fn locate_file(tool: Tool, search: &ToolSearch) -> Result<PathBuf, MissingTool> 
 
 /// A link to a launcher, named after a compiler, is passed over.
 fn is_usable(tool: Tool, path: &Path) -> bool {
-    let runs = || may_execute(path) && kind_of(path) == ProgramKind::Plain;
+    let runs = || may_execute(path) && kind_of_link(path) == ProgramKind::Plain;
     path.is_absolute() && path.is_file() && (!tool.is_program() || runs())
 }
 

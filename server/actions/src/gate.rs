@@ -36,7 +36,7 @@ impl<'a> Gate<'a> {
     /// Follows the sources' includes, with one exchange with the client for each level.
     pub async fn scan(&mut self) -> Result<(), RequestError> {
         // Most paths are guesses at which nothing is.
-        while self.scanned.len() as u64 <= self.limits.files * 8 {
+        while self.scanned.len() as u64 <= self.limits.files.saturating_mul(8) {
             let paths = self.reach.take_unread();
             if paths.is_empty() {
                 break;

@@ -77,7 +77,13 @@ impl PipelineRun<'_> {
         why: &Unusable,
     ) -> Result<Finished<T>, RequestError> {
         let limits = self.context.limits;
-        let stages = PlainStages::new(self.tools, self.working_folder, limits, self.withdrawn);
+        let stages = PlainStages::new(
+            &self.resolver.private_folder,
+            self.tools,
+            self.working_folder,
+            limits,
+            self.withdrawn,
+        );
         let stages = stages.map_err(|error| {
             RequestError::Aborted(format!("cannot make a temporary folder: {error}"))
         })?;

@@ -32,13 +32,15 @@ pub(crate) struct PlainStages<'a> {
 }
 
 impl<'a> PlainStages<'a> {
+    /// The temporary folder is made in `private_folder`, as the daemon has no `TMPDIR`.
     pub fn new(
+        private_folder: &Path,
         tools: &'a ToolSet,
         working_folder: Option<&'a Path>,
         limits: Limits,
         withdrawn: &'a CancellationToken,
     ) -> io::Result<Self> {
-        let temporary = tempfile::Builder::new().prefix("shadercache-").tempdir()?;
+        let temporary = tempfile::Builder::new().prefix("build-").tempdir_in(private_folder)?;
         let scratch = temporary.path().canonicalize()?.join("scratch");
         let error = Mutex::default();
         Ok(Self { tools, working_folder, limits, withdrawn, temporary, scratch, error })

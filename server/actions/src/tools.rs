@@ -16,7 +16,7 @@ use shadercache_tools::{Identified, ToolIdentifier};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -135,6 +135,7 @@ fn as_one(found: &BTreeMap<Tool, FoundTool>) -> Toolchain {
 }
 
 pub struct ToolResolver {
+    pub(crate) private_folder: PathBuf,
     identifier: ToolIdentifier,
     /// The content of a tool that is a plain file, with its digest.
     last_read: Mutex<Option<(Digest, Bytes)>>,
@@ -145,6 +146,7 @@ impl ToolResolver {
     /// `notes` is the private folder for what is learnt of toolchains.
     pub fn new(notes: &Path) -> Self {
         Self {
+            private_folder: notes.into(),
             identifier: ToolIdentifier::new(notes),
             last_read: Mutex::default(),
             has_told: AtomicBool::new(false),

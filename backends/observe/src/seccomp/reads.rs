@@ -157,8 +157,9 @@ impl<'a> Reads<'a> {
             seen.retain(|seen| seen.path != LOADER_CACHE);
         }
         let has_changed = |seen: &Seen| {
-            let is_same =
-                |stamp: Stamp| self.hasher.is_unchanged(&seen.path, &stamp.to_bytes(), &seen.state);
+            let is_same = |stamp: Stamp| {
+                self.hasher.is_unchanged(&seen.path, &stamp.to_bytes(), None, &seen.state)
+            };
             is_written(&seen.path)
                 || (seen.state.digest.is_some() && !seen.stamp.is_none_or(is_same))
         };
