@@ -94,6 +94,6 @@ fn without_a_usable_cache_or_with_it_disabled_the_compiler_still_runs() {
     assert!(!project.cache.exists());
     project.env.clear();
     project.cache = project.path("a.frag/cache");
-    project.assert_like_bare(&["glslc", "a.frag"], 1);
+    assert!(project.assert_told_once().contains("a.frag is not a folder"));
     assert!(text(&project.run(&["doctor"]).stdout).contains("not available, so nothing is cached"));
 }

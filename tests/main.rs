@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
 mod batch;
+mod conditions;
 mod cts;
 mod daemon;
 mod delivery;
@@ -19,5 +20,6 @@ mod shadermake;
 mod store;
 mod support;
 mod survival;
+mod unusable_cache;
 mod vulkan;
 mod workers;

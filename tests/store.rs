@@ -99,7 +99,7 @@ fn a_store_of_a_newer_release_is_left_untouched_and_the_build_goes_on() {
     let project = Project::new();
     project.write("a.frag", FRAGMENT);
     fs::create_dir_all(project.cache.join("store/v99")).unwrap();
-    project.assert_like_bare(&["glslc", "a.frag"], 1);
+    assert!(project.assert_told_once().contains("has format 99"));
     assert!(project.fail(&["clear"]).contains("has format 99, from a newer shadercache"));
     assert_eq!(fs::read_dir(project.cache.join("store")).unwrap().count(), 1);
 }
@@ -138,7 +138,7 @@ fn a_store_that_is_unpacked_under_a_running_daemon_is_merged_with_its_own() {
 }
 
 /// Runs a script with mounts of its own. `build N` compiles a shader and compares the result, and
-/// `counts` prints the hits and the entries.
+/// `counts` prints the hits and the entries. The number of notices is added to what it printed.
 fn with_own_mounts(project: &Project, script: &str) -> String {
     for number in 0..3 {
         project.write(format!("{number}.frag"), shader(number));
@@ -158,8 +158,10 @@ fn with_own_mounts(project: &Project, script: &str) -> String {
     let mut unshare = project.command("unshare");
     unshare.args(["--map-root-user", "--mount", "sh", "-ec", &[prelude, script].concat(), CLIENT]);
     let output = unshare.output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{}", text(&output.stderr));
-    text(&output.stdout)
+    let told = text(&output.stderr);
+    let is_notice = |line: &str| line.contains("set SHADERCACHE_DIR to another folder");
+    assert!(output.status.success() && told.lines().all(is_notice), "{told}");
+    format!("{}told {}", text(&output.stdout), told.lines().count())
 }
 
 #[test]
@@ -175,7 +177,7 @@ fn on_a_full_disk_builds_succeed_and_caching_resumes_when_there_is_room() {
         rm "$cache/filler"; "$0" stats --zero >/dev/null; build 2; "$0" stop; build 2; build 0
         counts | cut -d, -f1
     "#;
-    assert_eq!(with_own_mounts(&Project::new(), script), "0,0,\n1,1,\n2\n");
+    assert_eq!(with_own_mounts(&Project::new(), script), "0,0,\n1,1,\n2\ntold 2");
 }
 
 #[test]
@@ -186,7 +188,7 @@ fn on_a_read_only_disk_builds_succeed_and_caching_resumes_when_it_is_writable() 
         mount --options-mode ignore -o remount,rw "$cache/store"; build 1; build 1; counts; "$0" stop
         mount -t tmpfs -o ro none "$cache"; build 2; "$0" --src 2.frag --target spirv --out b.spv
     "#;
-    assert_eq!(with_own_mounts(&Project::new(), script), "1,1,\n2,2,\n");
+    assert_eq!(with_own_mounts(&Project::new(), script), "1,1,\n2,2,\ntold 2");
 }
 
 #[test]

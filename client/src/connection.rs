@@ -2,17 +2,16 @@
 
 use crate::liveness::{Suspicion, Watch};
 use crate::no_signal::NoSignal;
-use crate::start;
+use crate::start::{self, StartLock};
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use shadercache_platform::process::peer_of;
+use shadercache_platform::conditions::Conditions;
+use shadercache_platform::local_socket::Stream;
+use shadercache_platform::process_handle::ProcessHandle;
+use shadercache_proto::Empty;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
@@ -22,8 +21,9 @@ use tonic::transport::{Channel, Endpoint};
 #[derive(Clone)]
 pub struct Connection {
     pub channel: Channel,
-    /// Absent if the daemon is in another namespace of processes.
-    daemon_pid: Option<u32>,
+    socket: Arc<Stream>,
+    /// Whether a compiler would have a higher priority, a higher limit or more CPUs as our own child.
+    pub(crate) has_more_resources: bool,
     watching: Arc<Watching>,
 }
 
@@ -36,38 +36,54 @@ impl Drop for Watching {
 }
 
 impl Connection {
-    /// Starts the daemon if none runs.
+    /// Starts the daemon if none runs, or if the one that runs makes way for this process.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let places = settings.places();
-        let socket = connect(&places).or_else(|_| start::daemon(settings))?;
-        Self::over(socket, &places).await
+        let mut connection = Self::over(start::connect(settings, None)?, &places).await?;
+        let told = match connection.admin().get_conditions(Empty {}).await {
+            Ok(told) => told,
+            Err(_) if connection.is_lost() => return Ok(connection),
+            // It is of an earlier release, or it has just made way for another client.
+            Err(_) => return Self::over(start::connect(settings, None)?, &places).await,
+        };
+        let compared =
+            Conditions::compare_with(&told.get_ref().encoded, connection.socket.daemon_pid);
+        connection.has_more_resources = compared.has_more_resources;
+        if !compared.is_freer {
+            return Ok(connection);
+        }
+        let reserved = StartLock::reserve(&places);
+        if connection.admin().make_way(Empty {}).await.is_ok_and(|it| !it.get_ref().is_ending) {
+            return Ok(connection);
+        }
+        connection.socket.shut_down();
+        Self::over(start::connect(settings, reserved)?, &places).await
     }
 
     /// `None` if no daemon runs.
     pub async fn to_running(places: &Places) -> Result<Option<Self>> {
-        match connect(places) {
-            Ok(socket) => Self::over(socket, places).await.map(Some),
-            Err(_) => Ok(None),
+        match start::connect_to_running(places)? {
+            Some(socket) => Self::over(socket, places).await.map(Some),
+            None => Ok(None),
         }
     }
 
-    async fn over(socket: UnixStream, places: &Places) -> Result<Self> {
-        let spare = socket.try_clone()?;
+    pub(crate) async fn over(socket: Stream, places: &Places) -> Result<Self> {
         let suspicion = Suspicion::of_peer(&socket, places);
-        let daemon_pid = suspicion.daemon_pid;
-        let channel = channel_over(tokio::net::UnixStream::from_std(socket)?).await?;
+        let channel = channel_over(socket.to_async()?).await?;
         let watch = Watch { channel: channel.clone(), suspicion };
+        let socket = Arc::new(socket);
+        let watched = socket.clone();
         let watching = tokio::spawn(async move {
             watch.until_lost().await;
-            let _ = spare.shutdown(std::net::Shutdown::Both);
+            watched.shut_down();
         });
         let watching = Arc::new(Watching(watching.abort_handle()));
-        Ok(Self { channel, daemon_pid, watching })
+        Ok(Self { channel, socket, has_more_resources: false, watching })
     }
 
-    /// A handle that, unlike an id, never comes to mean another process.
-    pub(crate) fn daemon_process(&self) -> Option<OwnedFd> {
-        pidfd_open(Pid::from_raw(self.daemon_pid? as i32)?, PidfdFlags::empty()).ok()
+    pub(crate) fn daemon_process(&self) -> Option<ProcessHandle> {
+        ProcessHandle::open(self.socket.daemon_pid?)
     }
 
     /// Whether calls fail because the daemon is stopped or wedged.
@@ -92,16 +108,4 @@ pub(crate) async fn channel_over(
     let endpoint = endpoint.initial_connection_window_size(shadercache_proto::LOCAL_WINDOW_BYTES);
     let channel = endpoint.connect_with_connector(once).await;
     channel.context("cannot talk to the daemon")
-}
-
-/// Sources go to this socket and results come from it, so it must be this user's.
-pub(crate) fn connect(places: &Places) -> io::Result<UnixStream> {
-    // A blocking socket would wait for ever once a stopped daemon's backlog is full.
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-    places.at_socket(|path| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?))?;
-    if peer_of(&socket)?.uid != rustix::process::geteuid().as_raw() {
-        return Err(io::Error::other("the daemon belongs to another user"));
-    }
-    Ok(socket.into())
 }

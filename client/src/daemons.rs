@@ -7,12 +7,10 @@ use crate::fallback::NoResult;
 use crate::grpc::{Pool, Stream};
 use crate::session::{Daemon, Reply};
 use anyhow::Result;
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Signal, pidfd_send_signal};
 use shadercache_model::Limits;
+use shadercache_platform::process_handle::ProcessHandle;
 use shadercache_proto::{Begin, MAX_TURN_BYTES, UncacheableCall};
 use shadercache_settings::Settings;
-use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -98,7 +96,7 @@ pub struct Ephemeral {
     pub pool: Pool,
     /// The caller's, without a farm and without limits of size.
     pub settings: Settings,
-    process: Option<OwnedFd>,
+    process: Option<ProcessHandle>,
     _folder: tempfile::TempDir,
 }
 
@@ -137,10 +135,8 @@ fn without_sizes(limits: Limits) -> Limits {
 impl Drop for Ephemeral {
     /// It has nothing to save, and must be gone before its folder is deleted.
     fn drop(&mut self) {
-        if let Some(process) = &self.process
-            && pidfd_send_signal(process, Signal::KILL).is_ok()
-        {
-            let _ = poll(&mut [PollFd::new(process, PollFlags::IN)], None);
+        if let Some(process) = &self.process {
+            let _ = process.kill();
         }
     }
 }

@@ -2,33 +2,35 @@
 //! needs no runtime or thread.
 
 use crate::answerer::Files;
-use crate::connection::connect;
 use crate::fallback::NoResult;
 use crate::liveness::{self, Suspicion};
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
-use crate::start;
+use crate::start::{self, StartLock};
 use futures_util::FutureExt;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags};
 use shadercache_model::RequestError;
+use shadercache_platform::conditions::Conditions;
+use shadercache_platform::local_socket::{Direction, Stream};
 use shadercache_proto::direct::{GREETING, HEAD_BYTES, Head, append_frame};
 use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
+use shadercache_proto::{Begin, ClientTurn, Comparison, DaemonTurn, Reassembly, Turn, from_status};
 use shadercache_settings::Settings;
 use std::cell::Cell;
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::rc::Rc;
 
 /// The daemon of the cache folder, with a new socket for each session.
 pub struct Direct<'a> {
     settings: &'a Settings,
-    first: Cell<Option<Socket>>,
+    first: Cell<Option<Socket<'a>>>,
 }
 
-pub struct Socket {
-    socket: UnixStream,
+pub struct Socket<'a> {
+    settings: &'a Settings,
+    socket: Stream,
     suspicion: Suspicion,
     unsent: Vec<u8>,
+    /// Held from the moment that this client says it is freer, until the daemon goes on regardless.
+    start_lock: Rc<Cell<Option<StartLock>>>,
 }
 
 /// Runs work whose sessions are all direct. Their waits block, so one poll finishes it.
@@ -39,24 +41,40 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, NoResult>>) -> Result<T,
 impl<'a> Direct<'a> {
     /// Connects at once, so that the daemon accepts while the client prepares its request.
     pub fn open(settings: &'a Settings) -> Result<Self, NoResult> {
-        Ok(Self { settings, first: Cell::new(Some(Socket::open(settings)?)) })
+        Ok(Self { settings, first: Cell::new(Some(Socket::open(settings, None)?)) })
     }
 }
 
-impl Daemon for Direct<'_> {
-    type Transport = Socket;
+impl<'a> Daemon for Direct<'a> {
+    type Transport = Socket<'a>;
 
+    /// If the daemon makes way for this client, the request is repeated with the one that it starts.
     async fn request(
         &self,
         begin: impl Fn() -> Result<Begin, NoResult>,
         files: &impl Files,
-    ) -> Result<Reply<Socket>, NoResult> {
-        let socket = self.first.take().map_or_else(|| Socket::open(self.settings), Ok)?;
-        session::run(socket, begin()?, files).await
+    ) -> Result<Reply<Socket<'a>>, NoResult> {
+        let socket = self.first.take().map_or_else(|| Socket::open(self.settings, None), Ok)?;
+        let start_lock = socket.start_lock.clone();
+        let first = Begin { compares_conditions: true, ..begin()? };
+        match (session::run(socket, first, files).await, start_lock.take()) {
+            (Err(NoResult::Request(RequestError::Unavailable(_))), Some(reserved)) => {
+                session::run(Socket::open(self.settings, Some(reserved))?, begin()?, files).await
+            }
+            (reply, _) => reply,
+        }
     }
 }
 
-impl Transport for Socket {
+impl Transport for Socket<'_> {
+    fn compare(&mut self, conditions: &[u8]) -> Comparison {
+        let compared = Conditions::compare_with(conditions, self.socket.daemon_pid);
+        if compared.is_freer {
+            self.start_lock.set(StartLock::reserve(&self.settings.places()));
+        }
+        Comparison { is_freer: compared.is_freer, has_more_resources: compared.has_more_resources }
+    }
+
     async fn exchange(&mut self, message: ClientMessage) -> Result<DaemonMessage, RequestError> {
         for piece in ClientTurn::from(message).into_messages() {
             append_frame(&mut self.unsent, Ok(&piece));
@@ -74,32 +92,35 @@ impl Transport for Socket {
             self.fill(&mut body)?;
             let whole = head.decode(body).and_then(|piece| reassembly.add(piece));
             if let Some(answer) = whole.map_err(from_status)?.and_then(DaemonTurn::into_message) {
+                self.start_lock.take();
                 return Ok(answer);
             }
         }
     }
 }
 
-impl Socket {
+impl<'a> Socket<'a> {
     /// Starts the daemon if none runs.
-    fn open(settings: &Settings) -> Result<Self, NoResult> {
+    fn open(settings: &'a Settings, reserved: Option<StartLock>) -> Result<Self, NoResult> {
         if settings.disable {
             return Err(NoResult::Disabled);
         }
-        let places = settings.places();
-        let socket = connect(&places).or_else(|_| start::daemon(settings));
-        let socket = socket.map_err(NoResult::unreachable)?;
-        let suspicion = Suspicion::of_peer(&socket, &places);
-        Ok(Self { socket, suspicion, unsent: GREETING.to_vec() })
+        let socket = start::connect(settings, reserved).map_err(NoResult::unreachable)?;
+        let suspicion = Suspicion::of_peer(&socket, &settings.places());
+        Ok(Self {
+            settings,
+            socket,
+            suspicion,
+            unsent: GREETING.to_vec(),
+            start_lock: Rc::default(),
+        })
     }
 
     fn flush(&mut self) -> Result<(), RequestError> {
         let frames = std::mem::take(&mut self.unsent);
         let mut rest = &frames[..];
         while !rest.is_empty() {
-            let sent = self.when_ready(PollFlags::OUT, || {
-                rustix::net::send(&self.socket, rest, SendFlags::NOSIGNAL)
-            })?;
+            let sent = self.when_ready(Direction::Send, || self.socket.send(rest))?;
             rest = &rest[sent..];
         }
         Ok(())
@@ -107,9 +128,7 @@ impl Socket {
 
     fn fill(&self, mut buffer: &mut [u8]) -> Result<(), RequestError> {
         while !buffer.is_empty() {
-            let receive =
-                || Ok(rustix::net::recv(&self.socket, &mut *buffer, RecvFlags::empty())?.0);
-            let received = self.when_ready(PollFlags::IN, receive)?;
+            let received = self.when_ready(Direction::Receive, || self.socket.receive(buffer))?;
             buffer = &mut buffer[received..];
         }
         Ok(())
@@ -118,22 +137,16 @@ impl Socket {
     /// Returns how many bytes `transfer` moved. Gives up on a daemon that is stopped or wedged.
     fn when_ready(
         &self,
-        event: PollFlags,
-        mut transfer: impl FnMut() -> rustix::io::Result<usize>,
+        direction: Direction,
+        mut transfer: impl FnMut() -> io::Result<Option<usize>>,
     ) -> Result<usize, RequestError> {
-        let step = Timespec { tv_sec: 0, tv_nsec: liveness::STEP.subsec_nanos().into() };
         let mut silence = self.suspicion.silence();
         loop {
-            match transfer() {
-                Ok(moved @ 1..) => return Ok(moved),
-                Err(Errno::AGAIN | Errno::INTR) => {}
-                _ => return Err(broken_off()),
+            if let Some(moved) = transfer().map_err(|_| broken_off())? {
+                return Ok(moved);
             }
-            if poll(&mut [PollFd::new(&self.socket, event)], Some(&step)) == Ok(0)
-                && silence.is_too_long()
-            {
-                // Whatever is tried next on this socket fails at once.
-                let _ = self.socket.shutdown(std::net::Shutdown::Both);
+            if !self.socket.wait(direction, liveness::STEP) && silence.is_too_long() {
+                self.socket.shut_down();
                 return Err(broken_off());
             }
         }

@@ -3,6 +3,7 @@
 //! The launcher, occ's command line and batches all ask [`NoResult::fall_back`]. Unless it refuses,
 //! they then compile without the cache: the bare compiler runs, or an ephemeral daemon builds.
 
+use crate::once;
 use bstr::BString;
 use shadercache_engine::RecordError;
 use shadercache_model::{LimitExceeded, RequestError, Uncacheable};
@@ -13,8 +14,8 @@ pub enum NoResult {
     #[error("the cache is disabled")]
     Disabled,
     /// No daemon can be reached or started. The user is told why, unless that was done before.
-    #[error("{cause}")]
-    Unreachable { cause: String, is_news: bool },
+    #[error("{0}")]
+    Unreachable(String),
     /// The statistics count this reason.
     #[error("{0}")]
     Uncacheable(String),
@@ -46,8 +47,8 @@ pub enum Count {
 }
 
 impl NoResult {
-    pub fn unreachable(error: anyhow::Error) -> Self {
-        Self::Unreachable { cause: format!("{error:#}"), is_news: false }
+    pub fn unreachable(error: impl std::fmt::Display) -> Self {
+        Self::Unreachable(format!("{error:#}"))
     }
 
     /// An error means that the compile is not to run at all.
@@ -56,7 +57,7 @@ impl NoResult {
         let uncacheable = |reason: String| Some(Count::Uncacheable { reason });
         let (notice, count) = match self {
             Self::Interrupted | Self::Request(Runaway(_)) => return Err(self),
-            Self::Unreachable { cause, is_news: true } => (Some(cause), None),
+            Self::Unreachable(cause) if once::is_news(&cause) => (Some(cause), None),
             Self::Request(TooLarge(limit)) => (Some(not_cached(&limit)), uncacheable(limit)),
             Self::Uncacheable(reason) | Self::Request(Unsupported(reason) | Invalid(reason)) => {
                 (None, uncacheable(reason))
@@ -65,7 +66,7 @@ impl NoResult {
                 (None, uncacheable("a source is missing or no plain file".into()))
             }
             Self::Undeliverable => (None, Some(Count::Repeat)),
-            Self::Disabled | Self::Unreachable { .. } | Self::Request(_) => (None, None),
+            Self::Disabled | Self::Unreachable(_) | Self::Request(_) => (None, None),
         };
         Ok(Fallback { notice, count })
     }

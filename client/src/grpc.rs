@@ -5,6 +5,7 @@ use crate::answerer::Files;
 use crate::fallback::NoResult;
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
 use shadercache_model::RequestError;
+use shadercache_proto::begin::Job;
 use shadercache_proto::compiler_client::CompilerClient;
 use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
@@ -48,7 +49,12 @@ impl Daemon for Pool {
         begin: impl Fn() -> Result<Begin, NoResult>,
         files: &impl Files,
     ) -> Result<Reply<Stream>, NoResult> {
-        let begin = Begin { keep_open: true, ..begin()? };
+        let mut begin = Begin { keep_open: true, ..begin()? };
+        if self.connection.has_more_resources
+            && let (Some(Job::Launch(_)), Some(preferences)) = (&begin.job, &mut begin.preferences)
+        {
+            preferences.cold = true;
+        }
         let stream = self.idle.borrow_mut().pop().unwrap_or_else(|| Stream {
             channel: self.connection.channel.clone(),
             open: None,

@@ -20,6 +20,7 @@ mod grpc;
 pub mod harness;
 mod liveness;
 mod no_signal;
+mod once;
 mod own_compiler;
 mod program;
 mod runtime;

@@ -1,10 +1,10 @@
 //! Notices a daemon that is stopped or wedged, so that no call waits for it for ever.
 
-use shadercache_platform::process::{is_stopped, peer_of};
+use shadercache_platform::local_socket::Stream;
+use shadercache_platform::process::is_stopped;
 use shadercache_proto::Empty;
 use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::Places;
-use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
@@ -21,15 +21,14 @@ const STEPS_FOR_A_SUSPECT: u32 = 2;
 /// What speaks against a daemon, beside its silence.
 pub struct Suspicion {
     /// Absent if the daemon is in another namespace of processes.
-    pub daemon_pid: Option<u32>,
+    daemon_pid: Option<u32>,
     /// Spares the next clients the wait. A daemon that works deletes it.
     note: PathBuf,
 }
 
 impl Suspicion {
-    pub fn of_peer(socket: &UnixStream, places: &Places) -> Self {
-        let daemon_pid = peer_of(socket).ok().map(|peer| peer.pid as u32).filter(|&pid| pid > 0);
-        Self { daemon_pid, note: places.unresponsive_note() }
+    pub fn of_peer(socket: &Stream, places: &Places) -> Self {
+        Self { daemon_pid: socket.daemon_pid, note: places.unresponsive_note() }
     }
 
     pub fn silence(&self) -> Silence<'_> {

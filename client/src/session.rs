@@ -9,13 +9,19 @@ use shadercache_model::{
 };
 use shadercache_platform::{as_bytes, as_path};
 use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
-use shadercache_proto::{Begin, begin};
+use shadercache_proto::{Begin, Comparison, begin};
 use shadercache_settings::Settings;
 
 /// Carries the messages of one session.
 pub trait Transport: Sized {
     /// Sends a message, and waits for the daemon's next one.
     async fn exchange(&mut self, message: ClientMessage) -> Result<DaemonMessage, RequestError>;
+
+    /// Compares this process with the daemon's conditions. Only a transport that asks for them is
+    /// sent them.
+    fn compare(&mut self, _conditions: &[u8]) -> Comparison {
+        Comparison::default()
+    }
 
     /// The session has ended in order, so another one may follow on this transport.
     fn release(self) {}
@@ -99,6 +105,9 @@ pub async fn run<T: Transport>(
                 ClientMessage::Supply(answerer.needed(queries, &search_folders)?)
             }
             DaemonMessage::Wish(queries) => ClientMessage::Supply(answerer.wished(queries)),
+            DaemonMessage::Conditions(conditions) => {
+                ClientMessage::Comparison(transport.compare(&conditions))
+            }
             DaemonMessage::Lease { fork_server } => {
                 return Ok(Reply::Lease(Lease { fork_server, transport }));
             }

@@ -1,94 +1,175 @@
-//! Starts a daemon, once, however many clients want one.
+//! Reaches the daemon of a cache folder, and starts it once, however many clients want one.
 
-use crate::connection::connect;
-use crate::program;
-use anyhow::{Context, Result, anyhow, bail};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use shadercache_settings::{Places, Settings};
+use crate::{once, program};
+use shadercache_platform::daemonize;
+use shadercache_platform::local_socket::{ConnectError, Stream};
+use shadercache_settings::{FolderError, Places, Settings};
 use std::fs::{File, TryLockError};
-use std::io::{ErrorKind, PipeReader, Read};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 const DAEMON: &str = "shadercached";
 /// For a daemon to open its store, whoever started it.
-const START_TIME: Duration = Duration::from_secs(8);
+const START_TIMEOUT: Duration = Duration::from_secs(8);
 /// For the last daemon to go. Draining can take long, and meanwhile compiles run uncached.
-const END_TIME: Duration = Duration::from_secs(2);
+const END_TIMEOUT: Duration = Duration::from_secs(2);
+/// A daemon on this machine has the instance lock and a dead socket only for a moment.
+pub const DEAD_SOCKET_TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(2);
 
-pub fn daemon(settings: &Settings) -> Result<UnixStream> {
-    let places = settings.places();
-    let turn = places.prepare().and_then(|()| File::open(&places.private));
-    let turn = turn.with_context(|| format!("cannot use {}", places.dir.display()))?;
-    let started = Instant::now();
-    loop {
-        // Where a folder cannot be locked, the daemon's own lock decides.
-        let is_our_turn = !matches!(turn.try_lock(), Err(TryLockError::WouldBlock));
-        match connect(&places) {
-            Ok(socket) => return Ok(socket),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                bail!("the daemon takes no calls")
+/// Its text is one line, with the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("the cache in {} cannot be used: {cause}. {}", dir.display(), cause.remedy())]
+pub struct Unusable {
+    dir: PathBuf,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error(transparent)]
+    Socket(#[from] ConnectError),
+    #[error("a daemon on another machine has it")]
+    OtherMachine,
+    #[error("its daemon is still starting or ending")]
+    Busy,
+    #[error("{DAEMON} is neither beside this program nor on PATH")]
+    NoProgram,
+    #[error("cannot start {DAEMON}: {0}")]
+    NotStarted(io::Error),
+    /// What the daemon said before it ended.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Cause {
+    pub fn at(self, places: &Places) -> Unusable {
+        Unusable { dir: places.dir.clone(), cause: self }
+    }
+
+    fn remedy(&self) -> &'static str {
+        match self {
+            Self::Folder(FolderError::OtherUser(_)) | Self::Socket(ConnectError::OtherUser) => {
+                "Set SHADERCACHE_DIR to a folder of your own"
             }
-            Err(_) if is_our_turn && !is_taken(&places) => return spawn(settings),
-            Err(_) => {}
+            Self::OtherMachine => "Set SHADERCACHE_DIR to a folder on a local disk",
+            Self::Busy | Self::Socket(ConnectError::Full) => "Run `shadercache stop` if that lasts",
+            Self::NoProgram => "Install both programs in one folder",
+            Self::NotStarted(_) => "Run `shadercache doctor` before the build, to start it",
+            Self::Folder(_) | Self::Socket(_) | Self::Refused(_) => {
+                "Mend that, or set SHADERCACHE_DIR to another folder"
+            }
         }
-        if started.elapsed() > if is_our_turn { END_TIME } else { START_TIME } {
-            bail!("the daemon of {} is still starting or ending", places.dir.display());
+    }
+}
+
+/// The right to start the next daemon.
+pub struct StartLock(File);
+
+impl StartLock {
+    /// A client takes it before it has a daemon make way. A client of the kind that started that
+    /// daemon could otherwise start the next one too.
+    pub fn reserve(places: &Places) -> Option<Self> {
+        File::open(&places.private).ok().map(Self).inspect(|lock| _ = lock.is_ours())
+    }
+
+    /// Where a folder cannot be locked, the daemon's instance lock decides.
+    fn is_ours(&self) -> bool {
+        !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
+    }
+}
+
+/// Starts the daemon if none runs. `reserved` is given if the last one has just made way.
+pub fn connect(settings: &Settings, reserved: Option<StartLock>) -> Result<Stream, Unusable> {
+    let places = settings.places();
+    Stream::connect(&places.socket())
+        .or_else(|_| start(settings, &places, reserved))
+        .map_err(|cause| cause.at(&places))
+}
+
+/// `None` if no daemon listens.
+pub fn connect_to_running(places: &Places) -> Result<Option<Stream>, Unusable> {
+    match Stream::connect(&places.socket()) {
+        Ok(socket) => Ok(Some(socket)),
+        Err(ConnectError::Absent | ConnectError::Refused) => Ok(None),
+        Err(error) => {
+            Err(places.check_owner().map_or_else(Cause::from, |()| error.into()).at(places))
+        }
+    }
+}
+
+fn start(
+    settings: &Settings,
+    places: &Places,
+    reserved: Option<StartLock>,
+) -> Result<Stream, Cause> {
+    places.prepare()?;
+    let is_replacing = reserved.is_some();
+    let lock = match reserved {
+        Some(lock) => lock,
+        None => StartLock(File::open(&places.private).map_err(FolderError::System)?),
+    };
+    let started = Instant::now();
+    let mut dead_since = None;
+    loop {
+        let may_start = lock.is_ours();
+        match Stream::connect(&places.socket()) {
+            Ok(socket) => return Ok(socket),
+            Err(ConnectError::Absent | ConnectError::Refused) if may_start && !is_taken(places) => {
+                return spawn(settings, places);
+            }
+            Err(ConnectError::Refused) if is_taken(places) => {
+                let is_known = once::was_told(&Cause::OtherMachine.at(places).to_string());
+                let dead_since = dead_since.get_or_insert_with(Instant::now);
+                if is_known || dead_since.elapsed() > DEAD_SOCKET_TIMEOUT {
+                    return Err(Cause::OtherMachine);
+                }
+            }
+            Err(ConnectError::Absent | ConnectError::Refused) => dead_since = None,
+            Err(error) => return Err(error.into()),
+        }
+        if may_start && !is_replacing {
+            // The note spares the next clients the wait.
+            if started.elapsed() > END_TIMEOUT || places.unresponsive_note().exists() {
+                let _ = std::fs::write(places.unresponsive_note(), "");
+                return Err(Cause::Busy);
+            }
+        } else if started.elapsed() > START_TIMEOUT {
+            return Err(Cause::Busy);
         }
         std::thread::sleep(PAUSE);
     }
 }
 
-/// Whether some daemon has the folder, listening or not.
+/// Whether some daemon has the instance lock, listening or not.
 pub fn is_taken(places: &Places) -> bool {
-    let lock = File::open(places.daemon_lock());
+    let lock = File::open(places.instance_lock());
     lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-pub fn program() -> Result<PathBuf> {
+pub fn program() -> Result<PathBuf, Cause> {
     let beside = shadercache_platform::program::own_path().map(|own| own.with_file_name(DAEMON));
     let on_path = || program::find(DAEMON.as_ref()).map(|found| found.path);
-    let path = beside.filter(|path| path.exists()).or_else(on_path);
-    path.with_context(|| format!("{DAEMON} is neither beside this program nor on PATH"))
+    let path = beside.filter(|path| path.exists()).or_else(on_path).ok_or(Cause::NoProgram)?;
+    std::path::absolute(path).map_err(Cause::NotStarted)
 }
 
-fn spawn(settings: &Settings) -> Result<UnixStream> {
-    let (messages, theirs) = std::io::pipe()?;
-    let mut child = Command::new(program()?)
-        .arg("--dir")
-        .arg(std::path::absolute(&settings.dir)?)
-        .args([
-            "--for-client".into(),
-            settings.idle_time.as_millis().to_string(),
-            settings.preferences.max_size.to_string(),
-        ])
-        .env_clear()
-        .current_dir("/")
-        .stdin(Stdio::null())
-        .stdout(theirs.try_clone()?)
-        .stderr(theirs)
-        .spawn()
-        .with_context(|| format!("cannot start {DAEMON}"))?;
-    // A host that outlives the daemon is not to keep a zombie.
-    let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || child.wait());
-    let message = read_until_closed(messages);
-    connect(&settings.places()).map_err(|error| match String::from_utf8_lossy(&message).trim() {
-        "" => anyhow!("{DAEMON} did not start: {error}"),
-        message => anyhow!("{message}"),
+fn spawn(settings: &Settings, places: &Places) -> Result<Stream, Cause> {
+    let _ = std::fs::remove_file(places.unresponsive_note());
+    let mut command = Command::new(program()?);
+    command.arg("--dir").arg(std::path::absolute(&places.dir).map_err(FolderError::System)?);
+    command.arg("--for-client").arg(settings.idle_time.as_millis().to_string());
+    command.arg(settings.preferences.max_size.to_string());
+    command.arg("--log-level").arg(settings.log_level.to_string());
+    let printed = daemonize::start(command, START_TIMEOUT).map_err(Cause::NotStarted)?;
+    Stream::connect(&places.socket()).map_err(|error| {
+        match String::from_utf8_lossy(&printed).trim().lines().next() {
+            Some(line) => Cause::Refused(line.trim_start_matches("shadercached: ").into()),
+            None => error.into(),
+        }
     })
-}
-
-/// The pipe closes when the daemon listens, or has said why it cannot.
-fn read_until_closed(mut pipe: PipeReader) -> Vec<u8> {
-    let patience = Timespec { tv_sec: START_TIME.as_secs() as i64, tv_nsec: 0 };
-    let (mut message, mut piece) = (Vec::new(), [0; 1024]);
-    while poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&patience)) != Ok(0)
-        && let Ok(length @ 1..) = pipe.read(&mut piece)
-    {
-        message.extend(&piece[..length]);
-    }
-    message
 }

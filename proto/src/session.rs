@@ -12,6 +12,7 @@ pub enum ClientMessage {
     /// What was needed, and what the client expects to be needed next.
     Supply(Vec<SuppliedFile>),
     Report(Box<Report>),
+    Comparison(wire::Comparison),
 }
 
 pub enum DaemonMessage {
@@ -27,6 +28,8 @@ pub enum DaemonMessage {
     Lease {
         fork_server: Option<Bytes>,
     },
+    /// The client is to compare these with its own.
+    Conditions(Bytes),
     Outcome(Outcome),
 }
 
@@ -54,6 +57,7 @@ impl From<ClientMessage> for wire::ClientTurn {
             ClientMessage::Answers(states) => Turn::Answers(wire::Answers { states: all(states) }),
             ClientMessage::Supply(files) => Turn::Supply(wire::Supply { files: all(files) }),
             ClientMessage::Report(report) => Turn::Report((*report).into()),
+            ClientMessage::Comparison(comparison) => Turn::Comparison(comparison),
         })
     }
 }
@@ -67,6 +71,7 @@ impl wire::ClientTurn {
             Turn::Answers(answers) => ClientMessage::Answers(all(answers.states)),
             Turn::Supply(supply) => ClientMessage::Supply(all(supply.files)),
             Turn::Report(report) => ClientMessage::Report(Box::new(report.into())),
+            Turn::Comparison(comparison) => ClientMessage::Comparison(comparison),
             Turn::Fragment(_) => return None,
         })
     }
@@ -87,6 +92,7 @@ impl From<DaemonMessage> for wire::DaemonTurn {
             DaemonMessage::Lease { fork_server } => {
                 Turn::Lease(wire::Lease { parked: fork_server.unwrap_or_default() })
             }
+            DaemonMessage::Conditions(encoded) => Turn::Conditions(wire::Conditions { encoded }),
             DaemonMessage::Outcome(outcome) => Turn::Outcome(outcome.into()),
         })
     }
@@ -106,6 +112,7 @@ impl wire::DaemonTurn {
             Turn::Lease(lease) => DaemonMessage::Lease {
                 fork_server: Some(lease.parked).filter(|address| !address.is_empty()),
             },
+            Turn::Conditions(conditions) => DaemonMessage::Conditions(conditions.encoded),
             Turn::Outcome(outcome) => DaemonMessage::Outcome(outcome.into()),
             Turn::Fragment(_) => return None,
         })

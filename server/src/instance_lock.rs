@@ -1,11 +1,11 @@
 //! The daemon's hold on its cache folder: the lock, the socket and the temporary files.
 
 use anyhow::{Context, Result, bail};
+use shadercache_platform::folders::FileId;
+use shadercache_platform::held_folder::allocated_bytes;
+use shadercache_platform::local_socket::{Listener, Stream};
 use shadercache_settings::Places;
-use std::fs::{self, File, Metadata};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -15,11 +15,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct InstanceLock {
     places: Places,
     lock: File,
-    socket: Option<(u64, u64)>,
-}
-
-fn identity(found: io::Result<Metadata>) -> Option<(u64, u64)> {
-    found.ok().map(|found| (found.dev(), found.ino()))
+    socket: Option<FileId>,
 }
 
 impl InstanceLock {
@@ -38,17 +34,21 @@ impl InstanceLock {
         self.places.private.join("temporary")
     }
 
-    pub fn listen(&mut self) -> Result<UnixListener> {
+    /// Call it within a runtime.
+    pub fn listen(&mut self) -> Result<Listener> {
+        if let Err(error) = self.places.write_tag() {
+            tracing::debug!(%error, "cannot tag the cache folder");
+        }
         let path = self.places.socket();
         // With the lock held, any socket there is stale.
         let _ = fs::remove_file(&path);
-        let listener = self.places.at_socket(|socket| UnixListener::bind(socket));
-        self.socket = identity(fs::metadata(&path));
+        let listener = Listener::bind(&path);
+        self.socket = FileId::at(&path);
         listener.with_context(|| format!("cannot listen on {}", path.display()))
     }
 
     /// Takes the folder again after it was deleted.
-    pub fn renew(&mut self) -> Result<UnixListener> {
+    pub fn renew(&mut self) -> Result<Listener> {
         if !self.holds() {
             self.lock = lock(&self.places, Duration::ZERO)?;
         }
@@ -57,11 +57,12 @@ impl InstanceLock {
     }
 
     pub fn holds(&self) -> bool {
-        identity(fs::metadata(self.places.daemon_lock())) == identity(self.lock.metadata())
+        let at_path = FileId::at(self.places.instance_lock());
+        self.lock.metadata().is_ok_and(|held| at_path == Some(FileId::of(&held)))
     }
 
     pub fn is_listening(&self) -> bool {
-        self.socket.is_some() && identity(fs::metadata(self.places.socket())) == self.socket
+        self.socket.is_some() && FileId::at(self.places.socket()) == self.socket
     }
 
     pub fn stop_listening(&mut self) {
@@ -74,7 +75,7 @@ impl InstanceLock {
     /// The blocks of the log, the notes and the like, which count towards the size cap.
     pub fn disk_bytes(&self) -> u64 {
         let files = fs::read_dir(&self.places.private).into_iter().flatten().flatten();
-        files.filter_map(|file| file.metadata().ok()).map(|found| found.blocks() * 512).sum()
+        files.filter_map(|file| file.metadata().ok()).map(|found| allocated_bytes(&found)).sum()
     }
 }
 
@@ -89,17 +90,23 @@ impl Drop for InstanceLock {
 
 fn lock(places: &Places, timeout: Duration) -> Result<File> {
     places.prepare().with_context(|| format!("cannot use {}", places.dir.display()))?;
-    let path = places.daemon_lock();
+    let path = places.instance_lock();
     let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
     let started = Instant::now();
     loop {
-        let is_locked = lock.try_lock().is_ok();
+        let is_locked = match lock.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => false,
+            Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", path.display()),
+        };
         // A daemon whose lock file was deleted still answers.
-        let answers = places.at_socket(|socket| UnixStream::connect(socket)).is_ok();
+        let answers = Stream::connect(&places.socket()).is_ok();
         if answers || (!is_locked && started.elapsed() >= timeout) {
             bail!("another daemon is using {}", places.dir.display());
         }
         if is_locked {
+            // To a client, a dead socket beside a held lock means a daemon on another machine.
+            let _ = fs::remove_file(places.socket());
             return Ok(lock);
         }
         std::thread::sleep(Duration::from_millis(5));

@@ -4,13 +4,14 @@
 //! `lifecycle` starts and ends it, and `parts` is what it is made of. Each of the `services` parses
 //! its calls, hands them to the engine, and sends the answer.
 
-mod daemonize;
 mod instance_lock;
 mod lifecycle;
 mod loader;
 mod logging;
 mod options;
 mod parts;
+mod replacement;
+mod runtime;
 mod services;
 mod statistics;
 mod watchdog;

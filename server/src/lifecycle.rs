@@ -4,22 +4,20 @@ use crate::instance_lock::InstanceLock;
 use crate::options::Options;
 use crate::parts::Parts;
 use crate::services::Services;
-use crate::{daemonize, logging, watchdog};
+use crate::{logging, runtime, watchdog};
 use anyhow::{Context, Result};
-use rustix::fs::Mode;
-use rustix::process::Resource;
-use shadercache_settings::Settings;
-use std::fs::File;
-use std::os::unix::net::UnixListener;
-
+use shadercache_platform::daemonize::{self, ShutdownSignals};
+use shadercache_platform::local_socket::Listener;
+use shadercache_settings::{Settings, check_max_size};
 use std::time::Duration;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Clients whose requests are still running after this compile by themselves. systemd waits 90 s.
-const DRAIN_LIMIT: Duration = Duration::from_secs(75);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(75);
+/// For the requests, and again for the uploads, when clients wait for the next daemon.
+const MAKING_WAY_TIMEOUT: Duration = Duration::from_secs(1);
 /// For the last answers to leave, when a connection stays open after them.
 const LINGER: Duration = Duration::from_millis(300);
 
@@ -29,32 +27,29 @@ pub fn run(options: Options) -> Result<()> {
     if for_client {
         daemonize::shed();
     }
-    rustix::process::umask(Mode::RWXG | Mode::RWXO);
-    daemonize::raise_limit(Resource::Nofile);
-    let runtime = runtime()?;
-    let signals = runtime.block_on(async { Signals::catch() })?;
+    daemonize::prepare();
+    let runtime = runtime::start()?;
+    let signals = runtime.block_on(async { ShutdownSignals::catch() })?;
     let settings = settings(&options)?;
     let places = settings.places();
     let mut instance = InstanceLock::take(&places)?;
     if for_client {
-        logging::to_file(&places);
+        logging::to_file(&places, settings.log_level);
     } else {
-        logging::to_standard_error();
+        logging::to_standard_error(settings.log_level);
     }
     for name in &settings.unknown_variables {
         tracing::warn!("{name} is not a setting");
     }
     if options.farm.is_replica() {
         // Tokens and certificates reload by themselves, but habit sends this signal.
-        drop(runtime.block_on(async { signal(SignalKind::hangup()) })?);
+        runtime.block_on(async { signals.survive_reload() })?;
     }
     let (parts, port) = runtime.block_on(Parts::open(&settings, &options.farm, for_client))?;
     let services = runtime.block_on(Services::new(&parts))?;
-    let listener = instance.listen()?;
+    let listener = runtime.block_on(async { instance.listen() })?;
     if for_client {
-        let nowhere = File::options().write(true).open("/dev/null")?;
-        rustix::stdio::dup2_stdout(&nowhere)?;
-        rustix::stdio::dup2_stderr(&nowhere)?;
+        daemonize::detach()?;
     }
     watchdog::watch(&parts.store, runtime.handle().clone());
     let idle_time = for_client.then_some(settings.idle_time);
@@ -68,15 +63,9 @@ pub fn run(options: Options) -> Result<()> {
     host.parts.compilers.workers.runner.retire_all_workers();
     host.parts.store.flush();
     if host.instance.holds() {
-        host.parts.save_statistics();
+        host.parts.statistics.close(&host.parts.compilers.engine.counters);
     }
     served
-}
-
-/// Compilers and clients need cores too, and with each further thread a hit pays for more wake-ups.
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }
 
 fn settings(options: &Options) -> Result<Settings> {
@@ -84,34 +73,14 @@ fn settings(options: &Options) -> Result<Settings> {
         Some(&[idle_millis, max_size]) => {
             let mut settings = Settings::in_folder(Default::default());
             settings.idle_time = Duration::from_millis(idle_millis);
-            settings.preferences.max_size = max_size;
+            settings.preferences.max_size = check_max_size(max_size).context("max_size")?;
             settings
         }
         _ => Settings::load()?,
     };
+    settings.log_level = options.log_level.unwrap_or(settings.log_level);
     settings.dir = std::path::absolute(options.dir.as_ref().unwrap_or(&settings.dir))?;
     Ok(settings)
-}
-
-struct Signals([Signal; 3]);
-
-impl Signals {
-    fn catch() -> Result<Self> {
-        // Under a limit on the size of files, a write is to fail as on a full disk.
-        drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-        let [terminate, interrupt, quit] =
-            [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::quit()].map(signal);
-        Ok(Self([terminate?, interrupt?, quit?]))
-    }
-
-    async fn next(&mut self) -> &'static str {
-        let [terminate, interrupt, quit] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => "SIGTERM",
-            _ = interrupt.recv() => "SIGINT",
-            _ = quit.recv() => "SIGQUIT",
-        }
-    }
 }
 
 struct Host {
@@ -125,7 +94,7 @@ struct Host {
 }
 
 impl Host {
-    async fn serve(&mut self, listener: UnixListener, mut signals: Signals) -> Result<()> {
+    async fn serve(&mut self, listener: Listener, mut signals: ShutdownSignals) -> Result<()> {
         self.serve_locally(listener);
         let shutdown = self.parts.shutdown.clone();
         let mut outcome = Ok(());
@@ -144,13 +113,13 @@ impl Host {
         self.instance.stop_listening();
         tokio::select! {
             () = self.drain() => {}
-            () = sleep(DRAIN_LIMIT) => tracing::warn!(requests = shutdown.running(), "giving up on draining"),
+            () = sleep(DRAIN_TIMEOUT) => tracing::warn!(requests = shutdown.running(), "giving up on draining"),
             name = signals.next() => tracing::info!(name, "not draining any longer"),
         }
         outcome
     }
 
-    fn serve_locally(&mut self, listener: UnixListener) {
+    fn serve_locally(&mut self, listener: Listener) {
         tracing::info!(socket = ?self.parts.places.socket(), "listening");
         self.servers.spawn(self.services.clone().serve_locally(listener));
     }
@@ -168,7 +137,8 @@ impl Host {
         }
         let _ = std::fs::remove_file(self.parts.places.unresponsive_note());
         self.parts.compilers.workers.runner.retire_idle_workers();
-        self.parts.save_statistics();
+        self.parts.statistics.save(&self.parts.compilers.engine.counters);
+        runtime::keep_a_blocking_thread();
         if self.parts.shutdown.idle_for() < 2 * UPKEEP_INTERVAL {
             self.parts.store.set_overhead(self.instance.disk_bytes());
         }
@@ -199,12 +169,17 @@ impl Host {
                 sleep(Duration::from_millis(2)).await;
             }
         };
+        let limit =
+            if self.parts.replacement.has_begun() { MAKING_WAY_TIMEOUT } else { DRAIN_TIMEOUT };
         tokio::select! {
             () = no_request => {}
             () = no_connection => {}
+            () = sleep(limit) => {}
         }
-        if let Err(stuck) = self.parts.farm.flush().await {
-            tracing::warn!("{stuck}");
+        match timeout(limit, self.parts.farm.flush()).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(stuck)) => tracing::warn!("{stuck}"),
+            Err(_) => tracing::warn!("giving up on the last uploads"),
         }
     }
 }

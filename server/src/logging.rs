@@ -4,19 +4,30 @@ use shadercache_settings::Places;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
+use tracing_subscriber::prelude::*;
 
 /// The log is at most two files of this size.
 const FILE_BYTES: u64 = 256 << 10;
 const LINE_BYTES: usize = 4 << 10;
 
-pub fn to_standard_error() {
-    tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).init();
+pub fn to_standard_error(level: Level) {
+    let lines = fmt::layer().with_ansi(false).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(filter(level)).init();
 }
 
-pub fn to_file(places: &Places) {
+pub fn to_file(places: &Places, level: Level) {
     let log = std::sync::Mutex::new(BoundedLog(places.log()));
-    tracing_subscriber::fmt().with_ansi(false).log_internal_errors(false).with_writer(log).init();
+    let lines = fmt::layer().with_ansi(false).log_internal_errors(false).with_writer(log);
+    tracing_subscriber::registry().with(lines).with(filter(level)).init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+}
+
+/// The libraries' debug events would drown ours, and may show a request's headers.
+fn filter(level: Level) -> Targets {
+    Targets::new().with_default(level.min(Level::INFO)).with_target("shadercache", level)
 }
 
 /// The file is opened for each line, so it may be deleted, and the disk may fill, at any time.

@@ -12,6 +12,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     pub dir: Option<PathBuf>,
 
+    /// The least severe events to log: error, warn, info, debug or trace [default: SHADERCACHE_LOG_LEVEL, or info]
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: Option<tracing::Level>,
+
     /// Write the manual page into this folder, and do nothing else
     #[arg(long, value_name = "DIR", exclusive = true)]
     pub manual: Option<PathBuf>,

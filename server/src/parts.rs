@@ -1,9 +1,10 @@
 //! Builds the parts of a daemon. Each service takes only those that it uses.
 
-use crate::statistics::StatisticsFile;
+use crate::replacement::Replacement;
+use crate::statistics::StatisticsFiles;
 use anyhow::Result;
 use shadercache_actions::{Compilers, Journal, LocalTier, ToolResolver, Workers, open_local_tier};
-use shadercache_engine::{Counters, Engine, Shutdown};
+use shadercache_engine::{Engine, Shutdown};
 use shadercache_farm::{Farm, FarmOptions, KnownPurges, Port};
 use shadercache_settings::{Places, Settings};
 use shadercache_store::Store;
@@ -16,13 +17,13 @@ pub struct Parts {
     pub compilers: Arc<Compilers>,
     pub farm: Arc<Farm>,
     pub shutdown: Shutdown,
-    pub statistics: StatisticsFile,
-    /// Whether a client started this daemon, and so would start another.
-    pub is_replaceable: bool,
+    pub statistics: StatisticsFiles,
+    pub replacement: Arc<Replacement>,
 }
 
 impl Parts {
-    /// Also returns the TCP port, if the options ask for one.
+    /// Also returns the TCP port, if the options ask for one. A daemon is replaceable if a client
+    /// started it, and so would start another.
     pub async fn open(
         settings: &Settings,
         options: &FarmOptions,
@@ -32,8 +33,7 @@ impl Parts {
         let store = Arc::new(Store::open(&places.store(), settings.preferences.max_size)?);
         let local_tier = open_local_tier(&store);
         let purges = Arc::new(KnownPurges::load(&places.private));
-        let statistics = StatisticsFile::open(places.private.join("statistics"));
-        let counters = Counters::new(statistics.saved());
+        let (statistics, counters) = StatisticsFiles::open(&places.private);
         let engine = Arc::new(Engine::new(local_tier.clone(), purges.clone(), counters));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = Arc::new(Workers::new(&places.private, cores));
@@ -44,6 +44,8 @@ impl Parts {
             journal: Arc::new(Journal::new(&places.private, store.clone())),
         });
         let shutdown = Shutdown::default();
+        let replacement =
+            Arc::new(Replacement::new(is_replaceable, places.socket(), shutdown.clone()));
         let (mut replica, mut port) = (None, None);
         if options.is_replica() {
             let opened =
@@ -53,22 +55,8 @@ impl Parts {
         }
         let farm = Arc::new(Farm::new(engine, purges, replica));
         Ok((
-            Self {
-                places,
-                store,
-                local_tier,
-                compilers,
-                farm,
-                shutdown,
-                statistics,
-                is_replaceable,
-            },
+            Self { places, store, local_tier, compilers, farm, shutdown, statistics, replacement },
             port,
         ))
-    }
-
-    /// Saves what would be lost with the process.
-    pub fn save_statistics(&self) {
-        self.statistics.save(self.compilers.engine.counters.read(false));
     }
 }

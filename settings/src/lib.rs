@@ -7,7 +7,8 @@ mod places;
 mod values;
 
 pub use farm::FarmFiles;
-pub use places::Places;
+pub use places::{FolderError, Places};
+pub use values::{ValueError, check_max_size};
 
 use shadercache_model::Limits;
 use shadercache_proto::{FarmAccess, Preferences};
@@ -15,7 +16,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use values::{count, duration, share, size, switch, text};
+use tracing::Level;
+use values::{count, duration, memory, share, size, switch, text, timeout};
 
 const PREFIX: &str = "SHADERCACHE_";
 
@@ -28,6 +30,8 @@ pub struct Settings {
     pub disable: bool,
     /// How long a daemon that a client started stays without work.
     pub idle_time: Duration,
+    /// The least severe events that a daemon logs.
+    pub log_level: Level,
     /// Tools for occ's targets, by their names, in place of those on PATH.
     pub tools: BTreeMap<String, PathBuf>,
     /// What travels with each request.
@@ -37,14 +41,15 @@ pub struct Settings {
     pub farm_files: FarmFiles,
 }
 
-type Setter = fn(&mut Settings, &OsStr) -> Result<(), String>;
+type Setter = fn(&mut Settings, &OsStr) -> Result<(), ValueError>;
 
 const SETTINGS: &[(&str, Setter)] = &[
     ("cold", |s, v| switch(v).map(|on| s.preferences.cold = on)),
     ("dir", |s, v| values::path(v).map(|dir| s.dir = dir)),
     ("disable", |s, v| switch(v).map(|on| s.disable = on)),
     ("idle_time", |s, v| duration(v).map(|time| s.idle_time = time)),
-    ("max_compile_memory", |s, v| size(v).map(|n| s.limits_mut().compile_memory_bytes = n)),
+    ("log_level", |s, v| values::log_level(v).map(|level| s.log_level = level)),
+    ("max_compile_memory", |s, v| memory(v).map(|n| s.limits_mut().compile_memory_bytes = n)),
     ("max_compile_time", |s, v| {
         duration(v).map(|t| s.limits_mut().compile_millis = t.as_millis() as u64)
     }),
@@ -53,12 +58,12 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("max_include_depth", |s, v| count(v).map(|n| s.limits_mut().include_depth = n)),
     ("max_input_size", |s, v| size(v).map(|n| s.limits_mut().input_bytes = n)),
     ("max_result_size", |s, v| size(v).map(|n| s.limits_mut().result_bytes = n)),
-    ("max_size", |s, v| size(v).map(|n| s.preferences.max_size = n)),
+    ("max_size", |s, v| size(v).and_then(check_max_size).map(|n| s.preferences.max_size = n)),
     ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
     ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
     ("server_timeout", |s, v| {
-        duration(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
+        timeout(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
     }),
     ("tls_ca", |s, v| values::path(v).map(|path| s.farm_files.ca = Some(path))),
     ("tls_cert", |s, v| values::path(v).map(|path| s.farm_files.certificate = Some(path))),
@@ -74,9 +79,22 @@ const SETTINGS: &[(&str, Setter)] = &[
 #[derive(Debug, thiserror::Error)]
 pub enum SettingsError {
     #[error("{name}: {problem}")]
-    Variable { name: String, problem: String },
+    Variable { name: String, problem: ValueError },
     #[error("{}: {problem}", path.display())]
-    File { path: PathBuf, problem: String },
+    File { path: PathBuf, problem: FileError },
+}
+
+/// What is wrong with the configuration file.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error(transparent)]
+    Unreadable(#[from] std::io::Error),
+    #[error("line {line}: {message}")]
+    Syntax { line: usize, message: String },
+    #[error("`{0}` is not a setting")]
+    UnknownKey(String),
+    #[error("{key}: {problem}")]
+    Value { key: String, problem: ValueError },
 }
 
 impl Settings {
@@ -118,6 +136,7 @@ impl Settings {
             dir,
             disable: false,
             idle_time: Duration::from_secs(3 * 3600),
+            log_level: Level::INFO,
             tools: BTreeMap::new(),
             preferences,
             unknown_variables: Vec::new(),
@@ -157,7 +176,7 @@ impl Settings {
     }
 
     fn apply_file(&mut self, path: &Path) -> Result<(), SettingsError> {
-        let content = std::fs::read_to_string(path).map_err(|error| error.to_string());
+        let content = std::fs::read_to_string(path).map_err(FileError::from);
         let applied = content.and_then(|content| self.apply_toml(&content));
         applied.map_err(|problem| SettingsError::File { path: path.into(), problem })?;
         // Relative to the working folder, it would give each folder of a build its own cache.
@@ -169,20 +188,23 @@ impl Settings {
         Ok(())
     }
 
-    fn apply_toml(&mut self, content: &str) -> Result<(), String> {
+    fn apply_toml(&mut self, content: &str) -> Result<(), FileError> {
         // The parser's own message quotes the line, which may hold the token.
         let table: toml::Table = content.parse().map_err(|error: toml::de::Error| {
             let start = error.span().map_or(0, |span| span.start);
             let line = content.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
-            format!("line {line}: {}", error.message())
+            FileError::Syntax { line, message: error.message().into() }
         })?;
         for (key, value) in table {
-            let set = setter(&key).ok_or_else(|| format!("`{key}` is not a setting"))?;
-            let value = match value {
-                toml::Value::String(text) => text,
-                other => other.to_string(),
+            let Some(set) = setter(&key) else { return Err(FileError::UnknownKey(key)) };
+            let applied = match value {
+                toml::Value::Array(_) | toml::Value::Table(_) => Err(ValueError::NotPlain),
+                // As with a variable, an empty value counts as unset.
+                toml::Value::String(text) if text.is_empty() => Ok(()),
+                toml::Value::String(text) => set(self, text.as_ref()),
+                other => set(self, other.to_string().as_ref()),
             };
-            set(self, value.as_ref()).map_err(|problem| format!("{key}: {problem}"))?;
+            applied.map_err(|problem| FileError::Value { key, problem })?;
         }
         Ok(())
     }
@@ -196,9 +218,31 @@ fn setter(name: &str) -> Option<Setter> {
 mod tests {
     use super::*;
 
-    fn from_toml(content: &str) -> Result<Settings, String> {
+    fn from_toml(content: &str) -> Result<Settings, FileError> {
         let mut settings = Settings::in_folder("/cache".into());
         settings.apply_toml(content).map(|()| settings)
+    }
+
+    fn mistake(content: &str) -> String {
+        from_toml(content).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_forgotten_unit_is_refused_where_it_would_do_harm() {
+        assert_eq!(
+            mistake("max_size = 50"),
+            "max_size: a store does not fit into 50 bytes; give a size with a unit, such as 10G"
+        );
+        assert!(mistake("max_size = '50K'").contains("51200 bytes"));
+        assert!(mistake("max_compile_memory = 4").contains("a compiler does not fit into 4 bytes"));
+        assert_eq!(
+            mistake("server_timeout = 250"),
+            "server_timeout: `250` needs a unit: write 250ms or 250s"
+        );
+        assert!(mistake("max_compile_time = '5us'").contains("is not a time"));
+        assert!(mistake("dir = ['a']").contains("a list or a table"));
+        let settings = from_toml("max_size = 5000000\nserver_timeout = 2\ndir = ''").unwrap();
+        assert_eq!((settings.preferences.max_size, settings.dir), (5_000_000, "/cache".into()));
     }
 
     #[test]
@@ -212,12 +256,12 @@ mod tests {
 
     #[test]
     fn mistakes_are_named_and_the_token_is_not_shown() {
-        assert_eq!(from_toml("max_sise = 1").err().unwrap(), "`max_sise` is not a setting");
+        assert_eq!(mistake("max_sise = 1"), "`max_sise` is not a setting");
         assert_eq!(
-            from_toml("max_size = 'big'").err().unwrap(),
+            mistake("max_size = 'big'"),
             "max_size: `big` is not a size such as 500M or 10G"
         );
-        let error = from_toml("\ntoken = secret").err().unwrap();
+        let error = mistake("\ntoken = secret");
         assert!(error.starts_with("line 2: ") && !error.contains("secret"), "{error}");
     }
 }

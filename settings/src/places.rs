@@ -1,18 +1,30 @@
 //! What lies where in a cache folder.
 
-use std::fs::{DirBuilder, File};
-use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use shadercache_platform::folders::{self, Owner};
+use shadercache_platform::held_folder::create_private;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-const MAX_SOCKET_PATH: usize = 107;
+const TAG: &str = "CACHEDIR.TAG";
+const TAG_TEXT: &str = "Signature: 8a477f597d28d172789f06886806bc55\n\
+    # This folder is a cache of shadercache. Backups may leave it out.\n";
 
 #[derive(Clone, Debug)]
 pub struct Places {
     pub dir: PathBuf,
     /// The socket, the locks, and notes on this machine's files. Only its user can enter it.
     pub private: PathBuf,
+}
+
+/// Why a cache folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum FolderError {
+    #[error("{} belongs to another user", .0.display())]
+    OtherUser(PathBuf),
+    #[error("{} is not a folder", .0.display())]
+    NotAFolder(PathBuf),
+    #[error(transparent)]
+    System(#[from] io::Error),
 }
 
 impl Places {
@@ -33,7 +45,7 @@ impl Places {
     }
 
     /// Held by the daemon for as long as it runs.
-    pub fn daemon_lock(&self) -> PathBuf {
+    pub fn instance_lock(&self) -> PathBuf {
         self.private.join("daemon.lock")
     }
 
@@ -43,51 +55,64 @@ impl Places {
     }
 
     /// Makes the private folder if need be, and makes sure that it and the store are this user's.
-    pub fn prepare(&self) -> io::Result<()> {
-        let metadata = std::fs::metadata(&self.private).or_else(|_| {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.private)?;
-            std::fs::metadata(&self.private)
+    pub fn prepare(&self) -> Result<(), FolderError> {
+        self.check_owner()?;
+        let found = fs::metadata(&self.private).or_else(|_| {
+            create_private(&self.private)?;
+            fs::metadata(&self.private)
         })?;
+        // Another user may have made it in the meantime.
+        self.check_owner()?;
+        Ok(folders::reserve_for_owner(&self.private, &found)?)
+    }
+
+    /// Fails if the folder is another user's, or would be made in another user's home.
+    pub fn check_owner(&self) -> Result<(), FolderError> {
         // Whoever made the store could have put any result into it.
-        for folder in [&self.private, &self.store()] {
-            let is_foreign =
-                |found: std::fs::Metadata| found.uid() != rustix::process::geteuid().as_raw();
-            if std::fs::metadata(folder).is_ok_and(is_foreign) {
-                return Err(io::Error::other(format!(
-                    "{} belongs to another user",
-                    folder.display()
-                )));
+        for folder in [self.private.clone(), self.store()] {
+            if fs::metadata(&folder).is_ok_and(|found| folders::owner(&found) != Owner::ThisUser) {
+                return Err(FolderError::OtherUser(folder));
             }
         }
-        if metadata.mode() & 0o077 != 0 {
-            std::fs::set_permissions(&self.private, PermissionsExt::from_mode(0o700))?;
+        let existing = |path: &Path| Some((path.to_owned(), fs::metadata(path).ok()?));
+        let Some((nearest, found)) = self.private.ancestors().find_map(existing) else {
+            return Ok(());
+        };
+        if !found.is_dir() {
+            return Err(FolderError::NotAFolder(nearest));
+        }
+        // Under `sudo -E`, root would take the user's cache folder, and even all of ~/.cache.
+        let mut homes = [folders::home(), folders::cache()].into_iter().flatten();
+        let is_in_home = homes.any(|home| home.parent().is_some() && self.dir.starts_with(home));
+        if is_in_home && folders::owner(&found) == Owner::OtherUser {
+            return Err(FolderError::OtherUser(nearest));
         }
         Ok(())
     }
 
-    /// Calls `bind` or `connect` with a path to the socket that fits a socket address.
-    pub fn at_socket<T>(&self, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-        let socket = self.socket();
-        if socket.as_os_str().len() <= MAX_SOCKET_PATH {
-            return open(&socket);
+    /// Tells backup programs to leave out the cache. If the folder also holds other files, which they
+    /// must not leave out, only our own folders in it are tagged.
+    pub fn write_tag(&self) -> io::Result<()> {
+        let ours = [self.private.clone(), self.store(), self.dir.join(TAG)];
+        let is_ours = |path: PathBuf| ours.contains(&path) || path.ends_with("lost+found");
+        let holds_only_ours = fs::read_dir(&self.dir)?.flatten().all(|file| is_ours(file.path()));
+        let tagged = if holds_only_ours { std::slice::from_ref(&self.dir) } else { &ours[..2] };
+        for tag in tagged.iter().map(|folder| folder.join(TAG)) {
+            if !fs::metadata(&tag).is_ok_and(|found| found.len() > 0) {
+                fs::write(tag, TAG_TEXT)?;
+            }
         }
-        let folder = File::open(&self.private)?;
-        open(format!("/proc/self/fd/{}/socket", folder.as_raw_fd()).as_ref())
+        Ok(())
     }
 }
 
-fn xdg_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
-    let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(set(variable).or_else(|| Some(set("HOME")?.join(in_home)))?.join("shadercache"))
-}
-
 pub(crate) fn default_dir() -> PathBuf {
-    let without_home = || {
-        std::env::temp_dir().join(format!("shadercache-{}", rustix::process::geteuid().as_raw()))
-    };
-    xdg_folder("XDG_CACHE_HOME", ".cache").unwrap_or_else(without_home)
+    match folders::cache() {
+        Some(cache) => cache.join("shadercache"),
+        None => std::env::temp_dir().join(format!("shadercache-{}", folders::user_id())),
+    }
 }
 
 pub(crate) fn default_config() -> Option<PathBuf> {
-    Some(xdg_folder("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
+    Some(folders::config()?.join("shadercache/config.toml"))
 }

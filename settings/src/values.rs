@@ -1,37 +1,68 @@
 //! The kinds of value that settings take.
 
+use shadercache_platform::folders;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
+use tracing::Level;
 
-pub fn text(value: &OsStr) -> Result<&str, String> {
-    value.to_str().map(str::trim).ok_or_else(|| "the value is not UTF-8".into())
+/// The smallest cap under which a store still holds entries.
+const MIN_STORE_BYTES: u64 = 128 << 10;
+/// No compiler starts with less.
+const MIN_MEMORY_BYTES: u64 = 1 << 20;
+/// From here on, a timeout without a unit was more likely meant in milliseconds.
+const MAX_BARE_TIMEOUT_SECONDS: u64 = 100;
+
+/// What is wrong with a setting's value.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ValueError {
+    #[error("the value is not UTF-8")]
+    NotUtf8,
+    #[error("`{value}` is not {wanted}")]
+    Malformed { value: String, wanted: &'static str },
+    #[error("`~` needs HOME")]
+    NoHome,
+    #[error("{what} does not fit into {bytes} bytes; give a size with a unit, such as 10G")]
+    TooSmall { what: &'static str, bytes: u64 },
+    #[error("`{0}` needs a unit: write {0}ms or {0}s")]
+    NoUnit(u64),
+    #[error("the value is a list or a table, and not a string, a number or a switch")]
+    NotPlain,
 }
 
-fn parsed<T>(value: &OsStr, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, String> {
+pub fn text(value: &OsStr) -> Result<&str, ValueError> {
+    value.to_str().map(str::trim).ok_or(ValueError::NotUtf8)
+}
+
+fn parsed<T>(
+    value: &OsStr,
+    wanted: &'static str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<T, ValueError> {
     let value = text(value)?;
-    parse(&value.to_ascii_lowercase()).ok_or_else(|| format!("`{value}` is not {wanted}"))
+    let malformed = || ValueError::Malformed { value: value.into(), wanted };
+    parse(&value.to_ascii_lowercase()).ok_or_else(malformed)
 }
 
-pub fn path(value: &OsStr) -> Result<PathBuf, String> {
+pub fn path(value: &OsStr) -> Result<PathBuf, ValueError> {
     let path = PathBuf::from(value);
     match path.strip_prefix("~") {
-        Ok(rest) => Ok(PathBuf::from(std::env::var_os("HOME").ok_or("`~` needs HOME")?).join(rest)),
+        Ok(rest) => Ok(folders::home().ok_or(ValueError::NoHome)?.join(rest)),
         Err(_) => Ok(path),
     }
 }
 
 /// Such as `metal=/opt/metal,clspv=~/clspv`.
-pub fn named_paths(value: &OsStr) -> Result<Vec<(String, PathBuf)>, String> {
+pub fn named_paths(value: &OsStr) -> Result<Vec<(String, PathBuf)>, ValueError> {
     let pair = |item: &str| {
-        let (name, place) =
-            item.split_once('=').ok_or_else(|| format!("`{item}` is not NAME=PATH"))?;
+        let malformed = || ValueError::Malformed { value: item.into(), wanted: "NAME=PATH" };
+        let (name, place) = item.split_once('=').ok_or_else(malformed)?;
         Ok((name.trim().to_ascii_lowercase(), path(place.trim().as_ref())?))
     };
     text(value)?.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect()
 }
 
-pub fn switch(value: &OsStr) -> Result<bool, String> {
+pub fn switch(value: &OsStr) -> Result<bool, ValueError> {
     parsed(value, "one of 1, 0, true, false, yes, no, on, off", |value| match value {
         "1" | "true" | "yes" | "on" => Some(true),
         "0" | "false" | "no" | "off" => Some(false),
@@ -40,7 +71,7 @@ pub fn switch(value: &OsStr) -> Result<bool, String> {
 }
 
 /// A lone K, M, G or T is a power of 1024, as it is to `du`.
-pub fn size(value: &OsStr) -> Result<u64, String> {
+pub fn size(value: &OsStr) -> Result<u64, ValueError> {
     parsed(value, "a size such as 500M or 10G", |value| {
         let binary = if value.ends_with(['k', 'm', 'g', 't']) { "ib" } else { "" };
         let size: bytesize::ByteSize = [value, binary].concat().parse().ok()?;
@@ -48,20 +79,46 @@ pub fn size(value: &OsStr) -> Result<u64, String> {
     })
 }
 
-pub fn count(value: &OsStr) -> Result<u64, String> {
+/// Refuses a cap that would empty the store, as a forgotten unit gives.
+pub fn check_max_size(bytes: u64) -> Result<u64, ValueError> {
+    at_least(MIN_STORE_BYTES, bytes, "a store")
+}
+
+pub fn memory(value: &OsStr) -> Result<u64, ValueError> {
+    at_least(MIN_MEMORY_BYTES, size(value)?, "a compiler")
+}
+
+fn at_least(least: u64, bytes: u64, what: &'static str) -> Result<u64, ValueError> {
+    if bytes < least { Err(ValueError::TooSmall { what, bytes }) } else { Ok(bytes) }
+}
+
+pub fn count(value: &OsStr) -> Result<u64, ValueError> {
     parsed(value, "a positive whole number", |value| value.parse().ok().filter(|&count| count > 0))
 }
 
 /// A bare number counts seconds.
-pub fn duration(value: &OsStr) -> Result<Duration, String> {
+pub fn duration(value: &OsStr) -> Result<Duration, ValueError> {
     parsed(value, "a time such as 30s or 10m", |value| {
         let time =
             value.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(value));
-        time.ok().filter(|time| !time.is_zero())
+        // Requests carry milliseconds, and 0 means the default there.
+        time.ok().filter(|time| time.as_millis() > 0)
     })
 }
 
-pub fn share(value: &OsStr) -> Result<f64, String> {
+/// A time that is usually below a second.
+pub fn timeout(value: &OsStr) -> Result<Duration, ValueError> {
+    match text(value)?.parse() {
+        Ok(number @ MAX_BARE_TIMEOUT_SECONDS..) => Err(ValueError::NoUnit(number)),
+        _ => duration(value),
+    }
+}
+
+pub fn log_level(value: &OsStr) -> Result<Level, ValueError> {
+    parsed(value, "one of error, warn, info, debug, trace", |value| value.parse().ok())
+}
+
+pub fn share(value: &OsStr) -> Result<f64, ValueError> {
     parsed(value, "a share such as 0.05 or 5%", |value| {
         let share = match value.strip_suffix('%') {
             Some(percent) => percent.trim().parse::<f64>().ok()? / 100.0,

@@ -8,7 +8,7 @@ use crate::flight::{Joined, Leader};
 use crate::request_id;
 use crate::tier::{Candidate, Candidates, Event};
 use shadercache_key::Manifest;
-use shadercache_model::{Digest, ManifestEntry, RequestError, Role};
+use shadercache_model::{Digest, EntryKind, ManifestEntry, NotStored, RequestError, Role};
 use std::sync::Arc;
 
 /// Requests with one key may need different headers. A request waits for at most this many
@@ -168,7 +168,12 @@ impl<'a, A: Action> Request<'a, A> {
         }
         tracing::debug!(label = self.action.label(), not_stored = ?stored.as_ref().err(), "computed");
         self.action.note_miss(&known.manifest, &output, stored.as_ref().err());
-        Ok(Answer::new(output, false, stored.ok()))
+        let has_user = self.context.caller.is_local() && A::KIND != EntryKind::Stage;
+        let notice = match stored {
+            Err(NotStored::Unwritable) if has_user => counters.unwritable_notice(),
+            _ => None,
+        };
+        Ok(Answer { notice, ..Answer::new(output, false, stored.ok()) })
     }
 
     /// Also returns the position of the tier that had it.

@@ -3,6 +3,12 @@
 use parking_lot::Mutex;
 use shadercache_model::{EntryKind, NotStored, count_reason};
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// A store that fails after this long a pause does so for another build, which is told again.
+const NOTICE_PAUSE: Duration = Duration::from_secs(600);
 
 /// Each request is one hit, one miss or one uncacheable call. A stage is no request.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,25 +39,41 @@ pub struct Statistics {
     pub stages_reused: u64,
 }
 
+/// Keeps a copy of the statistics that outlives the process. Every hit calls it, so it must be quick.
+pub trait Mirror: Send + Sync {
+    /// Called after any change.
+    fn numbers_changed(&self, counted: &Statistics);
+    /// Called after a change of either list of reasons.
+    fn reasons_changed(&self, counted: &Statistics);
+}
+
 /// The statistics, as the engine counts them.
 #[derive(Default)]
-pub struct Counters(Mutex<Statistics>);
+pub struct Counters {
+    counted: Mutex<Statistics>,
+    mirror: Option<Arc<dyn Mirror>>,
+    last_unwritable: Mutex<Option<Instant>>,
+}
 
 impl Counters {
     /// Goes on from what an earlier daemon counted.
-    pub fn new(earlier: Statistics) -> Self {
-        Self(Mutex::new(earlier))
+    pub fn new(earlier: Statistics, mirror: Arc<dyn Mirror>) -> Self {
+        Self { counted: Mutex::new(earlier), mirror: Some(mirror), ..Self::default() }
     }
 
     /// With `zero`, counting starts again.
     pub fn read(&self, zero: bool) -> Statistics {
-        let mut counted = self.0.lock();
-        if zero { std::mem::take(&mut counted) } else { counted.clone() }
+        if zero { self.change_reasons(std::mem::take) } else { self.counted.lock().clone() }
+    }
+
+    /// Tells the mirror everything, for one that has lost its copy.
+    pub fn mirror_all(&self) {
+        self.change_reasons(|_| ());
     }
 
     /// Counts a command that a client ran unchanged.
     pub fn uncacheable(&self, reason: &str) {
-        self.change(|counted| {
+        self.change_reasons(|counted| {
             counted.uncacheable += 1;
             counted.compiles += 1;
             count_reason(&mut counted.uncacheable_reasons, reason);
@@ -61,6 +83,14 @@ impl Counters {
     /// Counts a compiler that a client ran although it had the result.
     pub fn repeated(&self) {
         self.change(|counted| counted.compiles += 1);
+    }
+
+    /// The line for a result that the store could not take, if this build has not had it yet.
+    pub(crate) fn unwritable_notice(&self) -> Option<String> {
+        let last = self.last_unwritable.lock().replace(Instant::now());
+        let line = "new results are not cached, as the store cannot be written. \
+            Make room on its disk, or set SHADERCACHE_DIR to another folder";
+        last.is_none_or(|last| last.elapsed() > NOTICE_PAUSE).then(|| line.into())
     }
 
     pub(crate) fn answered(&self, kind: EntryKind, is_hit: bool, saved_micros: u64) {
@@ -95,7 +125,7 @@ impl Counters {
     /// Counts a miss whose result was not stored.
     pub fn not_stored(&self, kind: EntryKind, reason: &NotStored) {
         if kind != EntryKind::Stage {
-            self.change(|counted| {
+            self.change_reasons(|counted| {
                 count_reason(&mut counted.not_stored_reasons, &reason.to_string())
             });
         }
@@ -108,7 +138,22 @@ impl Counters {
         });
     }
 
-    fn change(&self, change: impl FnOnce(&mut Statistics)) {
-        change(&mut self.0.lock());
+    fn change<T>(&self, change: impl FnOnce(&mut Statistics) -> T) -> T {
+        let mut counted = self.counted.lock();
+        let outcome = change(&mut counted);
+        if let Some(mirror) = &self.mirror {
+            mirror.numbers_changed(&counted);
+        }
+        outcome
+    }
+
+    fn change_reasons<T>(&self, change: impl FnOnce(&mut Statistics) -> T) -> T {
+        self.change(|counted| {
+            let outcome = change(counted);
+            if let Some(mirror) = &self.mirror {
+                mirror.reasons_changed(counted);
+            }
+            outcome
+        })
     }
 }

@@ -3,6 +3,7 @@
 
 use bytes::Bytes;
 use shadercache_model::{seal, unseal};
+use shadercache_platform::replace::Draft;
 use shadercache_proto::PurgeRule;
 use shadercache_proto::purge_rule::Target;
 use std::collections::HashMap;
@@ -48,12 +49,11 @@ impl<'a> FromIterator<&'a PurgeRule> for Purges {
 
 /// Replaces a file of rules in one step.
 pub(crate) fn save(path: &Path, record: &impl prost::Message) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&seal(&record.encode_to_vec()))?;
-    file.as_file().sync_data()?;
-    file.persist(path).map(drop).map_err(io::Error::from)
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let draft = Draft::beside(path)?;
+    draft.file().write_all(&seal(&record.encode_to_vec()))?;
+    draft.file().sync_data()?;
+    draft.replace(path)
 }
 
 /// What [`save`] wrote, if it ever did. `None` if the file is damaged.

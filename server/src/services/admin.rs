@@ -2,6 +2,7 @@
 
 use super::contexts::Contexts;
 use super::inspect::{self, Replies};
+use crate::replacement::Replacement;
 use crate::{statistics, watchdog};
 use shadercache_actions::{Compilers, LocalTier};
 use shadercache_engine::{Caller, Shutdown, blocking};
@@ -10,8 +11,9 @@ use shadercache_model::RequestError;
 use shadercache_pipeline::Tool;
 use shadercache_proto::admin_server::Admin;
 use shadercache_proto::{
-    Build, Empty, EntryName, Evicted, Launch, Residency, ShownEntry, Statistics, StatsRequest,
-    Stopping, ToolState, Tools, UncacheableCall, VerifyProgress, to_status,
+    Build, Conditions, Empty, EntryName, Evicted, Launch, MadeWay, Residency, ShownEntry,
+    Statistics, StatsRequest, Stopping, ToolState, Tools, UncacheableCall, VerifyProgress,
+    to_status,
 };
 use shadercache_store::Store;
 use std::path::PathBuf;
@@ -23,6 +25,7 @@ pub struct AdminService {
     pub contexts: Contexts,
     pub local_tier: Arc<LocalTier>,
     pub shutdown: Shutdown,
+    pub replacement: Arc<Replacement>,
     pub unresponsive_note: PathBuf,
 }
 
@@ -45,7 +48,8 @@ impl Admin for AdminService {
 
     async fn stats(&self, call: Request<StatsRequest>) -> Answer<Statistics> {
         let request = require_local(call)?;
-        self.contexts.apply_size_cap(&Caller::local(), &request.preferences.unwrap_or_default());
+        let preferences = request.preferences.unwrap_or_default();
+        self.contexts.apply_size_cap(&Caller::local(), &preferences).map_err(to_status)?;
         let usage = self.with_store(Store::usage).await?;
         Ok(Response::new(Statistics {
             entries: usage.entries,
@@ -124,6 +128,17 @@ impl Admin for AdminService {
         self.compilers.engine.forget_rejections();
         cleared?;
         Ok(Response::new(Empty {}))
+    }
+
+    async fn get_conditions(&self, call: Request<Empty>) -> Answer<Conditions> {
+        require_local(call)?;
+        let encoded = self.replacement.conditions.clone().unwrap_or_default();
+        Ok(Response::new(Conditions { encoded }))
+    }
+
+    async fn make_way(&self, call: Request<Empty>) -> Answer<MadeWay> {
+        require_local(call)?;
+        Ok(Response::new(MadeWay { is_ending: self.replacement.make_way_for_freer_client(1) }))
     }
 
     async fn stop(&self, call: Request<Empty>) -> Answer<Stopping> {

@@ -1,13 +1,15 @@
 //! The `Compiler` service: the requests of the launcher, of occ's command line and of batches.
 
+use super::comparison::{CompareFirst, Comparer};
 use super::contexts::Contexts;
 use super::deadline::Deadline;
 use super::lease::ClientExecutor;
 use super::session::{Messages, Session};
-use shadercache_actions::Compilers;
-use shadercache_engine::{Busy, Caller, Executor, Shutdown};
+use crate::replacement::Replacement;
+use shadercache_actions::{Compilers, Plan};
+use shadercache_engine::{Busy, Caller, Executor, Reuse, Shutdown};
 use shadercache_farm::caller_of;
-use shadercache_model::{RELEASE, RequestError};
+use shadercache_model::RequestError::{self, Aborted, MissingTool, Unsupported};
 use shadercache_proto::compiler_server::Compiler;
 use shadercache_proto::session::Outcome;
 use shadercache_proto::{Begin, ClientTurn, to_status};
@@ -18,8 +20,7 @@ pub struct CompileService {
     pub compilers: Arc<Compilers>,
     pub contexts: Contexts,
     pub shutdown: Shutdown,
-    /// Whether a client started this daemon, and so would start another.
-    pub is_replaceable: bool,
+    pub replacement: Arc<Replacement>,
 }
 
 pub struct Grpc(pub Arc<CompileService>);
@@ -89,29 +90,46 @@ impl CompileService {
     async fn answer(
         &self,
         caller: Caller,
-        mut begin: Begin,
+        begin: Begin,
         session: &Arc<Session>,
     ) -> Result<Outcome, RequestError> {
         if caller.is_local() {
-            self.make_way_for(&begin.release);
+            self.replacement.make_way_for_release(&begin.release);
         }
+        let is_wanted = caller.is_local() && begin.compares_conditions;
+        let comparer = Comparer::new(session, &self.replacement, is_wanted);
+        let answer = self.get_or_compile(caller, begin, session, &comparer).await;
+        // A daemon outside this one's sandbox may find the tool or the file that this one lacks.
+        if let Err(MissingTool(_) | Unsupported(_) | Aborted(_)) = answer {
+            Box::pin(comparer.compare()).await?;
+        }
+        answer
+    }
+
+    async fn get_or_compile(
+        &self,
+        caller: Caller,
+        mut begin: Begin,
+        session: &Arc<Session>,
+        comparer: &Comparer<'_>,
+    ) -> Result<Outcome, RequestError> {
         let farm = &self.contexts.farm;
         let (programs, remote) = (farm.programs(&caller), farm.remote_executor(&caller, &begin));
-        let context = self.contexts.of(caller, &begin.preferences.take().unwrap_or_default()).await;
+        let preferences = begin.preferences.take().unwrap_or_default();
+        let mut context = self.contexts.of(caller, &preferences).await?;
         let compile = self.compilers.prepare(&context, &programs, begin, session.clone()).await?;
         let client = ClientExecutor { session, workers: &self.compilers.workers };
         let remote = remote.as_ref().map(|remote| remote as &dyn Executor<_>);
-        self.compilers.answer(&context, &compile, remote, Some(&client)).await
-    }
-
-    /// Ends for the daemon of a client of another release, if that is an upgrade or this program
-    /// has been replaced. Two installations that share a cache do not take turns for ever.
-    fn make_way_for(&self, release: &str) {
-        let is_newer =
-            || semver::Version::parse(release).ok() > semver::Version::parse(RELEASE).ok();
-        let is_replaced = || !std::env::current_exe().is_ok_and(|program| program.exists());
-        if self.is_replaceable && release != RELEASE && (is_newer() || is_replaced()) {
-            self.shutdown.begin("a client of another release has come");
+        let compare_first = CompareFirst { comparer, remote };
+        let first = match compile.plan {
+            Plan::MissingTool(_) => remote,
+            _ => Some(&compare_first as &dyn Executor<_>),
+        };
+        let answer = self.compilers.answer(&context, &compile, first, Some(&client)).await;
+        if !comparer.client_compiles() {
+            return answer;
         }
+        context.reuse = Reuse::Results;
+        Box::pin(self.compilers.answer(&context, &compile, remote, Some(&client))).await
     }
 }

@@ -2,7 +2,9 @@
 
 use shadercache_engine::{Caller, Context};
 use shadercache_farm::Farm;
+use shadercache_model::RequestError;
 use shadercache_proto::Preferences;
+use shadercache_settings::check_max_size;
 use shadercache_store::Store;
 use std::sync::Arc;
 
@@ -13,15 +15,17 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    pub async fn of(&self, caller: Caller, given: &Preferences) -> Context {
-        self.apply_size_cap(&caller, given);
-        self.farm.context(caller, given).await
+    pub async fn of(&self, caller: Caller, given: &Preferences) -> Result<Context, RequestError> {
+        self.apply_size_cap(&caller, given)?;
+        Ok(self.farm.context(caller, given).await)
     }
 
     /// A local caller's cap holds for the store from now on. A replica keeps its operator's.
-    pub fn apply_size_cap(&self, caller: &Caller, given: &Preferences) {
+    pub fn apply_size_cap(&self, caller: &Caller, given: &Preferences) -> Result<(), RequestError> {
         if caller.is_local() && given.max_size > 0 && !self.farm.is_replica() {
-            self.store.set_max_size(given.max_size);
+            let invalid = |error| RequestError::Invalid(format!("max_size: {error}"));
+            self.store.set_max_size(check_max_size(given.max_size).map_err(invalid)?);
         }
+        Ok(())
     }
 }

@@ -1,10 +1,10 @@
 //! How long the daemon waits for a client, which may hold a core or a key that others need.
 
+use super::grpc_connection::ClientPid;
 use shadercache_model::RequestError;
 use shadercache_platform::process::is_stopped;
 use std::time::Duration;
 use tokio::time::timeout;
-use tonic::transport::server::UdsConnectInfo;
 
 /// For one message. Answering may mean hashing large files on a slow disk.
 pub const ORDINARY: Duration = Duration::from_secs(30);
@@ -23,8 +23,7 @@ pub struct Deadline {
 
 impl Deadline {
     pub fn for_sender_of<T>(call: &tonic::Request<T>) -> Self {
-        let peer = call.extensions().get::<UdsConnectInfo>().and_then(|socket| socket.peer_cred);
-        Self::for_client(peer.and_then(|peer| peer.pid()).map(|pid| pid as u32))
+        Self::for_client(call.extensions().get::<ClientPid>().and_then(|pid| pid.0))
     }
 
     pub fn for_client(client_pid: Option<u32>) -> Self {

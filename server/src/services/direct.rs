@@ -4,15 +4,14 @@ use super::compile::CompileService;
 use super::deadline::{Deadline, ORDINARY};
 use super::session::{Messages, Session};
 use shadercache_engine::Caller;
+use shadercache_platform::local_socket::Accepted;
 use shadercache_proto::direct::{GREETING, HEAD_BYTES, HEARTBEAT, Head, append_frame};
 use shadercache_proto::{ClientTurn, DaemonTurn};
 use shadercache_proto::{Turn, to_status};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
-use tokio::net::unix::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::StreamExt;
@@ -20,9 +19,10 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 /// Ends with the session, or when the client leaves, which withdraws its request.
-pub async fn serve(service: Arc<CompileService>, mut socket: UnixStream, client_pid: Option<u32>) {
+pub async fn serve(service: Arc<CompileService>, accepted: Accepted) {
+    let Accepted { stream, client_pid } = accepted;
     let _until_the_last_byte = service.shutdown.busy();
-    let (reader, mut writer) = socket.split();
+    let (reader, mut writer) = tokio::io::split(stream);
     let (received, incoming) = mpsc::channel(1);
     let (session, messages) =
         Session::new(ReceiverStream::new(incoming), Deadline::for_client(client_pid));
@@ -38,7 +38,7 @@ pub async fn serve(service: Arc<CompileService>, mut socket: UnixStream, client_
 }
 
 async fn read_all(
-    reader: ReadHalf<'_>,
+    reader: impl AsyncRead + Unpin,
     received: mpsc::Sender<Result<ClientTurn, Status>>,
     client_waits: &AtomicBool,
 ) -> io::Result<()> {
@@ -68,7 +68,7 @@ async fn read(reader: &mut (impl AsyncRead + Unpin)) -> io::Result<Result<Client
 /// Only a client that waits gets heartbeats. One that runs a compiler reads nothing, and they would
 /// fill its socket.
 async fn write_all(
-    mut writer: WriteHalf<'_>,
+    mut writer: impl AsyncWrite + Unpin,
     mut messages: Messages,
     client_waits: &AtomicBool,
 ) -> io::Result<()> {
@@ -89,7 +89,7 @@ async fn write_all(
 }
 
 async fn write(
-    writer: &mut WriteHalf<'_>,
+    writer: &mut (impl AsyncWrite + Unpin),
     message: Result<&DaemonTurn, &Status>,
 ) -> io::Result<()> {
     let mut frame = Vec::new();
@@ -105,14 +105,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_client_that_compiles_for_an_hour_is_sent_nothing_after_its_lease() {
         let ((mut ours, theirs), (outgoing, messages)) =
-            (UnixStream::pair().unwrap(), mpsc::channel(1));
+            (tokio::io::duplex(4096), mpsc::channel(1));
         let lease = DaemonTurn::from(DaemonMessage::Lease { fork_server: None });
         let mut frame = Vec::new();
         append_frame(&mut frame, Ok(&lease));
         outgoing.send(Ok(lease)).await.unwrap();
-        ours.writable().await.unwrap();
         let client_waits = AtomicBool::new(true);
-        let writing = write_all(ours.split().1, messages.into(), &client_waits);
+        let writing = write_all(&mut ours, messages.into(), &client_waits);
         assert!(timeout(HEARTBEAT * 7200, writing).await.is_err());
         drop(ours);
         let mut received = Vec::new();

@@ -2,28 +2,25 @@
 
 use super::compile::CompileService;
 use super::direct;
-use rustix::net::RecvFlags;
+use super::grpc_connection::GrpcConnection;
+use shadercache_platform::local_socket::{Accepted, Listener};
 use shadercache_proto::direct::GREETING;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::io::Interest;
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 
 /// For a process that is out of descriptors, which accepting again at once would not help.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(20);
 
+type Grpc = mpsc::UnboundedSender<io::Result<GrpcConnection>>;
+
 /// Passes on the gRPC connections, until nobody takes them any more.
-pub async fn accept(
-    service: Arc<CompileService>,
-    listener: UnixListener,
-    grpc: mpsc::UnboundedSender<io::Result<UnixStream>>,
-) {
+pub async fn accept(service: Arc<CompileService>, listener: Listener, grpc: Grpc) {
     let accepting = async {
         loop {
             match listener.accept().await {
-                Ok((socket, _)) => drop(tokio::spawn(sort(service.clone(), socket, grpc.clone()))),
+                Ok(accepted) => drop(tokio::spawn(sort(service.clone(), accepted, grpc.clone()))),
                 Err(_) => tokio::time::sleep(PAUSE_AFTER_ERROR).await,
             }
         }
@@ -34,23 +31,13 @@ pub async fn accept(
     }
 }
 
-async fn sort(
-    service: Arc<CompileService>,
-    socket: UnixStream,
-    grpc: mpsc::UnboundedSender<io::Result<UnixStream>>,
-) -> io::Result<()> {
-    let peer = socket.peer_cred()?;
-    if peer.uid() != rustix::process::geteuid().as_raw() {
-        return Ok(());
-    }
-    let mut first = [0];
-    let peek = || Ok(rustix::net::recv(&socket, &mut first, RecvFlags::PEEK)?.0);
-    match socket.async_io(Interest::READABLE, peek).await? {
-        0 => {}
-        _ if first[0] == GREETING[0] => {
-            direct::serve(service, socket, peer.pid().map(|pid| pid as u32)).await
+async fn sort(service: Arc<CompileService>, accepted: Accepted, grpc: Grpc) {
+    match accepted.peek().await {
+        Ok(Some(first)) if first == GREETING[0] => direct::serve(service, accepted).await,
+        Ok(Some(_)) => {
+            let _ =
+                grpc.send(Ok(GrpcConnection { accepted, _open: service.replacement.connection() }));
         }
-        _ => drop(grpc.send(Ok(socket))),
+        Ok(None) | Err(_) => {}
     }
-    Ok(())
 }

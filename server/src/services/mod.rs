@@ -1,10 +1,12 @@
 //! The gRPC services, and the socket on which they are offered.
 
 mod admin;
+mod comparison;
 mod compile;
 mod contexts;
 mod deadline;
 mod direct;
+mod grpc_connection;
 mod harness;
 mod inspect;
 mod lease;
@@ -19,13 +21,13 @@ use contexts::Contexts;
 use harness::HarnessService;
 use shadercache_engine::Caller;
 use shadercache_farm::UplinkService;
+use shadercache_platform::local_socket::Listener;
 use shadercache_proto::admin_server::AdminServer;
 use shadercache_proto::compiler_server::CompilerServer;
 use shadercache_proto::harness_server::HarnessServer;
 use shadercache_proto::uplink_server::UplinkServer;
 use shadercache_proto::{DESCRIPTORS, LOCAL_WINDOW_BYTES, MAX_HARNESS_MESSAGE_BYTES};
 use std::sync::Arc;
-use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Request;
@@ -47,13 +49,14 @@ impl Services {
             compilers: compilers.clone(),
             contexts: contexts.clone(),
             shutdown: shutdown.clone(),
-            is_replaceable: parts.is_replaceable,
+            replacement: parts.replacement.clone(),
         });
         let admin = AdminService {
             compilers: compilers.clone(),
             contexts: contexts.clone(),
             local_tier: parts.local_tier.clone(),
             shutdown: shutdown.clone(),
+            replacement: parts.replacement.clone(),
             unresponsive_note: parts.places.unresponsive_note(),
         };
         let harness =
@@ -78,11 +81,10 @@ impl Services {
     }
 
     /// Once the daemon is ending, running requests finish and no more are taken.
-    pub async fn serve_locally(self, listener: std::os::unix::net::UnixListener) -> Result<()> {
-        listener.set_nonblocking(true)?;
+    pub async fn serve_locally(self, listener: Listener) -> Result<()> {
         let shutdown = self.compile.shutdown.clone();
         let (grpc, incoming) = mpsc::unbounded_channel();
-        tokio::spawn(local_socket::accept(self.compile, UnixListener::from_std(listener)?, grpc));
+        tokio::spawn(local_socket::accept(self.compile, listener, grpc));
         let end = shutdown.begun();
         let as_local = move |mut request: Request<()>| {
             // Even a call that is over at once starts the idle time again.

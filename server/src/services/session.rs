@@ -6,7 +6,9 @@ use shadercache_actions::CallerFiles;
 use shadercache_engine::async_trait;
 use shadercache_model::{FilePath, FileQuery, FileState, Report, RequestError, SuppliedFile};
 use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
-use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status, to_status};
+use shadercache_proto::{
+    Begin, ClientTurn, Comparison, DaemonTurn, Reassembly, Turn, from_status, to_status,
+};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,6 +61,13 @@ impl Session {
     pub async fn lease(&self, fork_server: Option<Bytes>) -> Result<Report, RequestError> {
         match self.exchange(Some(DaemonMessage::Lease { fork_server }), Duration::MAX).await? {
             ClientMessage::Report(report) => Ok(*report),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    pub async fn compare(&self, conditions: Bytes) -> Result<Comparison, RequestError> {
+        match self.exchange(Some(DaemonMessage::Conditions(conditions)), ORDINARY).await? {
+            ClientMessage::Comparison(comparison) => Ok(comparison),
             _ => Err(out_of_order()),
         }
     }

@@ -102,12 +102,12 @@ impl Calls {
         }
     }
 
-    async fn context(&mut self) -> Arc<Context> {
+    async fn context(&mut self) -> Result<Arc<Context>, RequestError> {
         if let Some(context) = &self.context {
-            return context.clone();
+            return Ok(context.clone());
         }
-        let context = Box::pin(self.contexts.of(self.caller.clone(), &self.preferences)).await;
-        self.context.insert(Arc::new(context)).clone()
+        let context = Box::pin(self.contexts.of(self.caller.clone(), &self.preferences)).await?;
+        Ok(self.context.insert(Arc::new(context)).clone())
     }
 
     async fn start(
@@ -131,7 +131,7 @@ impl Calls {
     }
 
     async fn build(&mut self, plan: Plan, work: Work) -> Result<Taken, RequestError> {
-        let (context, size) = (self.context().await, plan.input.len());
+        let (context, size) = (self.context().await?, plan.input.len());
         InputBudget::new(context.limits).admit(b"the shader", size as u64).map_err(invalid)?;
         let build = Arc::new(HarnessBuild { tools: self.tools(plan.tools()).await?, plan });
         let compilers = self.compilers.clone();
@@ -182,7 +182,7 @@ impl Calls {
         let no_sandbox = Some(report.no_sandbox.clone()).filter(|why| !why.is_empty());
         let not_stored = no_sandbox.map(NotStored::NoSandbox);
         let output = HarnessOutput { result: report.into(), not_stored };
-        let context = self.context().await;
+        let context = self.context().await?;
         let Compilers { engine, tools, .. } = &*self.compilers;
         let not_stored = engine.put(&context, &build, output).await?.1.err();
         if let Some(why) = &not_stored {
@@ -206,7 +206,7 @@ impl Calls {
     }
 
     async fn get(&mut self, key: Bytes) -> Result<HarnessReply, RequestError> {
-        let (context, value) = (self.context().await, OwnValue::new(&key));
+        let (context, value) = (self.context().await?, OwnValue::new(&key));
         let answer = self.compilers.engine.get_or_compute(&context, &value, &[]).await?;
         Ok(HarnessReply { data: answer.output, hit: true, ..ok() })
     }
@@ -216,7 +216,7 @@ impl Calls {
         KeyedValue { key, value }: KeyedValue,
     ) -> Result<HarnessReply, RequestError> {
         self.caller.require(Role::Write)?;
-        let context = self.context().await;
+        let context = self.context().await?;
         if value.len() as u64 > context.limits.result_bytes {
             return Err(invalid(LimitExceeded::Result(context.limits.result_bytes)));
         }

@@ -7,8 +7,7 @@ use prost::Message;
 use shadercache_engine::{Busy, Caller, blocking};
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_model::Role;
-use shadercache_proto::to_status;
-use shadercache_proto::{CtsChunk, CtsImported, MAX_HARNESS_MESSAGE_BYTES};
+use shadercache_proto::{CtsChunk, CtsImported, MAX_HARNESS_MESSAGE_BYTES, to_status};
 use shadercache_store::{Entry, EntryKind, NewEntry, Store};
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -47,7 +46,7 @@ fn store(
     mut tally: CtsImported,
 ) -> Result<CtsImported, Status> {
     if let Some(preferences) = chunk.context.take().and_then(|context| context.preferences) {
-        contexts.apply_size_cap(caller, &preferences);
+        contexts.apply_size_cap(caller, &preferences).map_err(to_status)?;
     }
     if chunk.binary.is_empty() {
         return Err(Status::invalid_argument("a chunk has no binary"));

@@ -1,0 +1,82 @@
+//! The user's standard folders, and whose a file is.
+
+use etcetera::base_strategy::{BaseStrategy, Xdg};
+use rustix::process::geteuid;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+pub fn home() -> Option<PathBuf> {
+    absolute_variable("HOME")
+}
+
+pub fn cache() -> Option<PathBuf> {
+    standard("XDG_CACHE_HOME", Xdg::cache_dir)
+}
+
+pub fn config() -> Option<PathBuf> {
+    standard("XDG_CONFIG_HOME", Xdg::config_dir)
+}
+
+/// Without `HOME`, etcetera would ask the user database. That is slow, and gives service accounts a
+/// folder that does not exist.
+fn standard(variable: &str, folder: fn(&Xdg) -> PathBuf) -> Option<PathBuf> {
+    match home() {
+        Some(_) => Xdg::new().ok().as_ref().map(folder),
+        None => absolute_variable(variable),
+    }
+}
+
+fn absolute_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// Folders for temporary files, the usual one first. A container may have only one that it can write.
+pub fn temporary() -> [PathBuf; 3] {
+    [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()]
+}
+
+/// Tells this user's files from others' in a folder that all share.
+pub fn user_id() -> u32 {
+    geteuid().as_raw()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    ThisUser,
+    /// Root, unless that is this user.
+    System,
+    OtherUser,
+}
+
+pub fn owner(found: &Metadata) -> Owner {
+    match found.uid() {
+        owner if owner == user_id() => Owner::ThisUser,
+        0 => Owner::System,
+        _ => Owner::OtherUser,
+    }
+}
+
+/// Gives a folder's owner all rights to it, and nobody else any.
+pub fn reserve_for_owner(path: &Path, found: &Metadata) -> io::Result<()> {
+    if found.mode() & 0o777 == 0o700 {
+        return Ok(());
+    }
+    fs::set_permissions(path, fs::Permissions::from_mode(0o700))
+}
+
+/// Equal for two paths or handles of one file. Unlike `same_file`, it need not open it, which a
+/// socket does not allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct FileId(u64, u64);
+
+impl FileId {
+    pub fn of(found: &Metadata) -> Self {
+        Self(found.dev(), found.ino())
+    }
+
+    pub fn at(path: impl AsRef<Path>) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::of)
+    }
+}
