@@ -5,6 +5,9 @@ use std::fs;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
+const MANIFEST: &str =
+    "out_dir = '.'\n[[shader]]\ncompiler = 'glslc'\nsource = 'a.frag'\nmatrix = { N = [1, 2] }\n";
+
 impl Project {
     /// Compiles `a.frag` three times. The first call prints one line, which is returned.
     #[track_caller]
@@ -32,11 +35,10 @@ fn project() -> Project {
 
 #[test]
 fn occ_and_a_batch_tell_once_too() {
-    let manifest = "out_dir = '.'\n[[shader]]\ncompiler = 'glslc'\nsource = 'a.frag'\nmatrix = { N = [1, 2] }\n";
     let occ = ["--src", "a.frag", "--target", "spirv", "--out", "a.spv"];
     for command in [&occ[..], &["batch", "jobs.toml"]] {
         let project = project();
-        project.write("jobs.toml", manifest);
+        project.write("jobs.toml", MANIFEST);
         fs::write(&project.cache, "").unwrap();
         for expected in [1, 0] {
             let output = project.run(command);
@@ -94,6 +96,9 @@ fn another_users_folder_is_left_alone_by_every_command() {
     let before = fs::read_dir(&private).unwrap().count();
     assert!(project.assert_told_once().contains("belongs to another user"));
     project.succeed(&["--src", "a.frag", "--target", "spirv", "--out", "a.spv"]);
+    project.write("jobs.toml", MANIFEST);
+    project.succeed(&["batch", "jobs.toml"]);
+    project.run(&["doctor"]);
     assert!(project.fail(&["clear"]).contains("a folder of your own"));
     assert_eq!(fs::read_dir(&private).unwrap().count(), before);
 

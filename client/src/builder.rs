@@ -50,7 +50,7 @@ impl Compiled {
 impl<'a> Builder<'a> {
     pub fn new<'p>(settings: &'a Settings, outputs: impl IntoIterator<Item = &'p [u8]>) -> Self {
         Self {
-            hasher: FileHasher::new(&settings.places().private),
+            hasher: FileHasher::new(&settings.places().own_notes()),
             daemons: Daemons::new(settings),
             tools: OwnTools::new(settings),
             outputs: outputs.into_iter().map(Bytes::copy_from_slice).collect(),

@@ -29,8 +29,16 @@ pub struct Socket<'a> {
     socket: Stream,
     suspicion: Suspicion,
     unsent: Vec<u8>,
+    ending: Rc<Ending>,
+}
+
+/// What is still needed of a socket when its session has failed.
+#[derive(Default)]
+struct Ending {
     /// Held from the moment that this client says it is freer, until the daemon goes on regardless.
-    start_lock: Rc<Cell<Option<StartLock>>>,
+    start_lock: Cell<Option<StartLock>>,
+    /// Whether the daemon is stopped or wedged.
+    is_silent: Cell<bool>,
 }
 
 /// Runs work whose sessions are all direct. Their waits block, so one poll finishes it.
@@ -48,20 +56,21 @@ impl<'a> Direct<'a> {
 impl<'a> Daemon for Direct<'a> {
     type Transport = Socket<'a>;
 
-    /// If the daemon makes way for this client, the request is repeated with the one that it starts.
+    /// If the daemon has gone or makes way, the request is repeated once, with the next one.
     async fn request(
         &self,
         begin: impl Fn() -> Result<Begin, NoResult>,
         files: &impl Files,
     ) -> Result<Reply<Socket<'a>>, NoResult> {
         let socket = self.first.take().map_or_else(|| Socket::open(self.settings, None), Ok)?;
-        let start_lock = socket.start_lock.clone();
+        let ending = socket.ending.clone();
         let first = Begin { compares_conditions: true, ..begin()? };
-        match (session::run(socket, first, files).await, start_lock.take()) {
-            (Err(NoResult::Request(RequestError::Unavailable(_))), Some(reserved)) => {
-                session::run(Socket::open(self.settings, Some(reserved))?, begin()?, files).await
+        match session::run(socket, first, files).await {
+            Err(NoResult::Request(RequestError::Unavailable(_))) if !ending.is_silent.get() => {
+                let socket = Socket::open(self.settings, ending.start_lock.take())?;
+                session::run(socket, begin()?, files).await
             }
-            (reply, _) => reply,
+            reply => reply,
         }
     }
 }
@@ -70,7 +79,7 @@ impl Transport for Socket<'_> {
     fn compare(&mut self, conditions: &[u8]) -> Comparison {
         let compared = Conditions::compare_with(conditions, self.socket.daemon_pid);
         if compared.is_freer {
-            self.start_lock.set(StartLock::reserve(&self.settings.places()));
+            self.ending.start_lock.set(StartLock::reserve(&self.settings.places()));
         }
         Comparison { is_freer: compared.is_freer, has_more_resources: compared.has_more_resources }
     }
@@ -92,7 +101,7 @@ impl Transport for Socket<'_> {
             self.fill(&mut body)?;
             let whole = head.decode(body).and_then(|piece| reassembly.add(piece));
             if let Some(answer) = whole.map_err(from_status)?.and_then(DaemonTurn::into_message) {
-                self.start_lock.take();
+                self.ending.start_lock.take();
                 return Ok(answer);
             }
         }
@@ -107,13 +116,7 @@ impl<'a> Socket<'a> {
         }
         let socket = start::connect(settings, reserved).map_err(NoResult::unreachable)?;
         let suspicion = Suspicion::of_peer(&socket, &settings.places());
-        Ok(Self {
-            settings,
-            socket,
-            suspicion,
-            unsent: GREETING.to_vec(),
-            start_lock: Rc::default(),
-        })
+        Ok(Self { settings, socket, suspicion, unsent: GREETING.to_vec(), ending: Rc::default() })
     }
 
     fn flush(&mut self) -> Result<(), RequestError> {
@@ -146,6 +149,7 @@ impl<'a> Socket<'a> {
                 return Ok(moved);
             }
             if !self.socket.wait(direction, liveness::STEP) && silence.is_too_long() {
+                self.ending.is_silent.set(true);
                 self.socket.shut_down();
                 return Err(broken_off());
             }

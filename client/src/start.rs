@@ -17,6 +17,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(8);
 const END_TIMEOUT: Duration = Duration::from_secs(2);
 /// A daemon on this machine has the instance lock and a dead socket only for a moment.
 pub const DEAD_SOCKET_TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_STARTS: usize = 3;
 const PAUSE: Duration = Duration::from_millis(2);
 
 /// Its text is one line, with the remedy.
@@ -41,6 +42,8 @@ pub enum Cause {
     NoProgram,
     #[error("cannot start {DAEMON}: {0}")]
     NotStarted(io::Error),
+    #[error("{DAEMON} is killed when it starts")]
+    Killed,
     /// What the daemon said before it ended.
     #[error("{0}")]
     Refused(String),
@@ -59,7 +62,9 @@ impl Cause {
             Self::OtherMachine => "Set SHADERCACHE_DIR to a folder on a local disk",
             Self::Busy | Self::Socket(ConnectError::Full) => "Run `shadercache stop` if that lasts",
             Self::NoProgram => "Install both programs in one folder",
-            Self::NotStarted(_) => "Run `shadercache doctor` before the build, to start it",
+            Self::NotStarted(_) | Self::Killed => {
+                "Run `shadercache doctor` before the build, to start it"
+            }
             Self::Folder(_) | Self::Socket(_) | Self::Refused(_) => {
                 "Mend that, or set SHADERCACHE_DIR to another folder"
             }
@@ -113,14 +118,22 @@ fn start(
         Some(lock) => lock,
         None => StartLock(File::open(&places.private).map_err(FolderError::System)?),
     };
-    let started = Instant::now();
+    let mut started = Instant::now();
+    let mut starts = 0;
     let mut dead_since = None;
     loop {
         let may_start = lock.is_ours();
         match Stream::connect(&places.socket()) {
             Ok(socket) => return Ok(socket),
             Err(ConnectError::Absent | ConnectError::Refused) if may_start && !is_taken(places) => {
-                return spawn(settings, places);
+                // One that ended without a word was killed, and the next may fare better.
+                if starts == MAX_STARTS {
+                    return Err(Cause::Killed);
+                }
+                starts += 1;
+                spawn(settings, places)?;
+                started = Instant::now();
+                continue;
             }
             Err(ConnectError::Refused) if is_taken(places) => {
                 let is_known = once::was_told(&Cause::OtherMachine.at(places).to_string());
@@ -158,7 +171,8 @@ pub fn program() -> Result<PathBuf, Cause> {
     std::path::absolute(path).map_err(Cause::NotStarted)
 }
 
-fn spawn(settings: &Settings, places: &Places) -> Result<Stream, Cause> {
+/// Fails with what the daemon said, unless another one has come up in its place.
+fn spawn(settings: &Settings, places: &Places) -> Result<(), Cause> {
     let _ = std::fs::remove_file(places.unresponsive_note());
     let mut command = Command::new(program()?);
     command.arg("--dir").arg(std::path::absolute(&places.dir).map_err(FolderError::System)?);
@@ -166,10 +180,10 @@ fn spawn(settings: &Settings, places: &Places) -> Result<Stream, Cause> {
     command.arg(settings.preferences.max_size.to_string());
     command.arg("--log-level").arg(settings.log_level.to_string());
     let printed = daemonize::start(command, START_TIMEOUT).map_err(Cause::NotStarted)?;
-    Stream::connect(&places.socket()).map_err(|error| {
-        match String::from_utf8_lossy(&printed).trim().lines().next() {
-            Some(line) => Cause::Refused(line.trim_start_matches("shadercached: ").into()),
-            None => error.into(),
+    match String::from_utf8_lossy(&printed).trim().lines().next() {
+        Some(line) if Stream::connect(&places.socket()).is_err() => {
+            Err(Cause::Refused(line.trim_start_matches("shadercached: ").into()))
         }
-    })
+        _ => Ok(()),
+    }
 }

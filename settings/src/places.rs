@@ -36,6 +36,16 @@ impl Places {
         self.dir.join("store")
     }
 
+    /// Where a client keeps its notes before a daemon has shown that the private folder is this
+    /// user's. If it is not, this leads nowhere, so no note is read or written.
+    pub fn own_notes(&self) -> PathBuf {
+        if is_foreign(&self.private) {
+            self.instance_lock().join("none")
+        } else {
+            self.private.clone()
+        }
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.private.join("socket")
     }
@@ -70,7 +80,7 @@ impl Places {
     pub fn check_owner(&self) -> Result<(), FolderError> {
         // Whoever made the store could have put any result into it.
         for folder in [self.private.clone(), self.store()] {
-            if fs::metadata(&folder).is_ok_and(|found| folders::owner(&found) != Owner::ThisUser) {
+            if is_foreign(&folder) {
                 return Err(FolderError::OtherUser(folder));
             }
         }
@@ -104,6 +114,10 @@ impl Places {
         }
         Ok(())
     }
+}
+
+fn is_foreign(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|found| folders::owner(&found) != Owner::ThisUser)
 }
 
 pub(crate) fn default_dir() -> PathBuf {

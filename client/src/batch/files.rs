@@ -39,7 +39,7 @@ struct Known {
 
 impl Memory {
     pub fn new(settings: &Settings) -> Self {
-        let hasher = Arc::new(FileHasher::new(&settings.places().private));
+        let hasher = Arc::new(FileHasher::new(&settings.places().own_notes()));
         Self { hasher, known: RefCell::default() }
     }
 
