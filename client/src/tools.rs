@@ -19,7 +19,7 @@ pub struct OwnTools {
 
 impl OwnTools {
     pub fn new(settings: &Settings) -> Self {
-        let identifier = ToolIdentifier::new(&settings.places().private);
+        let identifier = ToolIdentifier::new(&settings.places().own_notes());
         Self { search: tool_search(settings), identifier, found: Mutex::default() }
     }
 
