@@ -35,9 +35,9 @@ pub(crate) struct Guard {
     pub path: FilePath,
     pub state: FileState,
     /// Empty unless the probe read the file.
-    pub stamp: Vec<u8>,
+    pub stamp: Bytes,
     /// The stamp's name, if it proved the content. This spares each check a read of the digest table.
-    pub proof: Option<Vec<u8>>,
+    pub proof: Option<Bytes>,
     /// Whether a compile's manifest entry can leave this query out.
     pub in_digest: bool,
     /// Whether another guard fails whenever this one would.

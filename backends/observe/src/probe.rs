@@ -114,8 +114,8 @@ impl Probe<'_> {
                 access: query.access,
                 path,
                 state,
-                stamp: stamp.map_or_else(Vec::new, |stamp| stamp.to_bytes().into()),
-                proof: stamp.and_then(|stamp| hasher.proof(&stamp, &state)),
+                stamp: stamp.map_or_else(Bytes::new, |stamp| stamp.to_bytes().to_vec().into()),
+                proof: stamp.and_then(|stamp| hasher.proof(&stamp, &state)).map(Bytes::from),
                 in_digest: false,
                 implied: false,
             });
