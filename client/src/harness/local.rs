@@ -24,11 +24,8 @@ use tonic::transport::Channel;
 /// All clients of a process share one ephemeral daemon. It ends when its folder is deleted.
 static EPHEMERAL_FOLDER: Mutex<Weak<TempDir>> = Mutex::new(Weak::new());
 
-const TOOLS: [Tool; 5] =
-    [Tool::Glslc, Tool::SpirvAs, Tool::SpirvDis, Tool::SpirvOpt, Tool::SpirvVal];
-
-/// For each of [`TOOLS`], whether it is needed.
-type Needs = [bool; TOOLS.len()];
+/// A set of tools, with a bit for each. A stream works it out for every call.
+type Needs = u32;
 
 pub struct Local {
     pub settings: Settings,
@@ -87,9 +84,9 @@ impl Local {
     }
 
     fn find(&self, needs: Needs) -> ToolSearch {
-        let needed = TOOLS.into_iter().zip(needs).filter(|(_, is_needed)| *is_needed);
+        let needed = Tool::ALL.iter().copied().filter(|&tool| needs & need(tool, true) != 0);
         self.tools.forget();
-        self.tools.describe(&Vec::from_iter(needed.map(|(tool, _)| tool)))
+        self.tools.describe(&Vec::from_iter(needed))
     }
 }
 
@@ -104,15 +101,14 @@ pub struct StreamContext {
 
 impl StreamContext {
     pub fn new(local: Arc<Local>) -> Self {
-        Self { local, needs: Needs::default(), checked: Instant::now(), told: None }
+        Self { local, needs: 0, checked: Instant::now(), told: None }
     }
 
     /// What has to go with this call, if anything is new.
     pub fn news(&mut self, work: &Work) -> Option<HarnessContext> {
         let needs = needs_of(work);
-        let all_needs = std::array::from_fn(|at| self.needs[at] || needs[at]);
-        let is_recent =
-            || needs == Needs::default() || self.checked.elapsed() < TOOL_CHECK_INTERVAL;
+        let all_needs = self.needs | needs;
+        let is_recent = || needs == 0 || self.checked.elapsed() < TOOL_CHECK_INTERVAL;
         if self.told.is_some() && all_needs == self.needs && is_recent() {
             return None;
         }
@@ -127,20 +123,23 @@ impl StreamContext {
 }
 
 fn needs_of(work: &Work) -> Needs {
-    TOOLS.map(|tool| match (work, tool) {
-        (Work::Build(shader), _) => {
+    match work {
+        Work::Build(shader) => {
             let is_assembly = shader.language == ShaderLanguage::SpirvAssembly as i32;
-            match tool {
-                Tool::Glslc => !is_assembly,
-                Tool::SpirvAs => is_assembly,
-                Tool::SpirvOpt => shader.strip || shader.recipe != 0,
-                Tool::SpirvVal => shader.validate || shader.recipe != 0,
-                _ => false,
-            }
+            let optimizes = shader.recipe != 0;
+            need(Tool::Glslc, !is_assembly)
+                | need(Tool::SpirvAs, is_assembly)
+                | need(Tool::SpirvOpt, shader.strip || optimizes)
+                | need(Tool::SpirvVal, shader.validate || optimizes)
         }
-        (Work::Validate(_), Tool::SpirvVal) | (Work::Disassemble(_), Tool::SpirvDis) => true,
-        _ => false,
-    })
+        Work::Validate(_) => need(Tool::SpirvVal, true),
+        Work::Disassemble(_) => need(Tool::SpirvDis, true),
+        Work::Get(_) | Work::Put(_) => 0,
+    }
+}
+
+fn need(tool: Tool, is_needed: bool) -> Needs {
+    Needs::from(is_needed) << tool as u32
 }
 
 fn context(settings: &Settings, tools: ToolSearch) -> HarnessContext {
