@@ -8,7 +8,8 @@ use bstr::BString;
 use bytes::Bytes;
 use shadercache_engine::RecordError;
 use shadercache_key::Job;
-use shadercache_model::{FileQuery, Invocation, NotStored, Report, Run};
+use shadercache_model::{FileQuery, Invocation, NotStored, Report, Run, Uncacheable};
+use shadercache_platform::stamp::Stamp;
 use shadercache_proto::{Begin, begin};
 use shadercache_settings::Settings;
 
@@ -53,6 +54,10 @@ impl Call<'_> {
             Reply::Lease(lease) => lease,
             reply => return Compiled::of(reply),
         };
+        // It is never stored, and a second run, should one be needed, would read the first one's output.
+        if overwrites_a_source(invocation) {
+            return Err(Uncacheable::TooHard("an output that is also a source").into());
+        }
         let job = own.job(args.to_vec(), invocation.clone(), &session::working_folder()?)?;
         let (run, report) = record(job, lease.fork_server.clone()).await?;
         let signal = report.signal;
@@ -63,6 +68,12 @@ impl Call<'_> {
         let notice = lease.report(report).await;
         Ok(Compiled { signal, ..Compiled::here(run, past_limit.unwrap_or(notice)) })
     }
+}
+
+fn overwrites_a_source(invocation: &Invocation) -> bool {
+    let identity = |path: &[u8]| Stamp::of(path).ok().map(|stamp| stamp.identity());
+    let mut outputs = invocation.outputs.iter().filter_map(|output| identity(&output.path));
+    outputs.any(|output| invocation.sources().any(|source| identity(source) == Some(output)))
 }
 
 impl Compiled {

@@ -220,3 +220,15 @@ fn a_wrapper_that_tests_times_modes_or_the_machine_gets_no_stale_hit() {
     }
     project.assert_counts([3, 5, 0]);
 }
+
+#[test]
+fn a_tool_that_overwrites_its_source_runs_once_even_if_its_streams_are_merged() {
+    let project = Project::new();
+    let body = "[ \"$1\" = --version ] && exec /usr/bin/spirv-opt --version\n\
+        echo out; echo error >&2; /usr/bin/spirv-opt \"$@\" && echo more >>a.spv";
+    let tool = project.script("spirv-opt", body);
+    project.write("a.comp", Glslc.source(""));
+    project.succeed(&["glslc", "-DVALUE=1", "a.comp", "-o", "a.spv"]);
+    let line = [tool, "a.spv".into(), "-o".into(), "./a.spv".into()];
+    assert_same_in_shell(&project, "\"$@\" 2>&1", &line);
+}
