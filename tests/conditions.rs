@@ -86,6 +86,37 @@ fn a_restricted_daemon_makes_way_once_on_a_miss_and_every_request_counts_once() 
 }
 
 #[test]
+fn a_miss_is_not_compiled_at_the_priority_of_the_first_caller() {
+    let project = project();
+    let priority = |pid: &str| sh(&project, &format!("cut -d' ' -f19,41 /proc/{pid}/stat"));
+    // Root's daemon takes its priority back, and anyone else's makes way.
+    for (number, lowered) in ["nice -n 19", "chrt --idle 0"].into_iter().enumerate() {
+        sh(
+            &project,
+            &format!("shadercache stop; {lowered} shadercache stats; {}", compile(number)),
+        );
+        let worker = children(daemon(&project))[0].to_string();
+        assert!([priority("$$"), "0 0\n".into()].contains(&priority(&worker)), "{lowered}");
+    }
+}
+
+#[test]
+fn a_running_build_keeps_its_cache_while_the_daemon_makes_way() {
+    let project = project();
+    let script = "seq 24 | xargs -P 3 -I N shadercache glslc a.frag -DM=N -o N.spv";
+    let mut build = project.command("confined");
+    let build = build.args(["seccomp", "sh", "-c", script]).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the build's start", || project.path("1.spv").exists());
+    let old = daemon(&project);
+    sh(&project, &compile(0));
+    let fresh = daemon(&project);
+    let built = build.wait_with_output().unwrap();
+    assert!(built.status.success() && built.stderr.is_empty(), "{built:?}");
+    assert!(fresh != old && fresh == daemon(&project));
+    assert_eq!(project.counter("entries"), 25);
+}
+
+#[test]
 fn every_interface_gets_a_fresh_daemon() {
     let project = project();
     for command in ["--src a.frag --target spirv --out a.spv", "stats", "glslc --version"] {

@@ -16,8 +16,8 @@ use tokio::time::{sleep, timeout};
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Clients whose requests are still running after this compile by themselves. systemd waits 90 s.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(75);
-/// For the requests, and again for the uploads, when clients wait for the next daemon.
-const MAKING_WAY_TIMEOUT: Duration = Duration::from_secs(1);
+/// For the requests and then for the uploads, while clients wait 8 s for the next daemon.
+const MAKING_WAY_TIMEOUTS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 /// For the last answers to leave, when a connection stays open after them.
 const LINGER: Duration = Duration::from_millis(300);
 
@@ -169,14 +169,15 @@ impl Host {
                 sleep(Duration::from_millis(2)).await;
             }
         };
-        let limit =
-            if self.parts.replacement.has_begun() { MAKING_WAY_TIMEOUT } else { DRAIN_TIMEOUT };
+        let is_making_way = self.parts.replacement.has_begun();
+        let [for_requests, for_uploads] =
+            if is_making_way { MAKING_WAY_TIMEOUTS } else { [DRAIN_TIMEOUT; 2] };
         tokio::select! {
             () = no_request => {}
             () = no_connection => {}
-            () = sleep(limit) => {}
+            () = sleep(for_requests) => {}
         }
-        match timeout(limit, self.parts.farm.flush()).await {
+        match timeout(for_uploads, self.parts.farm.flush()).await {
             Ok(Ok(_)) => {}
             Ok(Err(stuck)) => tracing::warn!("{stuck}"),
             Err(_) => tracing::warn!("giving up on the last uploads"),
