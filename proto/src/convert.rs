@@ -217,6 +217,7 @@ impl From<wire::Report> for Report {
             compile_micros: report.compile_micros,
             not_stored: reason.map(variant),
             signal: None,
+            cutoffs: Vec::new(),
             warm: report.forked,
         }
     }
@@ -246,6 +247,7 @@ impl From<Miss> for wire::Miss {
             ingredients: all(miss.ingredients),
             causes: miss.causes,
             not_stored: miss.not_stored,
+            cutoff_micros: miss.cutoff_micros,
         }
     }
 }
@@ -262,6 +264,7 @@ impl From<wire::Miss> for Miss {
             ingredients: all(miss.ingredients),
             causes: miss.causes,
             not_stored: miss.not_stored,
+            cutoff_micros: miss.cutoff_micros,
         }
     }
 }

@@ -121,7 +121,7 @@ impl From<wire::Trace> for ManifestEntry {
 }
 
 /// The kinds of entry that travel, by their number in a [`wire::SharedEntry`].
-const SHARED_KINDS: [EntryKind; 2] = [EntryKind::Compiled, EntryKind::Caller];
+const SHARED_KINDS: [EntryKind; 3] = [EntryKind::Compiled, EntryKind::Caller, EntryKind::Cutoff];
 
 /// Microseconds since 1970.
 pub fn micros(time: SystemTime) -> u64 {

@@ -20,7 +20,7 @@ use shadercache_proto as wire;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const NUMBERS: usize = 10;
+const NUMBERS: usize = 12;
 const NUMBER_BYTES: usize = 8 * (NUMBERS + 1);
 /// Room for as many reasons as are kept.
 const LIVE_BYTES: usize = 512 << 10;
@@ -159,7 +159,7 @@ macro_rules! conversions {
 
 conversions!(
     hits, misses, uncacheable, compiles, saved_micros, rechecks, recheck_failures, stages_run,
-    stages_reused; uncacheable_reasons, not_stored_reasons
+    stages_reused, cutoffs, cutoff_micros; uncacheable_reasons, not_stored_reasons
 );
 
 #[cfg(test)]

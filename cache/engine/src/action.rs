@@ -3,7 +3,7 @@
 use crate::tier::Candidate;
 use bytes::Bytes;
 use shadercache_key::Manifest;
-use shadercache_model::{Digest, EntryKind, ManifestEntry, NotStored, RequestError};
+use shadercache_model::{Digest, Entry, EntryKind, ManifestEntry, NotStored, RequestError};
 
 /// One request, parsed. The defaults suit an action whose key covers all of its inputs.
 pub trait Action: Send + Sync + 'static {
@@ -50,6 +50,14 @@ pub trait Action: Send + Sync + 'static {
     ) -> Comparison {
         Comparison::Inconclusive
     }
+
+    /// Whether a miss may build on stored parts, which would bring back an evicted result.
+    fn has_cutoff(&self) -> bool {
+        false
+    }
+
+    /// Hears which entry is served without a recheck.
+    fn note_hit(&self, _entry: &Entry) {}
 
     /// Hears of a miss, with the local entries that did not hold, and why it was not stored.
     fn note_miss(&self, _known: &Manifest<Candidate>, _: &Self::Output, _: Option<&NotStored>) {}

@@ -195,6 +195,9 @@ impl Engine {
 
     /// Tells each shared tier of a hit. `from` is the position of the one that gave it.
     pub(crate) fn note_hit(context: &Context, entry: &Entry, from: Option<usize>) {
+        if entry.kind.is_part() {
+            return;
+        }
         for (position, tier) in context.shared.iter().enumerate() {
             let is_source = from == Some(position);
             tier.note(if is_source { Event::Hit(entry) } else { Event::HitElsewhere(entry) });

@@ -8,7 +8,7 @@ use crate::flight::{Joined, Leader};
 use crate::request_id;
 use crate::tier::{Candidate, Candidates, Event};
 use shadercache_key::Manifest;
-use shadercache_model::{Digest, EntryKind, ManifestEntry, NotStored, RequestError, Role};
+use shadercache_model::{Digest, ManifestEntry, NotStored, RequestError, Role};
 use std::sync::Arc;
 
 /// Requests with one key may need different headers. A request waits for at most this many
@@ -158,7 +158,9 @@ impl<'a, A: Action> Request<'a, A> {
             }
         }
         counters.miss(A::KIND);
-        self.context.shared.iter().for_each(|tier| tier.note(Event::Miss));
+        if !A::KIND.is_part() {
+            self.context.shared.iter().for_each(|tier| tier.note(Event::Miss));
+        }
         let output = self.execute_here(self.context.reuse).await?;
         let known = self.local_entries().await;
         let (output, stored) = self.engine.put(self.context, self.action, output).await?;
@@ -168,7 +170,7 @@ impl<'a, A: Action> Request<'a, A> {
         }
         tracing::debug!(label = self.action.label(), not_stored = ?stored.as_ref().err(), "computed");
         self.action.note_miss(&known.manifest, &output, stored.as_ref().err());
-        let has_user = self.context.caller.is_local() && A::KIND != EntryKind::Stage;
+        let has_user = self.context.caller.is_local() && !A::KIND.is_part();
         let notice = match stored {
             Err(NotStored::Unwritable) if has_user => counters.unwritable_notice(),
             _ => None,
@@ -233,6 +235,11 @@ impl<'a, A: Action> Request<'a, A> {
 
     fn serve_unchecked(&self, hit: Hit<A::Output>, from: Option<usize>) -> Answer<A::Output> {
         self.count(&hit, from);
+        self.answer(hit)
+    }
+
+    fn answer(&self, hit: Hit<A::Output>) -> Answer<A::Output> {
+        self.action.note_hit(hit.entry());
         let id = hit.entry().id;
         Answer::new(hit.output, true, Some(id))
     }
@@ -246,8 +253,7 @@ impl<'a, A: Action> Request<'a, A> {
     async fn recheck_if_due(&self, hit: Hit<A::Output>) -> Outcome<A> {
         let Self { engine, context, action, .. } = *self;
         if !self.is_recheck_due {
-            let id = hit.entry().id;
-            return Ok(Answer::new(hit.output, true, Some(id)));
+            return Ok(self.answer(hit));
         }
         let mut fresh = self.execute_here(Reuse::Nothing).await?;
         let what = match action.compare(hit.manifest_entry(), &hit.output, &fresh) {
@@ -265,8 +271,8 @@ impl<'a, A: Action> Request<'a, A> {
             format!("recheck of {label}: {what} differs from the cached result, which was evicted");
         tracing::warn!(producer = hit.entry().producer, "{notice}");
         engine.local.remove(hit.entry());
-        // The next lookup would otherwise fetch a shared tier's copy again.
-        if !context.shared.is_empty() {
+        // The next request would otherwise fetch a shared tier's copy, or the same remainder.
+        if !context.shared.is_empty() || action.has_cutoff() {
             fresh = engine.put(context, action, fresh).await?.0;
         }
         action.note_eviction(&notice);

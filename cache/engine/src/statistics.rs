@@ -10,7 +10,7 @@ use tokio::time::Instant;
 /// A store that fails after this long a pause does so for another build, which is told again.
 const NOTICE_PAUSE: Duration = Duration::from_secs(600);
 
-/// Each request is one hit, one miss or one uncacheable call. A stage is no request.
+/// Each request is one hit, one miss or one uncacheable call. A stage or a remainder is no request.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Statistics {
     /// The requests that were served a stored result, from whichever tier.
@@ -37,6 +37,10 @@ pub struct Statistics {
     pub stages_run: u64,
     /// The stages whose result was known.
     pub stages_reused: u64,
+    /// How often a miss reused the remainder of an earlier compile.
+    pub cutoffs: u64,
+    /// The time that those remainders had taken.
+    pub cutoff_micros: u64,
 }
 
 /// Keeps a copy of the statistics that outlives the process. Every hit calls it, so it must be quick.
@@ -100,6 +104,10 @@ impl Counters {
     pub(crate) fn hit(&self, kind: EntryKind, saved_micros: u64) {
         self.change(|counted| match kind {
             EntryKind::Stage => counted.stages_reused += 1,
+            EntryKind::Cutoff => {
+                counted.cutoffs += 1;
+                counted.cutoff_micros = counted.cutoff_micros.saturating_add(saved_micros);
+            }
             _ => {
                 counted.hits += 1;
                 counted.saved_micros = counted.saved_micros.saturating_add(saved_micros);
@@ -110,21 +118,22 @@ impl Counters {
     pub(crate) fn miss(&self, kind: EntryKind) {
         self.change(|counted| match kind {
             EntryKind::Stage => counted.stages_run += 1,
+            EntryKind::Cutoff => {}
             _ => counted.misses += 1,
         });
     }
 
     pub(crate) fn compiled(&self, kind: EntryKind) {
-        self.change(|counted| counted.compiles += u64::from(kind != EntryKind::Stage));
+        self.change(|counted| counted.compiles += u64::from(!kind.is_part()));
     }
 
     pub(crate) fn ran_warm(&self, kind: EntryKind) {
-        self.change(|counted| counted.warm_compiles += u64::from(kind != EntryKind::Stage));
+        self.change(|counted| counted.warm_compiles += u64::from(!kind.is_part()));
     }
 
     /// Counts a miss whose result was not stored.
     pub fn not_stored(&self, kind: EntryKind, reason: &NotStored) {
-        if kind != EntryKind::Stage {
+        if !kind.is_part() {
             self.change_reasons(|counted| {
                 count_reason(&mut counted.not_stored_reasons, &reason.to_string())
             });

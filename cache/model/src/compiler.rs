@@ -1,6 +1,7 @@
 //! The description of a compiler. Each one that is known has a file in `backends/compilers`.
 
 use crate::batch::BatchSyntax;
+use crate::cutoff::CutoffPlan;
 use crate::invocation::{Invocation, Output, Uncacheable};
 use crate::path::FilePath;
 use bstr::BString;
@@ -76,6 +77,8 @@ pub struct Compiler {
     pub persistent: Option<PersistentWorker>,
     /// Set if its misses can run in a fork server.
     pub fork_server: Option<ForkServer>,
+    /// Set if a miss can reuse the later part of an earlier compile.
+    pub cutoff: Option<CutoffPlan>,
 }
 
 /// How a compiler that opens its files as C streams is kept alive between jobs, in the daemon.
@@ -172,6 +175,7 @@ impl Compiler {
         logs: &[],
         persistent: None,
         fork_server: None,
+        cutoff: None,
     };
 
     /// For tools that have no preprocessor and do not look at their surroundings.

@@ -15,6 +15,15 @@ pub enum EntryKind {
     Caller,
     /// A chunk of the Vulkan CTS's cache file.
     Cts,
+    /// What is left of a compile after the compiler's first part.
+    Cutoff,
+}
+
+impl EntryKind {
+    /// Whether it serves a part of a request, and so counts as neither a request nor an entry.
+    pub fn is_part(self) -> bool {
+        matches!(self, Self::Stage | Self::Cutoff)
+    }
 }
 
 /// One stored result, without its bytes.

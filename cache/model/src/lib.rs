@@ -19,6 +19,7 @@
 
 mod batch;
 mod compiler;
+mod cutoff;
 mod digest;
 mod entry;
 mod file;
@@ -36,6 +37,7 @@ mod tools;
 
 pub use batch::*;
 pub use compiler::*;
+pub use cutoff::*;
 pub use digest::{Digest, seal, unseal};
 pub use entry::{Entry, EntryKind};
 pub use file::{AccessKind, FileKind, FileQuery, FileState, Observation, SuppliedFile};

@@ -23,6 +23,8 @@ pub struct Miss {
     pub causes: Vec<String>,
     /// Why the result was not stored. It is empty if it was.
     pub not_stored: String,
+    /// The time that was saved, if the compile was cut off.
+    pub cutoff_micros: Option<u64>,
 }
 
 /// One part of a manifest key.

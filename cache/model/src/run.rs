@@ -1,5 +1,6 @@
 //! What a compiler did, and what it was seen to depend on.
 
+use crate::entry::Entry;
 use crate::file::Observation;
 use crate::limits::LimitExceeded;
 use bytes::Bytes;
@@ -53,6 +54,15 @@ pub struct Report {
     pub warm: bool,
     /// The signal of which the compiler itself died. It does not cross to the daemon.
     pub signal: Option<i32>,
+    /// The stored remainders that stood in for a part of the compile. Only the daemon knows them.
+    pub cutoffs: Vec<Entry>,
+}
+
+impl Report {
+    /// The time that its cutoffs saved, if it had any.
+    pub fn cutoff_micros(&self) -> Option<u64> {
+        self.cutoffs.iter().map(|entry| entry.compile_micros).reduce(u64::saturating_add)
+    }
 }
 
 /// Why a successful compile is not stored.

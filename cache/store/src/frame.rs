@@ -4,7 +4,7 @@
 //! frame  = header body
 //! header = "\xC5shc" kind:u8 length:u32 weight:u32 used:u64 name:32 id:8 result:8
 //!          body_check:16 header_check:8
-//! kind   = 0 blob | 1 compiled | 2 stage | 3 caller | 4 cts | 255 removed
+//! kind   = 0 blob | 1 compiled | 2 stage | 3 caller | 4 cts | 5 cutoff | 255 removed
 //! blob   = raw_length:u64 zstd_frame
 //! record = id:32 result:32 compile_micros:u64 created:u64 text(producer) text(label)
 //!          text(origin) manifest
@@ -40,13 +40,20 @@ impl Kind {
             Self::Record(EntryKind::Stage) => 2,
             Self::Record(EntryKind::Caller) => 3,
             Self::Record(EntryKind::Cts) => 4,
+            Self::Record(EntryKind::Cutoff) => 5,
             Self::Removed => 255,
         }
     }
 
     fn from_code(code: u8) -> Option<Self> {
-        let records = [EntryKind::Compiled, EntryKind::Stage, EntryKind::Caller, EntryKind::Cts]
-            .map(Self::Record);
+        let records = [
+            EntryKind::Compiled,
+            EntryKind::Stage,
+            EntryKind::Caller,
+            EntryKind::Cts,
+            EntryKind::Cutoff,
+        ]
+        .map(Self::Record);
         records.into_iter().chain([Self::Blob, Self::Removed]).find(|kind| kind.code() == code)
     }
 
@@ -56,7 +63,7 @@ impl Kind {
 
     /// What a frame of this kind adds to the number of entries.
     pub fn count(self) -> u64 {
-        u64::from(self.is_record() && self != Self::Record(EntryKind::Stage))
+        u64::from(matches!(self, Self::Record(kind) if !kind.is_part()))
     }
 }
 

@@ -26,7 +26,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// Entries of every kind but [`EntryKind::Stage`].
+    /// Entries, without those for which [`EntryKind::is_part`] holds.
     pub entries: u64,
     /// Disk blocks taken, the index included.
     pub bytes: u64,

@@ -43,6 +43,13 @@ pub fn show(settings: &Settings, options: Options) -> Result<()> {
     for cause in explain(miss, &misses[..index]) {
         writeln!(out, "  {cause}")?;
     }
+    if let Some(micros) = miss.cutoff_micros {
+        let millis = micros as f64 / 1e3;
+        writeln!(
+            out,
+            "It was cut off, which saved {millis:.1} ms: the compiler's first part gave what it had given before"
+        )?;
+    }
     if !miss.not_stored.is_empty() {
         writeln!(out, "Its result was not stored: {}", miss.not_stored)?;
     }

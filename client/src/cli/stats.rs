@@ -48,6 +48,8 @@ fn json(stats: &Statistics, settings: &Settings, farm: Option<&Farm>) -> serde_j
         "recheck_failures": stats.recheck_failures,
         "stages_run": stats.stages_run,
         "stages_reused": stats.stages_reused,
+        "cutoffs": stats.cutoffs,
+        "cutoff_seconds_saved": stats.cutoff_micros as f64 / 1e6,
         "entries": stats.entries,
         "bytes": stats.bytes,
         "max_bytes": settings.preferences.max_size,
@@ -71,6 +73,10 @@ fn table(out: &mut impl Write, stats: &Statistics, settings: &Settings) -> io::R
         "Compiles     {} ({} on resident compilers)",
         stats.compiles, stats.resident_compiles
     )?;
+    if stats.cutoffs > 0 {
+        let seconds = stats.cutoff_micros as f64 / 1e6;
+        writeln!(out, "Cutoffs      {} ({seconds:.2} s saved)", stats.cutoffs)?;
+    }
     if stats.rechecks > 0 {
         writeln!(out, "Rechecks     {} ({} differed)", stats.rechecks, stats.recheck_failures)?;
     }

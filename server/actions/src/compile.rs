@@ -94,20 +94,35 @@ impl Compile {
 
     /// Notes a miss for `explain`. `seen` is what is there instead of what `known` expects.
     pub fn explain(&self, known: &Manifest<Candidate>, seen: &[Observation], not_stored: String) {
+        self.note(|| self.causes(known, seen), not_stored, None);
+    }
+
+    fn causes(&self, known: &Manifest<Candidate>, seen: &[Observation]) -> Vec<String> {
         let mut known: Vec<_> = known.iter().collect();
         known.sort_by_key(|(_, candidate)| Reverse(candidate.entry.created));
         let entries: Vec<_> = known.into_iter().map(|(entry, _)| entry).collect();
-        self.note(|| self.job.causes(&entries, seen), not_stored);
+        self.job.causes(&entries, seen)
     }
 
-    fn note(&self, causes: impl FnOnce() -> Vec<String>, not_stored: String) {
+    fn note(
+        &self,
+        causes: impl FnOnce() -> Vec<String>,
+        not_stored: String,
+        cutoff_micros: Option<u64>,
+    ) {
         let Some(journal) = &self.journal else { return };
         let mut miss = self.job.describe(&self.sources);
         if !matches!(self.plan, Plan::Own) {
             let here = |path: &Bytes| absolute(&self.job.working_folder, path);
             miss.outputs = self.outputs.iter().map(here).collect();
         }
-        journal.note(Miss { manifest_key: Some(self.key), causes: causes(), not_stored, ..miss });
+        journal.note(Miss {
+            manifest_key: Some(self.key),
+            causes: causes(),
+            not_stored,
+            cutoff_micros,
+            ..miss
+        });
     }
 
     /// Names the first thing that differs.
@@ -181,7 +196,9 @@ impl Action for Compile {
         }
         let run = report.run.as_ref().filter(|run| run.status == 0).ok_or(NotStored::Failed)?;
         let (entry, result) = self.job.record(&self.sources, run, report)?;
-        let compile_micros = report.compile_micros;
+        // A hit saves the whole compile.
+        let compile_micros =
+            report.compile_micros.saturating_add(report.cutoff_micros().unwrap_or(0));
         Ok(Record::Entry { manifest: entry.encode(), result: result.encode(), compile_micros })
     }
 
@@ -201,13 +218,19 @@ impl Action for Compile {
         }
     }
 
+    fn has_cutoff(&self) -> bool {
+        let Job { compiler, args, toolchain, .. } = &self.job;
+        compiler.cutoff.is_some_and(|plan| plan(args, toolchain).is_some())
+    }
+
     fn note_miss(&self, known: &Manifest<Candidate>, output: &Compiled, why: Option<&NotStored>) {
         let not_stored = why.map(NotStored::to_string).unwrap_or_default();
-        self.explain(known, &output.report.observations, not_stored);
+        let report = &output.report;
+        self.note(|| self.causes(known, &report.observations), not_stored, report.cutoff_micros());
     }
 
     fn note_eviction(&self, notice: &str) {
-        self.note(|| vec![notice.into()], "it failed a recheck".into());
+        self.note(|| vec![notice.into()], "it failed a recheck".into(), None);
     }
 }
 

@@ -75,6 +75,7 @@ impl<'a> RecordedFiles<'a> {
             compile_micros: self.started.elapsed().as_micros() as u64,
             not_stored: self.mentions.clock.then_some(NotStored::Clock),
             warm,
+            cutoffs: Vec::new(),
         }
     }
 

@@ -6,6 +6,7 @@
 //! | [`Compile`] for a network peer | a toolchain that the operator listed, sandboxed |
 //! | [`Compile`] of occ's command line, [`HarnessBuild`] | a pipeline on the stage runner, then the client, or else plain subprocesses |
 //! | A pipeline's stage | the stage runner |
+//! | The [`Remainder`] of a compile | whatever runs that compile |
 //! | [`OwnValue`] | none: its caller puts it |
 //!
 //! Nothing here opens a caller's file. It asks [`CallerFiles`]. The one exception is an ephemeral
@@ -13,6 +14,7 @@
 
 mod compile;
 mod compilers;
+mod cutoff;
 mod disk;
 mod executors;
 mod files;
@@ -29,6 +31,7 @@ mod workers;
 
 pub use compile::{Compile, Compiled, Plan};
 pub use compilers::Compilers;
+pub use cutoff::{Finished, Remainder};
 pub use disk::{LocalTier, candidates_of, open_local_tier};
 pub use files::CallerFiles;
 pub use gate::Gate;

@@ -49,6 +49,7 @@ impl Recorder for SeccompRecorder<'_> {
             not_stored: problem.filter(|_| succeeded),
             warm,
             signal: recording.signal,
+            cutoffs: Vec::new(),
         };
         Ok((recording.run, report))
     }
