@@ -6,6 +6,7 @@ mod conditions;
 mod cts;
 mod daemon;
 mod delivery;
+mod doctor;
 mod farm;
 mod fuzz;
 mod glslc;

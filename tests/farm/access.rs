@@ -40,7 +40,7 @@ fn tokens_reload_without_a_restart_and_reach_no_log_file_or_process_list() {
     let farm = Replica::start(&[]);
     let project = farm.workstation("new-secret");
     project.succeed(&COMPILE);
-    assert!(project.succeed(&["doctor"]).contains("the farm refuses the token"));
+    assert!(project.fail(&["doctor"]).contains("the farm refuses the token"));
 
     farm.home.write("tokens", "write new-secret\n");
     signal(farm.service.child.id(), rustix::process::Signal::HUP);
@@ -51,7 +51,8 @@ fn tokens_reload_without_a_restart_and_reach_no_log_file_or_process_list() {
 
     // A workstation that is connected hears of it without asking.
     farm.home.write("tokens", "read new-secret\n");
-    wait_until("the new role holds", || project.succeed(&["doctor"]).contains("the role read"));
+    let diagnosis = || crate::support::text(&project.run(&["doctor"]).stdout);
+    wait_until("the new role holds", || diagnosis().contains("the role read"));
 
     let daemon = format!("/proc/{}", project.daemon_pid());
     let mut search = project.command("grep");

@@ -17,7 +17,7 @@ fn a_farm_that_is_down_shows_and_gets_the_uploads_when_it_comes() {
     let project = workstation(&format!("http://{address}"), "write-secret").compiling_remotely();
     project.assert_like_bare(&COMPILE, 2);
     assert!(project.succeed(&["stats"]).contains("is not in use: Connection refused"));
-    assert!(project.succeed(&["doctor"]).contains("is not in use: Connection refused"));
+    assert!(project.fail(&["doctor"]).contains("is not in use: Connection refused"));
     assert!(project.fail(&["flush"]).contains("1 uploads are still waiting"));
 
     let farm = Replica::start_in(Project::new(), &address, &[]);

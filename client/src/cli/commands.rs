@@ -35,8 +35,8 @@ pub enum Command {
     Cts(cts::Command),
     /// Show hits, misses, the time saved and why calls were not cached
     Stats(stats::Options),
-    /// Show which compilers are found, whether they run warm, and what is missing
-    Doctor,
+    /// Show which compilers are found and how they run, and fail if a setting does not work
+    Doctor(doctor::Options),
     /// Say why the last compile of a source or an output missed
     Explain(explain::Options),
     /// Make links named after the compilers, for builds that take one program path
@@ -69,7 +69,7 @@ pub fn run(args: Vec<OsString>) -> Result<u8> {
             Command::Batch(options) => return batch::run(&settings, *options).await,
             Command::Cts(command) => cts::run(&settings, command).await?,
             Command::Stats(options) => stats::show(&settings, options).await?,
-            Command::Doctor => return doctor::examine(&settings).await,
+            Command::Doctor(options) => return doctor::examine(&settings, options).await,
             Command::Explain(options) => explain::show(&settings, options)?,
             Command::Shims(options) => shims::make(options)?,
             Command::Verify => entries::verify(&Connection::open(&settings).await?).await?,

@@ -1,10 +1,12 @@
 //! `shadercache doctor`.
 
 use super::farm::Farm;
+use super::messages::complain;
 use crate::own_compiler::OwnCompiler;
 use crate::tools::tool_search;
 use crate::{Connection, program};
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 use shadercache_compilers::compilers::ALL;
 use shadercache_compilers::unknown_flags;
 use shadercache_model::Compiler;
@@ -12,51 +14,167 @@ use shadercache_observe::FileHasher;
 use shadercache_platform::program::recording_variables;
 use shadercache_proto::{InspectRequest, StatsRequest};
 use shadercache_settings::Settings;
+use shadercache_tools::MissingTool;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Fails only if the daemon cannot be reached: nobody needs every compiler.
-pub async fn examine(settings: &Settings) -> Result<u8> {
-    let out = &mut io::stdout();
-    writeln!(out, "Cache   {}", settings.dir.display())?;
-    let connection = Connection::open(settings).await;
-    match &connection {
-        Ok(connection) => {
-            let pid =
-                connection.admin().stats(StatsRequest::default()).await?.into_inner().daemon_pid;
-            writeln!(out, "Daemon  process {pid}, on {}", settings.places().socket().display())?;
-        }
-        Err(error) => writeln!(out, "Daemon  not available, so nothing is cached: {error:#}")?,
-    }
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// Each check writes its lines, sets its key, and notes what is configured and does not work.
+struct Diagnosis {
+    text: Box<dyn Write>,
+    json: Value,
+    problems: Vec<String>,
+}
+
+/// A compiler or tool that is merely not installed is no problem: nobody needs them all.
+pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
+    let text: Box<dyn Write> =
+        if options.json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
+    let mut diagnosis = Diagnosis { text, json: json!({ "farm": null }), problems: Vec::new() };
+    let connection = diagnosis.check_daemon(settings).await?;
     let mut farm = None;
-    if let Ok(connection) = &connection {
-        let probe = InspectRequest { probe: true, ..InspectRequest::default() };
-        farm = Farm::inspect(connection, settings, probe).await?;
-        farm.iter().try_for_each(|farm| farm.print_diagnosis(out))?;
+    if let Some(connection) = &connection {
+        diagnosis.check_store(settings)?;
+        farm = diagnosis.check_farm(connection, settings).await?;
     }
-    writeln!(out, "\nCompilers")?;
-    for compiler in ALL {
-        let found = installed(compiler);
-        if found.is_empty() {
-            writeln!(
-                out,
-                "  {:<17} not on PATH; it comes with {}",
-                compiler.name(),
-                compiler.origin
-            )?;
-        }
-        for path in found {
-            let mode = mode(compiler, &path, settings, connection.as_ref().ok(), farm.as_ref());
-            let mode = mode.await.unwrap_or_else(|error| format!("runs uncached, as {error:#}"));
-            writeln!(out, "  {:<17} {}: {mode}", compiler.name(), path.display())?;
-            if let Some(flags) = flags_outside_table(compiler, &path) {
-                writeln!(out, "  {:<17} these of its flags run uncached: {flags}", "")?;
+    diagnosis.check_compilers(settings, connection.as_ref(), farm.as_ref()).await?;
+    diagnosis.check_tools(settings)?;
+
+    let Diagnosis { mut json, problems, .. } = diagnosis;
+    if options.json {
+        json["ok"] = problems.is_empty().into();
+        json["problems"] = json!(problems);
+        writeln!(io::stdout(), "{json:#}")?;
+    }
+    for problem in &problems {
+        complain(format_args!("{problem}"));
+    }
+    Ok(u8::from(!problems.is_empty()))
+}
+
+impl Diagnosis {
+    async fn check_daemon(&mut self, settings: &Settings) -> Result<Option<Connection>> {
+        writeln!(self.text, "Cache   {}", settings.dir.display())?;
+        self.json["dir"] = settings.dir.to_string_lossy().into();
+        let reached = async {
+            let connection = Connection::open(settings).await?;
+            let stats = connection.admin().stats(StatsRequest::default()).await;
+            anyhow::Ok((connection, stats.context("it does not answer")?.into_inner().daemon_pid))
+        };
+        match reached.await {
+            Ok((connection, pid)) => {
+                let socket = settings.places().socket();
+                writeln!(self.text, "Daemon  process {pid}, on {}", socket.display())?;
+                self.json["daemon"] = json!({ "pid": pid, "socket": socket.to_string_lossy() });
+                Ok(Some(connection))
+            }
+            Err(error) => {
+                let state = format!("not available, so nothing is cached: {error:#}");
+                writeln!(self.text, "Daemon  {state}")?;
+                self.json["daemon"] = Value::Null;
+                self.problems.push(format!("the daemon is {state}"));
+                Ok(None)
             }
         }
     }
-    list_tools(out, settings)?;
-    Ok(u8::from(connection.is_err()))
+
+    /// Only a write shows that a disk is full.
+    fn check_store(&mut self, settings: &Settings) -> Result<()> {
+        let probe = tempfile::tempfile_in(settings.places().store());
+        if let Err(error) = probe.and_then(|mut file| file.write_all(&[1; 4096])) {
+            writeln!(self.text, "Store   cannot be written: {error}")?;
+            self.problems.push(format!("the store cannot be written: {error}"));
+        }
+        Ok(())
+    }
+
+    async fn check_farm(
+        &mut self,
+        connection: &Connection,
+        settings: &Settings,
+    ) -> Result<Option<Farm>> {
+        let probe = InspectRequest { probe: true, ..InspectRequest::default() };
+        let Some(farm) = Farm::inspect(connection, settings, probe).await? else { return Ok(None) };
+        farm.print_diagnosis(&mut self.text)?;
+        self.json["farm"] = farm.json();
+        self.problems.extend(farm.problem());
+        Ok(Some(farm))
+    }
+
+    async fn check_compilers(
+        &mut self,
+        settings: &Settings,
+        connection: Option<&Connection>,
+        farm: Option<&Farm>,
+    ) -> Result<()> {
+        writeln!(self.text, "\nCompilers")?;
+        let mut listed = Vec::new();
+        for compiler in ALL {
+            let name = compiler.name();
+            let found = installed(compiler);
+            if found.is_empty() {
+                writeln!(self.text, "  {name:<17} not on PATH; it comes with {}", compiler.origin)?;
+                listed.push(json!({ "name": name, "path": null, "origin": compiler.origin }));
+            }
+            for path in found {
+                let checked = mode(compiler, &path, settings, connection, farm).await;
+                let Mode { runs, reason, remark } = checked.unwrap_or_else(|error| Mode {
+                    runs: "uncached",
+                    reason: Some(format!("{error:#}")),
+                    remark: "",
+                });
+                let why = reason.as_ref().map(|it| format!(", as {it}")).unwrap_or_default();
+                writeln!(self.text, "  {name:<17} {}: runs {runs}{why}{remark}", path.display())?;
+                let flags = flags_outside_table(compiler, &path).unwrap_or_default();
+                if !flags.is_empty() {
+                    let flags = flags.join(" ");
+                    writeln!(self.text, "  {:<17} these of its flags run uncached: {flags}", "")?;
+                }
+                listed.push(json!({
+                    "name": name,
+                    "path": path.to_string_lossy(),
+                    "origin": compiler.origin,
+                    "runs": runs,
+                    "reason": reason,
+                    "uncached_flags": flags,
+                }));
+            }
+        }
+        self.json["compilers"] = listed.into();
+        Ok(())
+    }
+
+    fn check_tools(&mut self, settings: &Settings) -> Result<()> {
+        writeln!(self.text, "\nTools behind --src")?;
+        let tools = shadercache_tools::survey(&tool_search(settings)).unwrap_or_else(|error| {
+            self.problems.push(error.to_string());
+            Vec::new()
+        });
+        let mut listed = Vec::new();
+        for (tool, path) in tools {
+            let (name, purpose, origin) = (tool.name(), tool.purpose(), tool.remedy());
+            let place = match (&path, settings.tools.get(name)) {
+                (Some(path), _) => path.display().to_string(),
+                (None, Some(named)) => {
+                    self.problems.push(MissingTool::NotAt(tool, named.clone()).to_string());
+                    format!("not at {}", named.display())
+                }
+                (None, None) => format!("not found; it is for {purpose}, and comes with {origin}"),
+            };
+            writeln!(self.text, "  {name:<17} {place}")?;
+            let path = path.as_deref().map(Path::to_string_lossy);
+            listed.push(json!({ "name": name, "path": path, "origin": origin }));
+        }
+        self.json["tools"] = listed.into();
+        Ok(())
+    }
 }
 
 /// The program under its plain name, or else every one with a version, such as `clang-22`.
@@ -71,27 +189,23 @@ fn installed(compiler: &Compiler) -> Vec<PathBuf> {
     names.iter().filter_map(|name| Some(program::find(name.as_ref())?.path)).collect()
 }
 
-/// The flags that the program's help lists and that we do not know, if there are any.
-fn flags_outside_table(compiler: &Compiler, program: &Path) -> Option<String> {
+/// The flags that the program's help lists and that we do not know.
+fn flags_outside_table(compiler: &Compiler, program: &Path) -> Option<Vec<String>> {
     if compiler.help.is_empty() {
         return None;
     }
     let mut command = Command::new(program);
     let help = command.args(compiler.help).envs(recording_variables(program)).output().ok()?;
     let help = String::from_utf8_lossy(&[help.stdout, help.stderr].concat()).into_owned();
-    let flags = Vec::from_iter(unknown_flags(compiler, &help));
-    (!flags.is_empty()).then(|| flags.join(" "))
+    Some(unknown_flags(compiler, &help).into_iter().map(String::from).collect())
 }
 
-fn list_tools(out: &mut impl Write, settings: &Settings) -> Result<()> {
-    writeln!(out, "\nTools behind --src")?;
-    for (tool, path) in shadercache_tools::survey(&tool_search(settings))? {
-        let missing =
-            || format!("not found; it is for {}, and comes with {}", tool.purpose(), tool.remedy());
-        let place = path.map_or_else(missing, |path| path.display().to_string());
-        writeln!(out, "  {:<17} {place}", tool.name())?;
-    }
-    Ok(())
+/// How a compiler's misses run.
+struct Mode {
+    runs: &'static str,
+    /// Why it does not run warm.
+    reason: Option<String>,
+    remark: &'static str,
 }
 
 async fn mode(
@@ -100,18 +214,18 @@ async fn mode(
     settings: &Settings,
     connection: Option<&Connection>,
     farm: Option<&Farm>,
-) -> Result<String> {
-    let connection = connection.ok_or_else(|| anyhow::anyhow!("there is no daemon"))?;
+) -> Result<Mode> {
+    let connection = connection.context("there is no daemon")?;
     let hasher = FileHasher::new(&settings.places().private);
     let own = OwnCompiler::identify(compiler, path, settings, &hasher)?;
-    if settings.preferences.cold {
-        return Ok("runs cold, as SHADERCACHE_COLD is set".into());
-    }
     let remark = farm.map_or("", |farm| farm.remark_on(&own.identity.toolchain.digest.0));
+    if settings.preferences.cold {
+        return Ok(Mode { runs: "cold", reason: Some("SHADERCACHE_COLD is set".into()), remark });
+    }
     let residency = connection.admin().check_residency(own.launch()).await?.into_inner();
     Ok(if residency.warm {
-        format!("runs warm{remark}")
+        Mode { runs: "warm", reason: None, remark }
     } else {
-        format!("runs cold, as {}{remark}", residency.reason)
+        Mode { runs: "cold", reason: Some(residency.reason), remark }
     })
 }

@@ -121,6 +121,17 @@ impl Farm {
         writeln!(out, "        remote compiling {}", compiling.replace(char::is_control, ""))
     }
 
+    /// What the settings ask of the farm and do not get.
+    pub fn problem(&self) -> Option<String> {
+        if !self.status.trouble.is_empty() {
+            return Some(format!("the farm {}", self.state()));
+        }
+        let welcome = self.status.welcome.as_ref()?;
+        let is_refused = welcome.role() == Role::Read || !welcome.no_compiling.is_empty();
+        (self.compiles_remotely && is_refused)
+            .then(|| "remote_compile is on, but the farm does not compile for this token".into())
+    }
+
     /// A remark on a local compiler, if the farm would not compile for it.
     pub fn remark_on(&self, toolchain_digest: &[u8]) -> &'static str {
         let listed = self.status.welcome.iter().flat_map(|welcome| &welcome.toolchains);
