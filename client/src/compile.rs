@@ -8,12 +8,13 @@ use bstr::BString;
 use bytes::Bytes;
 use shadercache_engine::RecordError;
 use shadercache_key::Job;
-use shadercache_model::{FileQuery, Invocation, NotStored, Report, Run, Uncacheable};
+use shadercache_model::{Digest, FileQuery, Invocation, NotStored, Report, Run, Uncacheable};
 use shadercache_platform::stamp::Stamp;
 use shadercache_proto::{Begin, begin};
 use shadercache_settings::Settings;
 
 /// A command line that is understood.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub own: &'a OwnCompiler,
     pub args: &'a [BString],
@@ -21,6 +22,8 @@ pub struct Call<'a> {
     pub settings: &'a Settings,
     /// Whether [`Compiled::inputs`] is wanted.
     pub list_inputs: bool,
+    /// Stands for this process's streams, if the text is wanted as the compiler prints it there.
+    pub streams: Option<Digest>,
 }
 
 /// A compile that has run, now or earlier, whether or not it succeeded.
@@ -45,10 +48,16 @@ impl Call<'_> {
         files: &impl Files,
         record: impl AsyncFnOnce(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
     ) -> Result<Compiled, NoResult> {
-        let Self { own, args, invocation, settings, list_inputs } = *self;
+        let Self { own, args, invocation, settings, list_inputs, streams } = *self;
         let begin = || {
             let launch = begin::Job::Launch(own.launch());
-            Ok(Begin { list_inputs, ..session::begin(launch, args, invocation, settings, files)? })
+            let streams =
+                streams.map(|key| Bytes::copy_from_slice(key.as_ref())).unwrap_or_default();
+            Ok(Begin {
+                list_inputs,
+                streams,
+                ..session::begin(launch, args, invocation, settings, files)?
+            })
         };
         let lease = match daemon.request(begin, files).await? {
             Reply::Lease(lease) => lease,

@@ -11,6 +11,7 @@ use shadercache_observe::{
     Environment, FileHasher, Identity, Probe, SeccompRecorder, ToolchainError, identify,
 };
 use shadercache_platform::as_bytes;
+use shadercache_platform::streams::Layout;
 use shadercache_proto::{Launch, UncacheableCall};
 use shadercache_settings::Settings;
 use std::path::Path;
@@ -62,10 +63,15 @@ impl OwnCompiler {
         &self,
         job: &Job,
         fork_server: Option<&[u8]>,
+        layout: Layout,
         limits: Limits,
         hasher: &FileHasher,
     ) -> Result<(Run, Report), RecordError> {
-        SeccompRecorder { identity: &self.identity, hasher }.record(job, fork_server, limits)
+        SeccompRecorder { identity: &self.identity, hasher, layout }.record(
+            job,
+            fork_server,
+            limits,
+        )
     }
 }
 

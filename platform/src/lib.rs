@@ -18,6 +18,7 @@ pub mod program;
 pub mod replace;
 pub mod stamp;
 pub mod streams;
+pub mod terminal;
 pub mod usage;
 
 pub use paths::{as_bytes, as_path, may_execute, may_read};

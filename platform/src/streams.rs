@@ -4,7 +4,7 @@ use crate::interruption;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
-use rustix::termios::isatty;
+use rustix::termios::{isatty, tcgetwinsize};
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -45,6 +45,22 @@ impl Stream {
             Self::Output => rustix::stdio::stdout(),
             Self::Error => rustix::stdio::stderr(),
         }
+    }
+}
+
+/// What a program can learn of where its two streams lead. The default is two files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    pub are_merged: bool,
+    /// For standard output and standard error: the width, if it is a terminal.
+    pub columns: [Option<u16>; 2],
+}
+
+impl Layout {
+    /// That of this process.
+    pub fn own() -> Self {
+        let columns = |stream: Stream| Some(tcgetwinsize(stream.descriptor()).ok()?.ws_col);
+        Self { are_merged: are_merged(), columns: [Stream::Output, Stream::Error].map(columns) }
     }
 }
 

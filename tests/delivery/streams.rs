@@ -87,21 +87,50 @@ fn merged_streams_keep_the_compilers_order() {
                 assert_like_bare(&project, script, &line, 2);
             }
         }
+        let compiles = project.counter("compiles");
+        let line = split(&format!("{} -V -H a.frag", tool("shaderc/bin/glslang")));
+        assert_like_bare(&project, "\"$@\" 2>&1", &line, 1);
+        assert_eq!(project.counter("compiles"), compiles);
     }
 }
 
 #[test]
-fn a_terminal_shows_the_compilers_colours_and_that_run_is_counted() {
+fn a_terminal_shows_the_compilers_colours_and_the_compiler_runs_once_for_each_kind() {
     for subject in [Subject::Clang, Subject::Slangc] {
         let (project, line) = with_warning(subject);
-        let on_terminal =
-            |name: &str| format!("TERM={name} script -qec \"$*\" /dev/null </dev/null");
-        let shown = assert_like_bare(&project, &on_terminal("xterm"), &line, 2);
+        let on_terminal = |setup: &str, redirection: &str| {
+            format!("script -qec \"{setup} $* {redirection}\" /dev/null </dev/null")
+        };
+        let shown = assert_like_bare(&project, &on_terminal("TERM=xterm", ""), &line, 3);
         assert!(shown.contains("\x1b["), "{shown}");
         assert_like_bare(&project, "\"$@\" 2>&1", &line, 1);
-        project.assert_counts([2, 1, 0]);
-        assert_eq!(project.counter("compiles"), 3);
+        project.assert_counts([3, 1, 0]);
+        assert_eq!(project.counter("compiles"), 2);
+        for (setup, redirection) in [
+            ("TERM=dumb", ""),
+            ("TERM=xterm COLUMNS=20", ""),
+            ("stty cols 20; TERM=xterm", ""),
+            ("TERM=xterm NO_COLOR=1", ""),
+            ("TERM=xterm", ">/dev/null"),
+        ] {
+            let script = on_terminal(setup, redirection);
+            assert_like_bare(&project, &script, &line, 1);
+            let compiles = project.counter("compiles");
+            assert_eq!(through(&project, &script, &cached(&line)).0, "exit status: 0");
+            assert_eq!(project.counter("compiles"), compiles, "{script}");
+        }
     }
+}
+
+#[test]
+fn a_terminal_gets_more_text_than_it_can_hold_at_once() {
+    let project = Project::new();
+    let warnings = String::from_iter((0..2000).map(|n| format!("#warning mind {n}\n")));
+    project.write("a.cl", warnings + "kernel void k() {}\n");
+    let line = split("clang-22 -c -emit-llvm --target=spir64 a.cl");
+    let script = "TERM=xterm script -qec \"$*\" /dev/null </dev/null";
+    assert!(assert_like_bare(&project, script, &line, 2).len() > 200_000);
+    assert_eq!(project.counter("compiles"), 2);
 }
 
 #[test]

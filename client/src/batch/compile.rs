@@ -18,6 +18,7 @@ use shadercache_engine::RecordError;
 use shadercache_model::{Invocation, Observation, Run, Writing};
 use shadercache_observe::{FileHasher, inputs_of};
 use shadercache_platform::process::{keep_status, shell_status};
+use shadercache_platform::streams::Layout;
 use shadercache_platform::{as_bytes, as_path};
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -96,12 +97,15 @@ impl<'a> Compilers<'a> {
         let record = async |job, fork_server: Option<Bytes>| {
             let own = own.clone();
             let limits = settings.limits();
-            let work = move |hasher: &_| own.record(&job, fork_server.as_deref(), limits, hasher);
+            let work = move |hasher: &_| {
+                own.record(&job, fork_server.as_deref(), Layout::default(), limits, hasher)
+            };
             let (run, report) = self.run_here(before, work).await?;
             files.note_observed(&report.observations);
             Ok((run, report))
         };
-        let call = Call { own, args, invocation: &invocation, settings, list_inputs: true };
+        let call =
+            Call { own, args, invocation: &invocation, settings, list_inputs: true, streams: None };
         let compiled = call.compile(self.daemons, files, record).await?;
         Ok((compiled, own, invocation))
     }

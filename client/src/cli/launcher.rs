@@ -11,17 +11,26 @@ use crate::program::{self, Program};
 use crate::runtime::block_on;
 use anyhow::{Context, Result};
 use bstr::BString;
-use shadercache_model::{Compiler, Uncacheable, Writing};
+use shadercache_key::KeyBuilder;
+use shadercache_model::{Compiler, Digest, Run, Uncacheable, Writing};
 use shadercache_observe::FileHasher;
 use shadercache_platform::output::is_plain_or_absent;
 use shadercache_platform::program::chain_variable;
-use shadercache_platform::streams::{self, Stream};
+use shadercache_platform::streams::{self, Layout, Stream};
 use shadercache_platform::{as_bytes, as_path, launcher};
 use shadercache_settings::Settings;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
+
+/// What programs read to choose their colours, width and characters on a terminal. `HOME` leads to
+/// the user's own terminal descriptions.
+#[rustfmt::skip]
+const TERMINAL_VARIABLES: [&str; 14] = [
+    "CLICOLOR", "CLICOLOR_FORCE", "COLORTERM", "COLUMNS", "FORCE_COLOR", "GCC_COLORS", "HOME", "LANG",
+    "LC_ALL", "LC_CTYPE", "NO_COLOR", "TERM", "TERMINFO", "TERMINFO_DIRS",
+];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}: no such compiler or command")]
@@ -71,10 +80,29 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     let invocation = &(compiler.parse)(args)?;
     let hasher = &FileHasher::new(&settings.places().private);
     let own = &OwnCompiler::identify(compiler, &program.path, settings, hasher)?;
-    let call = Call { own, args, invocation, settings, list_inputs: false };
-    let compiled = direct::block_on(call.compile(&daemon, hasher, async |job, fork_server| {
-        own.record(&job, fork_server.as_deref(), settings.limits(), hasher)
-    }))?;
+    let call = Call { own, args, invocation, settings, list_inputs: false, streams: None };
+    let compile = |call: Call, layout: Layout| {
+        direct::block_on(call.compile(&daemon, hasher, async |job, fork_server| {
+            own.record(&job, fork_server.as_deref(), layout, settings.limits(), hasher)
+        }))
+    };
+    let mut compiled = compile(call, Layout::default())?;
+    if shows_streams(compiler, &compiled.run) {
+        // A failure is never stored, so recording it again would gain nothing.
+        if compiled.run.status != 0 {
+            return Err(NoResult::Undeliverable);
+        }
+        let layout = Layout::own();
+        let shown = compile(Call { streams: Some(streams_key(layout)), ..call }, layout);
+        let mut shown = shown.map_err(|why| match why {
+            NoResult::Interrupted => why,
+            _ => NoResult::Undeliverable,
+        })?;
+        if shown.notice.is_empty() {
+            shown.notice = compiled.notice;
+        }
+        compiled = shown;
+    }
     let delivered = deliver(&call, &compiled);
     if !compiled.notice.is_empty() {
         complain(format_args!("{}", compiled.notice));
@@ -88,22 +116,37 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     Ok(compiled.run.status as u8)
 }
 
+/// Whether the text would look otherwise on this process's streams. Only the compiler knows its
+/// colours, and the order of its two streams.
+fn shows_streams(compiler: &Compiler, run: &Run) -> bool {
+    let is_coloured = |text: &[u8], stream: Stream| {
+        compiler.adapts_to_terminal && !text.is_empty() && stream.is_terminal()
+    };
+    let uses_both = !run.stdout.is_empty() && !run.stderr.is_empty();
+    is_coloured(&run.stdout, Stream::Output)
+        || is_coloured(&run.stderr, Stream::Error)
+        || (uses_both && streams::are_merged())
+}
+
+fn streams_key(layout: Layout) -> Digest {
+    let mut key = KeyBuilder::new("streams");
+    key.number(layout.are_merged.into());
+    for columns in layout.columns {
+        key.number(columns.map_or(u64::MAX, u64::from));
+    }
+    if layout.columns != [None; 2] {
+        for name in TERMINAL_VARIABLES {
+            key.list(std::env::var_os(name).as_ref().map(as_bytes).as_slice());
+        }
+    }
+    key.finish()
+}
+
 /// After an error the compiler itself has to run, and finds the old outputs. What it does when a
 /// write fails is its own affair: one ignores it, one says so, and one dies of SIGPIPE.
 fn deliver(call: &Call, compiled: &Compiled) -> io::Result<()> {
     let OwnCompiler { compiler, identity } = call.own;
     let run = &compiled.run;
-    // Only the compiler knows its colours, and the order of its two streams.
-    let is_coloured = |text: &[u8], stream: Stream| {
-        compiler.adapts_to_terminal && !text.is_empty() && stream.is_terminal()
-    };
-    let uses_both = !run.stdout.is_empty() && !run.stderr.is_empty();
-    if is_coloured(&run.stdout, Stream::Output)
-        || is_coloured(&run.stderr, Stream::Error)
-        || (uses_both && streams::are_merged())
-    {
-        return Err(io::ErrorKind::Unsupported.into());
-    }
     let mut delivery = Delivery::default();
     for file in run.files.iter().filter(|_| !compiled.is_written) {
         let (output, path) = deliver::destination(call.invocation, file)?;

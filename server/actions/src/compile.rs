@@ -30,6 +30,8 @@ pub struct Compile {
     pub plan: Plan,
     pub files: Arc<dyn CallerFiles>,
     pub(crate) key: Digest,
+    /// Stands for the caller's streams, if it wants the text as it would be printed on them.
+    pub(crate) streams: Bytes,
     pub(crate) limits: Limits,
     /// Whether the caller wants to know what the result depends on.
     pub(crate) lists_inputs: bool,

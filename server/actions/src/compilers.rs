@@ -5,6 +5,7 @@ use crate::executors::{LocalExecutor, reads_clock};
 use crate::files::CallerFiles;
 use crate::journal::Journal;
 use crate::listed::Programs;
+use crate::streams::{OnClient, OnStreams};
 use crate::tools::ToolResolver;
 use crate::workers::Workers;
 use bstr::BString;
@@ -60,6 +61,7 @@ impl Compilers {
             sources,
             plan,
             files,
+            streams: begin.streams,
             limits: context.limits,
             lists_inputs: begin.list_inputs,
             outputs: begin.outputs,
@@ -113,7 +115,14 @@ impl Compilers {
             }
             _ => executors.extend([&local as &dyn Executor<_>].into_iter().chain(client)),
         }
-        let answer = self.engine.get_or_compute(context, compile, &executors).await?;
+        let answer = if compile.streams.is_empty() {
+            self.engine.get_or_compute(context, compile, &executors).await?
+        } else {
+            let client = client.ok_or(RequestError::Absent)?;
+            let client = OnClient { client, counters: &self.engine.counters };
+            let action = Arc::new(OnStreams { compile: compile.clone() });
+            Box::pin(self.engine.get_or_compute(context, &action, &[&client])).await?
+        };
         let Compiled { mut report, is_delivered, inputs } = answer.output;
         let mut outcome = Outcome {
             run: report.run.take().filter(|_| !is_delivered),

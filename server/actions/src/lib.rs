@@ -5,6 +5,7 @@
 //! | [`Compile`] of the user's compiler | a persistent worker, then the client |
 //! | [`Compile`] for a network peer | a toolchain that the operator listed, sandboxed |
 //! | [`Compile`] of occ's command line, [`HarnessBuild`] | a pipeline on the stage runner, then the client, or else plain subprocesses |
+//! | A compile as it prints on a terminal, or on merged streams | the client |
 //! | A pipeline's stage | the stage runner |
 //! | The [`Remainder`] of a compile | whatever runs that compile |
 //! | [`OwnValue`] | none: its caller puts it |
@@ -26,6 +27,7 @@ mod pipelines;
 mod plain_stages;
 mod public;
 mod stage_runner;
+mod streams;
 mod tools;
 mod workers;
 

@@ -15,6 +15,7 @@ use shadercache_model::{
     is_library, resolved,
 };
 use shadercache_platform::interruption::{self, Deferral};
+use shadercache_platform::streams::Layout;
 use shadercache_platform::{as_bytes, as_path};
 use std::process::Command;
 use std::time::Instant;
@@ -27,6 +28,8 @@ const SYSTEM_FOLDERS: [&str; 5] =
 pub struct SeccompRecorder<'a> {
     pub identity: &'a Identity,
     pub hasher: &'a FileHasher,
+    /// Where the compiler is to think that its streams lead.
+    pub layout: Layout,
 }
 
 impl Recorder for SeccompRecorder<'_> {
@@ -66,7 +69,7 @@ impl SeccompRecorder<'_> {
         let compile = Some((job, self.identity));
         let tracer = || {
             let files = Files::new(compile, &job.working_folder, self.hasher, limits);
-            Streams::new().map(|streams| Tracer { files, streams, limits })
+            Streams::new(self.layout).map(|streams| Tracer { files, streams, limits })
         };
         if let Some(address) = fork_server {
             match tracer()?.run_fork(fork(job, address)) {
@@ -99,7 +102,9 @@ pub(crate) fn record_command(
     limits: Limits,
 ) -> Result<Recording, RecordError> {
     let files = Files::new(None, working_folder, hasher, limits);
-    Tracer { files, streams: Streams::new()?, limits }.run(command).map_err(spare_sleeper)
+    Tracer { files, streams: Streams::new(Layout::default())?, limits }
+        .run(command)
+        .map_err(spare_sleeper)
 }
 
 /// Runs a command that is not cached. Also returns the files that it read or missed, other than

@@ -6,40 +6,60 @@ use bytes::Bytes;
 use rustix::process::{Resource, getrlimit};
 use shadercache_platform::process::MemoryFile;
 use shadercache_platform::stamp::Stamp;
+use shadercache_platform::streams::Layout;
+use shadercache_platform::terminal::PseudoTerminal;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-/// Standard output and standard error.
-pub struct Streams([MemoryFile; 2]);
+/// Standard output and standard error. If they are merged, all text counts as standard error.
+pub struct Streams {
+    files: [MemoryFile; 2],
+    /// A stream that has one reaches its file through it.
+    terminals: [Option<PseudoTerminal>; 2],
+    are_merged: bool,
+}
 
 impl Streams {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self([MemoryFile::new()?, MemoryFile::new()?]))
+    pub fn new(layout: Layout) -> io::Result<Self> {
+        let files = [MemoryFile::new()?, MemoryFile::new()?];
+        let terminal = |index: usize| {
+            let columns = layout.columns[index];
+            columns
+                .map(|columns| PseudoTerminal::new(columns, files[index].appender()?))
+                .transpose()
+        };
+        let terminals = [terminal(0)?, terminal(1)?];
+        Ok(Self { files, terminals, are_merged: layout.are_merged })
     }
 
     pub fn for_child(&self) -> io::Result<[File; 2]> {
-        Ok([self.0[0].appender()?, self.0[1].appender()?])
+        let open = |index: usize| match &self.terminals[index] {
+            Some(terminal) => terminal.for_child(),
+            None => self.files[index].appender(),
+        };
+        Ok([open(usize::from(self.are_merged))?, open(1)?])
     }
 
     pub fn size(&self) -> u64 {
-        self.0.iter().map(MemoryFile::size).sum()
+        self.files.iter().map(MemoryFile::size).sum()
     }
 
     /// Fails if the text was cut short, as it would not have been in a pipe.
-    pub fn printed(&self) -> io::Result<[Bytes; 2]> {
+    pub fn printed(&mut self) -> io::Result<[Bytes; 2]> {
+        self.terminals.iter_mut().filter_map(Option::take).try_for_each(PseudoTerminal::finish)?;
         let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
-        if self.0.iter().any(|stream| stream.size() >= limit) {
+        if self.files.iter().any(|stream| stream.size() >= limit) {
             return Err(Obstacle::FileSize.into());
         }
-        Ok([self.0[0].content()?, self.0[1].content()?])
+        Ok([self.files[0].content()?, self.files[1].content()?])
     }
 
     /// The stream behind a thread's descriptor, if it is one of these. Opening `/dev/stderr` anew
     /// would empty a file in memory, where a pipe loses nothing.
     pub fn reopen(&self, thread: u32, descriptor: u32) -> Option<File> {
         let link = format!("/proc/{thread}/fd/{descriptor}");
-        self.0.iter().find(|stream| is_among(link.as_bytes(), [stream.file()]))?.appender().ok()
+        self.files.iter().find(|stream| is_among(link.as_bytes(), [stream.file()]))?.appender().ok()
     }
 
     /// Whether the thread's standard input is that of this process.
