@@ -4,13 +4,14 @@ use shadercache_key::reach::includes_of;
 use shadercache_model::FilePath;
 use shadercache_model::{
     AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, SuppliedFile,
+    joined,
 };
 use shadercache_observe::FileHasher;
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
-/// What one compile may be sent without having asked for it.
-const GUESSES: Limits = Limits { input_bytes: 4 << 20, ..Limits::DEFAULT };
-const MAX_GUESSED_PATHS: usize = 2000;
+/// What one answer may hold beyond the files that were asked for.
+const MAX_GUESSED_BYTES: u64 = 4 << 20;
+const MAX_GUESSED_PATHS: usize = 50_000;
 
 /// The caller's files. A [`FileHasher`] goes to the file system each time.
 pub trait Files {
@@ -54,7 +55,7 @@ impl<'a, F: Files> Answerer<'a, F> {
             limits,
             budget: InputBudget::new(limits),
             wish_budget: InputBudget::new(limits),
-            guess_budget: InputBudget::new(GUESSES),
+            guess_budget: InputBudget::new(limits),
             supplied: HashMap::new(),
         }
     }
@@ -72,7 +73,10 @@ impl<'a, F: Files> Answerer<'a, F> {
         search_folders: &[FilePath],
     ) -> Result<Vec<SuppliedFile>, LimitExceeded> {
         let files = queries.into_iter().map(|query| self.files.supply(query, &mut self.budget));
-        let mut files = files.collect::<Result<_, _>>()?;
+        let mut files: Vec<_> = files.collect::<Result<_, _>>()?;
+        for file in files.iter().filter(|file| file.query.access == AccessKind::Content) {
+            self.supplied.insert(file.query.path.clone(), file.state.kind != FileKind::Absent);
+        }
         self.add_includes(&mut files, search_folders);
         Ok(files)
     }
@@ -85,35 +89,59 @@ impl<'a, F: Files> Answerer<'a, F> {
     /// Each header that the compiler need not ask for spares it a round trip. Only those that it
     /// then opens enter the manifest entry.
     fn add_includes(&mut self, files: &mut Vec<SuppliedFile>, search_folders: &[FilePath]) {
+        let needed = files.len();
+        let mut bytes_left = MAX_GUESSED_BYTES;
         let mut next = 0;
-        while let Some(SuppliedFile { query, content, .. }) = files.get(next).cloned() {
+        while let Some(file) = files.get(next) {
             next += 1;
+            if file.content.is_empty() && next > needed {
+                continue;
+            }
+            let SuppliedFile { query, state, content } = file.clone();
+            if state.kind == FileKind::Absent && query.access == AccessKind::Content {
+                let paths = rest_of_search(&query.path, search_folders);
+                if self.guess(paths, files, &mut bytes_left).is_none() {
+                    return;
+                }
+            }
             for paths in includes_of(&query.path, &content, search_folders) {
-                for path in paths {
-                    match self.guess(path.into(), files) {
-                        Some(false) => {}
-                        Some(true) => break,
-                        None => return,
-                    }
+                if self.guess(paths, files, &mut bytes_left).is_none() {
+                    return;
                 }
             }
         }
     }
 
-    /// Returns whether anything is at the path, or `None` when there have been guesses enough.
-    fn guess(&mut self, path: FilePath, files: &mut Vec<SuppliedFile>) -> Option<bool> {
-        if let Some(&is_there) = self.supplied.get(&path) {
-            return Some(is_there);
+    /// Adds the paths up to the first at which anything is. `None` means that there have been
+    /// guesses enough.
+    fn guess(
+        &mut self,
+        paths: impl Iterator<Item = FilePath>,
+        files: &mut Vec<SuppliedFile>,
+        bytes_left: &mut u64,
+    ) -> Option<()> {
+        for path in paths {
+            let is_there = match self.supplied.entry(path) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(_) if files.len() >= MAX_GUESSED_PATHS => return None,
+                Entry::Vacant(new) => {
+                    let query = FileQuery { access: AccessKind::Content, path: new.key().clone() };
+                    let limits = Limits { file_bytes: *bytes_left, ..Limits::NONE };
+                    let file = self.files.supply(query, &mut InputBudget::new(limits)).ok()?;
+                    let is_there = file.state.kind != FileKind::Absent;
+                    if is_there {
+                        self.guess_budget.admit(new.key(), file.content.len() as u64).ok()?;
+                        *bytes_left = bytes_left.saturating_sub(file.content.len() as u64);
+                    }
+                    files.push(file);
+                    *new.insert(is_there)
+                }
+            };
+            if is_there {
+                break;
+            }
         }
-        if self.supplied.len() >= MAX_GUESSED_PATHS {
-            return None;
-        }
-        let query = FileQuery { access: AccessKind::Content, path: path.clone() };
-        let file = self.files.supply(query, &mut self.guess_budget).ok()?;
-        let is_there = file.state.kind != FileKind::Absent;
-        files.push(file);
-        self.supplied.insert(path, is_there);
-        Some(is_there)
+        Some(())
     }
 
     fn grant(&mut self, query: FileQuery) -> SuppliedFile {
@@ -124,4 +152,16 @@ impl<'a, F: Files> Answerer<'a, F> {
             SuppliedFile { query, state, ..SuppliedFile::default() }
         })
     }
+}
+
+/// Where a compiler looks next that has not found `path` in one of the search folders.
+fn rest_of_search(path: &[u8], search_folders: &[FilePath]) -> impl Iterator<Item = FilePath> {
+    let name_in = |(index, folder): (usize, &FilePath)| {
+        Some((index, path.strip_prefix(&joined(folder, b"")[..])?))
+    };
+    let found = search_folders.iter().enumerate().filter_map(name_in);
+    let innermost = found.min_by_key(|(_, name)| name.len());
+    innermost.into_iter().flat_map(|(index, name)| {
+        search_folders[index + 1..].iter().map(|folder| joined(folder, name))
+    })
 }

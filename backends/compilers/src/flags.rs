@@ -2,6 +2,7 @@
 
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
+use std::cmp::Reverse;
 
 /// How a flag takes its values.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +71,7 @@ impl<'a> Flags<'a> {
         mut args: &'a [BString],
         respell: Respelling,
     ) -> Result<Self, Uncacheable> {
+        let table = &one_name_a_row(table);
         let mut found = Vec::with_capacity(args.len());
         while let Some((word, rest)) = args.split_first() {
             let (flag, taken) = read_one(table, word.as_bstr(), rest, respell)?;
@@ -150,22 +152,26 @@ impl<'a> Flags<'a> {
     }
 }
 
-/// The flag with the longest name that fits a word, and the length of the word's rest.
+fn one_name_a_row(table: &[Flag]) -> Vec<Flag> {
+    let rows = |&(names, shape, role): &Flag| {
+        names.split_ascii_whitespace().map(move |name| (name, shape, role))
+    };
+    table.iter().flat_map(rows).collect()
+}
+
+/// The flag with the longest name that fits a word, and the length of the word's rest. Each row of
+/// the table has one name.
 fn look_up(table: &[Flag], word: &[u8]) -> Option<(Flag, usize)> {
-    let mut best: Option<Flag> = None;
-    // Every name starts with a dash.
-    word.strip_prefix(b"-")?;
-    for &(names, shape, role) in table {
+    // Every name starts with a dash, and its next byte rules most of them out.
+    let letter = word.strip_prefix(b"-")?.first();
+    let fits = |&&(name, shape, _): &&Flag| {
         let takes_tail = matches!(shape, Shape::Joined | Shape::JoinedOrSeparate);
-        for name in names.split_ascii_whitespace() {
-            let fits =
-                word.starts_with(name.as_bytes()) && (takes_tail || name.len() == word.len());
-            if fits && best.is_none_or(|(longest, ..)| name.len() > longest.len()) {
-                best = Some((name, shape, role));
-            }
-        }
-    }
-    best.map(|flag| (flag, word.len() - flag.0.len()))
+        name.as_bytes().get(1).is_none_or(|own| Some(own) == letter)
+            && word.starts_with(name.as_bytes())
+            && (takes_tail || name.len() == word.len())
+    };
+    let best = table.iter().filter(fits).min_by_key(|(name, ..)| Reverse(name.len()))?;
+    Some((*best, word.len() - best.0.len()))
 }
 
 /// Returns the flag that starts at `word`, and how many words of `rest` it takes.

@@ -81,6 +81,7 @@ impl FileHasher {
                     _ => FileState::of(FileKind::Other),
                 }
             }
+            Err(error) if access == AccessKind::Content => state_of_error(&error),
             _ => self.look(access, path, 0),
         };
         Ok(SuppliedFile { query, state, content: content.into() })

@@ -7,7 +7,8 @@ use shadercache_model::OutputKind;
 use shadercache_model::Sort;
 use shadercache_model::{FileKind, FileState, Ingredient, ManifestEntry, Miss, Observation, Step};
 use shadercache_model::{file_name, resolved};
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 const MAX_CAUSES: usize = 12;
 
@@ -31,7 +32,9 @@ impl Job {
         let mut ingredients: Vec<_> = named
             .map(|(path, state)| ingredient(Sort::Source, path, state.digest_bytes()))
             .collect();
-        ingredients.extend(self.options().iter().map(|text| ingredient(Sort::Option, text, b"")));
+        let option = ingredient(Sort::Option, b"", b"");
+        let named = |text: &Vec<u8>| Ingredient { name: text.to_str_lossy().into(), ..option };
+        ingredients.extend(self.options().iter().map(named));
         let (parts, variables) = (&self.toolchain.parts, &self.toolchain.variables);
         ingredients
             .extend(parts.iter().map(|part| ingredient(Sort::Part, &part.path, &part.digest.0)));
@@ -50,17 +53,13 @@ impl Job {
 
     /// Each flag with its values, without the paths that are not keyed.
     fn options(&self) -> Vec<Vec<u8>> {
-        let is_output = |arg: &[u8]| {
-            self.invocation.outputs.iter().any(|output| output.path == arg)
-                || self.invocation.depfile_targets.iter().any(|target| target == arg)
-        };
+        let outputs = self.invocation.outputs.iter().map(|output| &output.path[..]);
+        let targets = self.invocation.depfile_targets.iter().map(|target| &target[..]);
+        let sources = self.invocation.sources().map(|source| &source[..]);
+        let paths: BTreeSet<&[u8]> = outputs.chain(targets).chain(sources).collect();
         let mut options: Vec<Vec<u8>> = Vec::new();
-        for arg in &self.args {
-            if is_output(arg) || self.invocation.sources().any(|source| *source == *arg) {
-                continue;
-            }
-            let anchors = self.roots.anchors().iter().filter(|anchor| anchor.starts_with(b"/"));
-            let word = anchors.fold(arg.to_vec(), |word, anchor| word.replace(anchor, "…"));
+        for arg in self.args.iter().filter(|arg| !paths.contains(&arg[..])) {
+            let word = self.without_absolute_anchors(arg);
             match options.last_mut().filter(|_| !arg.starts_with(b"-")) {
                 Some(flag) => flag.extend([b" ", &word[..]].concat()),
                 None => options.push(word),
@@ -69,15 +68,33 @@ impl Job {
         options
     }
 
+    fn without_absolute_anchors(&self, arg: &[u8]) -> Vec<u8> {
+        let mut spans = Vec::new();
+        if arg.contains(&b'/') {
+            spans.extend(self.roots.anchors_in(arg).map(|(span, _)| span));
+        }
+        spans.sort_unstable_by_key(|span| (span.start, Reverse(span.end)));
+        let mut word = Vec::new();
+        let mut done = 0;
+        for span in spans {
+            if span.start >= done && arg[span.start] == b'/' {
+                word.extend([&arg[done..span.start], "…".as_bytes()].concat());
+                done = span.end;
+            }
+        }
+        word.extend(&arg[done..]);
+        word
+    }
+
     /// What a compile found to be other than `entry` says, in sentences.
     pub fn differences(&self, entry: &ManifestEntry, observations: &[Observation]) -> Vec<String> {
         let seen = observations.iter().map(|seen| (&seen.query, &seen.state));
         let seen: HashMap<_, _> = seen.map(|(q, state)| ((q.access, &q.path[..]), state)).collect();
         let differ = |step: &Step| {
             let path = self.roots.join(step.anchor, &step.name)?;
-            let resolved = resolved(&self.working_folder, &path);
+            let state_of = |path: &[u8]| seen.get(&(step.access, path)).map(|state| **state);
             let now =
-                seen.get(&(step.access, &path[..])).or(seen.get(&(step.access, &resolved[..])))?;
+                state_of(&path).or_else(|| state_of(&resolved(&self.working_folder, &path)))?;
             let what = match (step.kind, now.kind) {
                 (before, after) if before == after && step.digest == now.digest => return None,
                 (FileKind::Absent, _) => "is new, and the compiler looks for it",
@@ -177,15 +194,17 @@ fn compare(sort: Sort, before: &Miss, now: &Miss) -> Vec<String> {
         Sort::Part => ("the toolchain's", "is new", "is no longer loaded"),
         Sort::Variable => ("the variable", "was set", "is no longer set"),
     };
+    let old_ids: HashSet<_> = old.iter().map(|(id, _)| id).collect();
+    let old_contents: HashSet<_> = old.iter().map(|(id, old)| (id, old.content)).collect();
+    let new_ids: HashSet<_> = new.iter().map(|(id, _)| id).collect();
     let mut causes = Vec::new();
     for (id, ingredient) in &new {
-        let mut namesakes = old.iter().filter(|(other, _)| other == id).peekable();
-        let what = if namesakes.peek().is_some() { "changed" } else { came };
-        if namesakes.all(|(_, other)| other.content != ingredient.content) {
+        if !old_contents.contains(&(id, ingredient.content)) {
+            let what = if old_ids.contains(id) { "changed" } else { came };
             causes.push(format!("{noun} {} {what}", ingredient.name));
         }
     }
-    let gone = old.iter().filter(|(id, _)| new.iter().all(|(other, _)| other != id));
+    let gone = old.iter().filter(|(id, _)| !new_ids.contains(id));
     causes.extend(gone.map(|(_, ingredient)| format!("{noun} {} {went}", ingredient.name)));
     if sort == Sort::Option && causes.is_empty() && old != new {
         causes.push("the order or number of its options changed".into());

@@ -7,6 +7,7 @@ use shadercache_model::Digest;
 use shadercache_model::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
 use shadercache_model::{FilePath, FileState, Toolchain};
 use shadercache_model::{file_name, holds};
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 /// glslang has room for 1024 bytes in a `#line` directive.
@@ -90,17 +91,17 @@ impl Job {
             installed_folders,
         };
         job.check_outputs()?;
-        if job.mentions_in_flags().clock {
+        if compiler.has_clock_macros && job.mentions_in_flags().clock {
             return Err(Uncacheable::TooHard("a clock macro"));
         }
         Ok(job)
     }
 
     fn check_outputs(&self) -> Result<(), Uncacheable> {
-        let outputs = &self.invocation.outputs;
-        for (index, output) in outputs.iter().enumerate() {
+        let mut earlier = BTreeSet::new();
+        for output in &self.invocation.outputs {
             let path = &output.path;
-            if path.is_empty() || outputs[..index].iter().any(|earlier| earlier.path == *path) {
+            if path.is_empty() || !earlier.insert(path) {
                 return Err(Uncacheable::TooHard("an empty or repeated output path"));
             }
             if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
@@ -141,10 +142,10 @@ impl Job {
         // Without its zero bytes, UTF-16 and UTF-32 text shows its ASCII words.
         let narrowed = text.contains(&0).then(|| text.replace([0], ""));
         let text = narrowed.as_deref().unwrap_or(text);
-        // Most words of a command line have no underscore, and preparing a search is not free.
-        let has_any = |names: &[&str]| {
-            text.contains(&b'_') && names.iter().any(|name| text.contains_str(name))
-        };
+        // Each name starts with two underscores, which most words of a command line lack.
+        let has_underscores = text.contains(&b'_') && text.contains_str("__");
+        let has_any =
+            |names: &[&str]| has_underscores && names.iter().any(|name| text.contains_str(name));
         let can_move = !self.roots.anchors().is_empty();
         Mentions {
             paths: can_move && (has_any(&PATH_MACROS) || self.roots.spelled_in(text)),

@@ -22,6 +22,7 @@ pub mod reach;
 mod record;
 mod replay;
 mod roots;
+mod search;
 #[cfg(test)]
 mod tests;
 

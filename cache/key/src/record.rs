@@ -1,7 +1,7 @@
 //! Turns a compile into a manifest entry and a result without the caller's folders, and back.
 
 use crate::Job;
-use crate::roots::word_starts;
+use crate::roots::starts_word;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_model::Piece;
@@ -12,7 +12,8 @@ use shadercache_model::{
 use shadercache_model::{Binding, OutputKind};
 use shadercache_model::{FilePath, NotStored};
 use shadercache_model::{is_library, resolved};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 
 impl Job {
     /// `sources` are the states behind the manifest key; the compiler must have seen the same.
@@ -88,7 +89,11 @@ impl Job {
             return Err(NotStored::OddInput);
         }
         // By digest, as a compiler may open the source under another spelling.
-        if !sources.iter().all(|source| steps.iter().any(|step| step.digest == source.digest)) {
+        let mut unseen: BTreeSet<_> = sources.iter().map(|source| source.digest).collect();
+        for step in steps {
+            unseen.remove(&step.digest);
+        }
+        if !unseen.is_empty() {
             return Err(NotStored::Changed);
         }
         let wrote_first = run.files.iter().any(|file| file.output == 0 && !file.content.is_empty());
@@ -141,7 +146,7 @@ impl Job {
             Binding::WorkingFolder
         } else if self.invocation.outputs.iter().any(|output| content.contains_str(&output.path)) {
             Binding::CommandLine
-        } else if self.roots.anchors().iter().any(|anchor| shows_anchor(content, anchor)) {
+        } else if self.roots.anchors_in(content).any(|(span, _)| shows_anchor(content, span)) {
             Binding::Inputs
         } else {
             Binding::Free
@@ -153,10 +158,10 @@ impl Job {
         let mut cuts = Vec::new();
         // Text with a zero byte is a binary on standard output, whose lengths must not change.
         if !text.contains(&0) {
-            for (number, anchor) in (1..).zip(self.roots.anchors()) {
-                let spans =
-                    word_starts(text, anchor).map(|start| (start, start + anchor.len(), number));
-                cuts.extend(spans.filter(|&(_, end, _)| text.get(end) == Some(&b'/')));
+            for (Range { start, end }, anchor) in self.roots.anchors_in(text) {
+                if starts_word(text, start) && text.get(end) == Some(&b'/') {
+                    cuts.push((start, end, anchor));
+                }
             }
         }
         cuts.sort_unstable();
@@ -174,10 +179,8 @@ impl Job {
 }
 
 /// A relative anchor is often an ordinary word, so it counts only as the start of a path.
-fn shows_anchor(content: &[u8], anchor: &[u8]) -> bool {
-    content
-        .find_iter(anchor)
-        .any(|start| anchor.starts_with(b"/") || content.get(start + anchor.len()) == Some(&b'/'))
+fn shows_anchor(content: &[u8], anchor: Range<usize>) -> bool {
+    content[anchor.start] == b'/' || content.get(anchor.end) == Some(&b'/')
 }
 
 /// Numbers a run of states by the first one that is the same file.
@@ -190,7 +193,10 @@ pub(crate) struct SameFiles {
 impl SameFiles {
     pub(crate) fn next(&mut self, state: &FileState) -> u32 {
         self.count += 1;
+        if state.identity == 0 {
+            return 0;
+        }
         let first = *self.first.entry(state.identity).or_insert(self.count);
-        if state.identity == 0 || first == self.count { 0 } else { first }
+        if first == self.count { 0 } else { first }
     }
 }

@@ -4,7 +4,7 @@ use crate::Job;
 use crate::record::SameFiles;
 use shadercache_model::FilePath;
 use shadercache_model::{AccessKind, FileKind, FileQuery, FileState, ManifestEntry};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// The entries under one manifest key, each with what it leads to. A path that several of them
 /// share is asked about once.
@@ -67,17 +67,16 @@ impl<T> Manifest<T> {
         for &index in members.iter().flat_map(|member| &member.paths) {
             wanted[index as usize] = true;
         }
-        let known: Vec<_> = job.invocation.sources().zip(sources).collect();
+        let known: BTreeMap<&[u8], _> =
+            job.invocation.sources().map(|path| &path[..]).zip(sources).collect();
         let states = vec![FileState::of(FileKind::Other); self.paths.len()];
         let mut replay = Replay { members, states, asked: Vec::new(), queries: Vec::new() };
         for (index, (access, anchor, name)) in self.paths.iter().enumerate() {
             let Some(path) = job.roots.join(*anchor, name).filter(|_| wanted[index]) else {
                 continue;
             };
-            match known.iter().find(|(source, _)| **source == path) {
-                Some(&(_, state)) if *access == AccessKind::Content => {
-                    replay.states[index] = *state
-                }
+            match known.get(&path[..]) {
+                Some(&state) if *access == AccessKind::Content => replay.states[index] = *state,
                 _ => {
                     replay.asked.push(index);
                     replay.queries.push(FileQuery { access: *access, path });

@@ -3,9 +3,13 @@
 //! A root is a folder of the command line that lies in no other one, so a path has at most one.
 //! An anchor is a root whose spelling stays out of the key: another checkout may stand in for it.
 
+use crate::search::Words;
 use bstr::{BStr, ByteSlice};
-use memchr::memmem;
-use shadercache_model::{FilePath, Invocation, Word, folder_of, holds};
+use shadercache_model::{FilePath, Invocation, Word, folder_of};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
+use std::ops::Range;
+use std::sync::OnceLock;
 
 #[derive(Clone, Debug, Default)]
 pub struct Roots {
@@ -13,21 +17,61 @@ pub struct Roots {
     anchors: Vec<FilePath>,
     /// The other roots. `""` holds every relative path and `"/"` every absolute one.
     fixed: Vec<FilePath>,
+    /// For each root, its anchor's number or 0.
+    numbers: ByFolder<u32>,
+    /// These two are made when a text is first searched, which a hit seldom needs.
+    anchor_words: OnceLock<Words>,
+    telling_words: OnceLock<Words>,
+}
+
+/// Values for folders of which none holds another.
+#[derive(Clone, Debug, Default)]
+struct ByFolder<T>(BTreeMap<Vec<u8>, T>);
+
+impl<T> ByFolder<T> {
+    /// A folder holds a path if its key is the start of the path's key.
+    fn key(path: &[u8]) -> Vec<u8> {
+        let start: &[u8] = if path.starts_with(b"/") { b"" } else { b"." };
+        let end: &[u8] = if matches!(path, b"" | b"/") { b"" } else { b"/" };
+        [start, path, end].concat()
+    }
+
+    fn insert(&mut self, folder: &[u8], value: T) {
+        self.0.insert(Self::key(folder), value);
+    }
+
+    fn holding(&self, path: &[u8]) -> Option<&T> {
+        let key = Self::key(path);
+        let (before, value) =
+            self.0.range::<[u8], _>((Unbounded, Included(&key[..]))).next_back()?;
+        key.starts_with(before).then_some(value)
+    }
 }
 
 impl Roots {
     pub fn of(invocation: &Invocation, may_move: impl Fn(&BStr) -> bool) -> Self {
         let folders: Vec<&BStr> = invocation.words.iter().filter_map(folder_in).collect();
+        let mut shortest_first = folders.clone();
+        shortest_first.sort_unstable_by_key(|folder| folder.len());
+        let mut outermost = ByFolder(BTreeMap::new());
+        for folder in shortest_first {
+            if outermost.holding(folder).is_none() {
+                outermost.insert(folder, folder);
+            }
+        }
         let mut roots = Self::default();
-        for &folder in &folders {
-            let outermost = folders.iter().filter(|outer| holds(outer, folder));
-            let root = *outermost.min_by_key(|outer| outer.len()).unwrap_or(&folder);
+        for &root in folders.iter().filter_map(|folder| outermost.holding(folder)) {
+            if roots.covers(root) {
+                continue;
+            }
             // "." and ".." cannot be found again in text, and are the same in every checkout.
             let has_name = root.iter().any(|byte| !b"./".contains(byte));
-            let kind =
-                if has_name && may_move(root) { &mut roots.anchors } else { &mut roots.fixed };
-            if !kind.iter().any(|known| *known == root) {
-                kind.push(root.into());
+            if has_name && may_move(root) {
+                roots.anchors.push(root.into());
+                roots.numbers.insert(root, roots.anchors.len() as u32);
+            } else {
+                roots.fixed.push(root.into());
+                roots.numbers.insert(root, 0);
             }
         }
         roots
@@ -43,8 +87,10 @@ impl Roots {
 
     /// The path's anchor, counted from 1 or 0 for none, and the rest of it.
     pub fn split<'a>(&self, path: &'a [u8]) -> (u32, &'a [u8]) {
-        let found = (1..).zip(&self.anchors).find(|(_, anchor)| holds(anchor, path));
-        found.map_or((0, path), |(number, anchor)| (number, &path[anchor.len()..]))
+        match self.numbers.holding(path) {
+            Some(&number @ 1..) => (number, &path[self.anchors[number as usize - 1].len()..]),
+            _ => (0, path),
+        }
     }
 
     /// The reverse of [`Self::split`]; `None` if there is no such anchor.
@@ -56,29 +102,45 @@ impl Roots {
     }
 
     pub fn covers(&self, path: &[u8]) -> bool {
-        self.all().any(|root| holds(root, path))
+        self.numbers.holding(path).is_some()
+    }
+
+    /// Each place where the text has an anchor, with that anchor's number.
+    pub fn anchors_in<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (Range<usize>, u32)> {
+        let words = (!text.is_empty())
+            .then(|| self.anchor_words.get_or_init(|| Words::new(self.anchors.iter())));
+        let found = words.into_iter().flat_map(|words| words.find(text));
+        found.map(|(span, index)| (span, index + 1))
     }
 
     /// Whether the text may spell a path under an anchor by itself. Such a path would not move
     /// with the checkout. For an absolute anchor the top folder is enough, as macros can add the rest.
     pub fn spelled_in(&self, text: &[u8]) -> bool {
-        self.anchors.iter().any(|anchor| {
-            let top_end = anchor.iter().skip(1).position(|&byte| byte == b'/');
-            let telling = match top_end {
-                Some(end) if anchor.starts_with(b"/") => &anchor[..=end],
-                _ => &anchor[..],
-            };
-            word_starts(text, telling).any(|start| match text.get(start + telling.len()) {
-                Some(b'/') => true,
-                next => anchor.starts_with(b"/") && !next.copied().is_some_and(is_path_byte),
-            })
+        if !text.contains(&b'/') {
+            return false;
+        }
+        let words = self.telling_words.get_or_init(|| {
+            Words::new(self.anchors.iter().map(|anchor| telling(anchor)).collect::<BTreeSet<_>>())
+        });
+        let mut spans = words.find(text).filter(|(span, _)| starts_word(text, span.start));
+        spans.any(|(span, _)| match text.get(span.end) {
+            Some(b'/') => true,
+            next => text[span.start] == b'/' && !next.copied().is_some_and(is_path_byte),
         })
     }
 }
 
-/// Where `word` occurs in `text`, other than as the end of a longer path.
-pub fn word_starts<'a>(text: &'a [u8], word: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
-    memmem::find_iter(text, word).filter(|&start| start == 0 || !is_path_byte(text[start - 1]))
+/// The top folder of an absolute anchor, and all of a relative one.
+fn telling(anchor: &[u8]) -> &[u8] {
+    match anchor.iter().skip(1).position(|&byte| byte == b'/') {
+        Some(end) if anchor.starts_with(b"/") => &anchor[..=end],
+        _ => anchor,
+    }
+}
+
+/// Whether what stands at `start` is not the end of a longer path.
+pub fn starts_word(text: &[u8], start: usize) -> bool {
+    start == 0 || !is_path_byte(text[start - 1])
 }
 
 /// The bytes that no tool quotes or escapes.
@@ -116,6 +178,7 @@ fn tidy_start(folder: &[u8]) -> &[u8] {
 mod tests {
     use super::*;
     use proptest::prelude::*;
+    use shadercache_model::holds;
 
     fn roots(source: &str, folders: &[&str]) -> Roots {
         let folders = folders.iter().map(|&folder| Word::Folder(folder.into()));
@@ -142,6 +205,8 @@ mod tests {
             let roots = roots(&source, &[&folder]);
             prop_assert!(roots.covers(source.as_bytes()) && roots.covers(folder.as_bytes()));
             prop_assert!(roots.all().filter(|root| holds(root, other.as_bytes())).count() <= 1);
+            let is_held = roots.all().any(|root| holds(root, other.as_bytes()));
+            prop_assert_eq!(roots.covers(other.as_bytes()), is_held);
             let (anchor, rest) = roots.split(other.as_bytes());
             prop_assert_eq!(roots.join(anchor, rest).unwrap(), other.as_bytes());
         }

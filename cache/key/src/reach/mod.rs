@@ -78,7 +78,7 @@ impl Reach {
             return;
         }
         let paths: Vec<_> = includes_of(path, content, &self.search_folders).flatten().collect();
-        paths.into_iter().for_each(|path| self.name(path));
+        paths.into_iter().for_each(|path| self.name(path.to_vec()));
         self.texts.push(content.clone());
     }
 

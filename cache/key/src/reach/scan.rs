@@ -2,7 +2,7 @@
 //! round trip, or a local compile.
 
 use bstr::ByteSlice;
-use shadercache_model::{folder_of, joined};
+use shadercache_model::{FilePath, folder_of, joined};
 
 const DIRECTIVES: [&str; 3] = ["include", "import", "embed"];
 
@@ -11,10 +11,10 @@ pub fn includes_of<'a>(
     path: &'a [u8],
     content: &'a [u8],
     search_folders: &'a [impl AsRef<[u8]>],
-) -> impl Iterator<Item = impl Iterator<Item = Vec<u8>>> {
+) -> impl Iterator<Item = impl Iterator<Item = FilePath>> {
     included_names(content).map(move |name| {
         let folders = [folder_of(path)].into_iter().chain(search_folders.iter().map(AsRef::as_ref));
-        folders.map(move |folder| joined(folder, name).to_vec())
+        folders.map(move |folder| joined(folder, name))
     })
 }
 
