@@ -168,7 +168,9 @@ impl Volume {
             if found.header.name != *name || u64::from(found.header.body_len) > max_bytes {
                 return Ok(None);
             }
-            Ok(frame::decode_blob(name, &found.body()?, max_bytes).ok())
+            // The content is checked against its digest. If that fails, `unpack` finds the damage.
+            let body = found.small_body.clone().map_or_else(|| found.body(), Ok)?;
+            Ok(frame::decode_blob(name, &body, max_bytes).ok())
         });
         search.found.pop()
     }
