@@ -78,15 +78,19 @@ fn one_worker_serves_many_jobs_is_replaced_when_killed_and_ends_with_the_daemon(
         project.assert_like_bare(&["glslc", "a.frag"], 1);
         children(project.daemon_pid())
     };
-    let workers = compile_another(1);
-    assert_eq!((workers.len(), &compile_another(2)), (1, &workers));
-    signal(workers[0], Signal::KILL);
-    wait_until("the worker's end", || !is_running(workers[0]));
-    let workers = compile_another(3);
-    assert_eq!(project.counter("resident_compiles"), 3);
+    let kill = |pid: u32| {
+        signal(pid, Signal::KILL);
+        wait_until("the process's end", || !is_running(pid));
+    };
+    let [parent, worker] = compile_another(1)[..] else { panic!("not a parent and a worker") };
+    assert_eq!(compile_another(2), [parent, worker]);
+    kill(worker);
+    compile_another(3).into_iter().for_each(kill);
+    let workers = compile_another(4);
+    assert_eq!((workers.len(), project.counter("resident_compiles")), (2, 4));
     assert!(project.succeed(&["doctor"]).contains("glslc: runs warm"));
     signal(project.daemon_pid(), Signal::KILL);
-    wait_until("the worker's end", || !is_running(workers[0]));
+    wait_until("the workers' end", || !workers.iter().any(|&pid| is_running(pid)));
 }
 
 #[test]
@@ -208,5 +212,5 @@ fn an_idle_worker_soon_frees_the_mount_of_its_compiler_and_others_stay() {
     assert!(output.status.success(), "{}", text(&output.stderr));
     let stats: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(stats["resident_compiles"], 2);
-    assert_eq!(text(&project.read("children")).split_whitespace().count(), 1);
+    assert_eq!(text(&project.read("children")).split_whitespace().count(), 2);
 }

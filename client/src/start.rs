@@ -178,6 +178,7 @@ fn spawn(settings: &Settings, places: &Places) -> Result<(), Cause> {
     command.arg("--dir").arg(std::path::absolute(&places.dir).map_err(FolderError::System)?);
     command.arg("--for-client").arg(settings.idle_time.as_millis().to_string());
     command.arg(settings.preferences.max_size.to_string());
+    command.args([settings.jobs.unwrap_or(0).to_string(), settings.worker_memory.to_string()]);
     command.arg("--log-level").arg(settings.log_level.to_string());
     let printed = daemonize::start(command, START_TIMEOUT).map_err(Cause::NotStarted)?;
     match String::from_utf8_lossy(&printed).trim().lines().next() {

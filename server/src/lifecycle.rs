@@ -70,10 +70,15 @@ pub fn run(options: Options) -> Result<()> {
 
 fn settings(options: &Options) -> Result<Settings> {
     let mut settings = match options.for_client.as_deref() {
-        Some(&[idle_millis, max_size]) => {
+        Some(&[idle_millis, max_size, ref workers @ ..]) => {
             let mut settings = Settings::in_folder(Default::default());
             settings.idle_time = Duration::from_millis(idle_millis);
             settings.preferences.max_size = check_max_size(max_size).context("max_size")?;
+            // A harness may be linked to an older library, which passes neither.
+            if let &[jobs, worker_memory] = workers {
+                settings.jobs = Some(jobs as usize).filter(|&jobs| jobs > 0);
+                settings.worker_memory = worker_memory;
+            }
             settings
         }
         _ => Settings::load()?,
@@ -136,7 +141,7 @@ impl Host {
             self.parts.shutdown.begin("idle");
         }
         let _ = std::fs::remove_file(self.parts.places.unresponsive_note());
-        self.parts.compilers.workers.runner.retire_idle_workers();
+        self.parts.compilers.workers.retire_idle();
         self.parts.statistics.save(&self.parts.compilers.engine.counters);
         runtime::keep_a_blocking_thread();
         if self.parts.shutdown.idle_for() < 2 * UPKEEP_INTERVAL {

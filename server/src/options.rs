@@ -24,9 +24,10 @@ pub struct Options {
     #[arg(long, hide = true, exclusive = true)]
     pub load: bool,
 
-    /// Started by a client, with the idle time in milliseconds and the store's cap in bytes. The
-    /// daemon reads no settings, logs to a file, and closes standard output when it is ready.
-    #[arg(long, hide = true, num_args = 2, requires = "dir")]
+    /// Started by a client, with the idle time in milliseconds, `max_size`, `jobs` or 0, and
+    /// `worker_memory`. The daemon reads no settings, logs to a file, and closes standard output
+    /// when it is ready.
+    #[arg(long, hide = true, num_args = 2..=4, requires = "dir")]
     pub for_client: Option<Vec<u64>>,
 
     #[command(flatten)]

@@ -35,8 +35,8 @@ impl Parts {
         let purges = Arc::new(KnownPurges::load(&places.private));
         let (statistics, counters) = StatisticsFiles::open(&places.private);
         let engine = Arc::new(Engine::new(local_tier.clone(), purges.clone(), counters));
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = Arc::new(Workers::new(&places.private, cores));
+        let workers =
+            Arc::new(Workers::new(&places.private, settings.jobs(), settings.worker_memory));
         let compilers = Arc::new(Compilers {
             engine: engine.clone(),
             tools: Arc::new(ToolResolver::new(&places.private)),

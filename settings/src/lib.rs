@@ -21,6 +21,9 @@ use values::{count, duration, memory, share, size, switch, text, timeout};
 
 const PREFIX: &str = "SHADERCACHE_";
 
+/// Each running compile holds one of the daemon's 512 blocking threads, and the store needs some.
+const MAX_JOBS: u64 = 384;
+
 /// Where programs are looked for if `PATH` is not set.
 pub const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
@@ -30,6 +33,10 @@ pub struct Settings {
     pub disable: bool,
     /// How long a daemon that a client started stays without work.
     pub idle_time: Duration,
+    /// See [`Self::jobs`].
+    pub jobs: Option<usize>,
+    /// The memory of all idle workers and fork servers.
+    pub worker_memory: u64,
     /// The least severe events that a daemon logs.
     pub log_level: Level,
     /// Tools for occ's targets, by their names, in place of those on PATH.
@@ -48,6 +55,7 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("dir", |s, v| values::path(v).map(|dir| s.dir = dir)),
     ("disable", |s, v| switch(v).map(|on| s.disable = on)),
     ("idle_time", |s, v| duration(v).map(|time| s.idle_time = time)),
+    ("jobs", |s, v| count(v).map(|n| s.jobs = Some(n.min(MAX_JOBS) as usize))),
     ("log_level", |s, v| values::log_level(v).map(|level| s.log_level = level)),
     ("max_compile_memory", |s, v| memory(v).map(|n| s.limits_mut().compile_memory_bytes = n)),
     ("max_compile_time", |s, v| {
@@ -74,6 +82,7 @@ const SETTINGS: &[(&str, Setter)] = &[
     }),
     ("token_file", |s, v| values::path(v).map(|path| s.farm_files.token = Some(path))),
     ("tools", |s, v| values::named_paths(v).map(|tools| s.tools.extend(tools))),
+    ("worker_memory", |s, v| memory(v).map(|bytes| s.worker_memory = bytes)),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -136,6 +145,8 @@ impl Settings {
             dir,
             disable: false,
             idle_time: Duration::from_secs(3 * 3600),
+            jobs: None,
+            worker_memory: 2 << 30,
             log_level: Level::INFO,
             tools: BTreeMap::new(),
             preferences,
@@ -146,6 +157,11 @@ impl Settings {
 
     pub fn places(&self) -> Places {
         Places::new(&self.dir)
+    }
+
+    /// How many compiles run at once.
+    pub fn jobs(&self) -> usize {
+        self.jobs.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
     }
 
     pub fn limits(&self) -> Limits {

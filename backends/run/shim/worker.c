@@ -6,6 +6,7 @@
  * from the daemon, and every file that it writes goes there. */
 #define _GNU_SOURCE
 #include "globals.h"
+#include "parent.h"
 #include "poison.h"
 #include "sandbox.h"
 #include "slabs.h"
@@ -28,7 +29,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE, REOPEN };
+enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE, REOPEN, FORESEEN = 12 };
 
 typedef int (*main_function)(int, char **, char **);
 
@@ -125,6 +126,13 @@ static int memory_file(void) {
     return descriptor;
 }
 
+static void capture_output(void) {
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        const int descriptor = memory_file();
+        require(dup2(descriptor, stream) >= 0 && close(descriptor) == 0);
+    }
+}
+
 static int compare_paths(const void *a, const void *b) {
     return strcmp(((const struct file *)a)->path, ((const struct file *)b)->path);
 }
@@ -145,19 +153,44 @@ static FILE *open_output(const char *path, const char *mode) {
     return fdopen(dup(file->written), mode);
 }
 
+/* Takes in files that the job may open later, so that it need not wait for them. */
+static void add_foreseen(const char *next, const char *end) {
+    while (next < end) {
+        uint32_t size;
+        memcpy(&size, next, sizeof size);
+        struct file *file = add_file(next + sizeof size);
+        next += sizeof size + strlen(file->path) + 1;
+        if (size != UINT32_MAX) {
+            file->content = memcpy(allocate((size_t)size + 1), next, size);
+            file->size = size;
+            next += size;
+        }
+        require(tsearch(file, &files_by_path, compare_paths) != NULL);
+    }
+}
+
+static void fetch(struct file *file) {
+    send_frames(OPEN, file->path, strlen(file->path));
+    enum tag answer;
+    while ((answer = receive_frame(&file->content, &file->size)) == FORESEEN) {
+        add_foreseen(file->content, file->content + file->size);
+        free(file->content);
+    }
+    if (answer == ABSENT) {
+        free(file->content);
+        file->content = NULL;
+    }
+}
+
 static FILE *open_input(const char *path) {
     struct file wanted = {.path = (char *)path};
     struct file **known = tfind(&wanted, &files_by_path, compare_paths);
     struct file *file = known ? *known : add_file(path);
     if (!known) {
         require(tsearch(file, &files_by_path, compare_paths) != NULL);
-        send_frames(OPEN, path, strlen(path));
-        if (receive_frame(&file->content, &file->size) == ABSENT) {
-            free(file->content);
-            file->content = NULL;
-        }
+        fetch(file);
     } else if (outbox_size < PATH_MAX) {
-        /* The daemon follows the depth of includes, and need not hear of each at once. */
+        /* The daemon records the files and follows the depth of includes, and need not hear of each at once. */
         memcpy(add_frame(REOPEN, strlen(path)), path, strlen(path));
     } else {
         send_frames(REOPEN, path, strlen(path));
@@ -227,9 +260,13 @@ static _Noreturn void serve(void) {
     require(chdir("/") == 0);
     /* The first allocation reads the kernel's huge-page settings. */
     outbox = allocate(1);
-    if (reentrant) use_slabs();
-    require(enter_sandbox() == 0);
     send_frames(READY, "", 0);
+    daemon_socket = fork_workers(daemon_socket);
+    capture_output();
+    if (reentrant) use_slabs();
+    const pid_t worker = getpid();
+    send_frames(READY, &worker, sizeof worker);
+    require(enter_sandbox() == 0);
     for (;;) {
         char *words;
         uint32_t size;
@@ -288,7 +325,7 @@ EXPORT int __libc_start_main(main_function main, int count, char **arguments, vo
     options_file = getenv("SHADERCACHE_OPTIONS_FILE");
     reentrant = getenv("SHADERCACHE_REENTRANT") != NULL;
     daemon_socket = dup(STDOUT_FILENO);
-    require(dup2(memory_file(), STDOUT_FILENO) >= 0 && dup2(memory_file(), STDERR_FILENO) >= 0);
+    capture_output();
     on_exit(finish_at_exit, NULL);
     int (*real_start)(main_function, int, char **, void *, void *, void *, void *) =
         dlsym(RTLD_NEXT, "__libc_start_main");

@@ -54,6 +54,10 @@ impl RunningForkServer {
         Ok(Self { address, process: Mutex::new(process) })
     }
 
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.lock().pid()
+    }
+
     /// A job that the daemon itself runs.
     pub(crate) fn fork<'a>(
         &'a self,

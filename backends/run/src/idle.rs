@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use shadercache_model::Digest;
 use shadercache_platform::as_path;
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -98,6 +99,15 @@ impl<T> IdleList<T> {
         self.retire_if(|idle, since| since.elapsed() >= idle.timeout);
     }
 
+    /// The processes of each that waits, and since when it does.
+    pub fn processes(&self, pids: impl Fn(&T) -> Vec<u32>) -> Vec<(Instant, Vec<u32>)> {
+        self.waiting.lock().iter().map(|(idle, since)| (*since, pids(&idle.process))).collect()
+    }
+
+    pub fn retire_waiting_since(&self, latest: Instant) {
+        self.retire_if(|_, since| since <= latest);
+    }
+
     pub fn retire_all(&self) {
         self.retire_if(|_, _| true);
     }
@@ -112,6 +122,22 @@ impl<T> IdleList<T> {
             self.waiting.lock().extract_if(.., |(idle, since)| is_due(idle, *since)).collect();
         drop(retired);
     }
+}
+
+/// Keeps those that were used last within `max_bytes`, and returns since when the newest of the
+/// others has waited. A process that several of them name counts once.
+pub fn first_too_many(
+    mut waiting: Vec<(Instant, Vec<u32>)>,
+    max_bytes: u64,
+    bytes_of: impl Fn(u32) -> u64,
+) -> Option<Instant> {
+    waiting.sort_unstable_by(|a, b| b.cmp(a));
+    let mut counted = HashSet::new();
+    let mut total = 0;
+    waiting.into_iter().find_map(|(since, pids)| {
+        total += pids.into_iter().filter(|pid| counted.insert(*pid)).map(&bytes_of).sum::<u64>();
+        (total > max_bytes).then_some(since)
+    })
 }
 
 #[cfg(test)]
@@ -134,6 +160,15 @@ mod tests {
         assert_eq!(list.share(Digest::of(b"first")), Some("first"));
         list.put(idle("third", TIMEOUT));
         assert_eq!(names(&list), ["first", "third"]);
+    }
+
+    #[test]
+    fn the_memory_limit_keeps_the_latest_and_counts_a_shared_parent_once() {
+        let now = Instant::now();
+        let at = |seconds| now + Duration::from_secs(seconds);
+        let waiting = vec![(at(1), vec![1, 100]), (at(3), vec![3, 100]), (at(2), vec![2, 100])];
+        let first = |max_bytes| first_too_many(waiting.clone(), max_bytes, u64::from);
+        assert_eq!([106, 105, 104, 102].map(first), [None, Some(at(1)), Some(at(2)), Some(at(3))]);
     }
 
     #[test]

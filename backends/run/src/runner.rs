@@ -2,7 +2,7 @@
 
 use crate::error::{NotWarm, RunError};
 use crate::fork_server::{ForkServers, RunningForkServer};
-use crate::idle::IdleTimeouts;
+use crate::idle::{IdleTimeouts, first_too_many};
 use crate::persistent::Pool;
 use crate::self_check::SelfChecks;
 use crate::sources::Sources;
@@ -10,7 +10,8 @@ use crate::task::{Ran, Task, Tool};
 use crate::{preload, sandboxed};
 use shadercache_model::{Compiler, Limits, Toolchain};
 use shadercache_observe::{Environment, FileHasher, Probe, ToolchainError, identify};
-use shadercache_platform::process::KILLED;
+use shadercache_platform::process::{KILLED, resident_bytes};
+use shadercache_platform::usage::own_bytes;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
@@ -28,12 +29,12 @@ pub struct Runner {
 
 impl Runner {
     /// `notes` is the private folder for what is learnt of toolchains.
-    pub fn new(notes: &Path, cores: usize) -> Self {
+    pub fn new(notes: &Path, jobs: usize) -> Self {
         let timeouts = IdleTimeouts::new(notes);
         Self {
             notes: notes.into(),
             hasher: FileHasher::new(notes),
-            workers: Pool::new(cores, timeouts.clone()),
+            workers: Pool::new(jobs, timeouts.clone()),
             fork_servers: ForkServers::new(timeouts),
             self_checks: SelfChecks::new(notes),
         }
@@ -141,10 +142,20 @@ impl Runner {
         self.if_unchanged(task.tool, ran)
     }
 
-    /// Ends the workers and fork servers that have long had no work. Call it every second or so.
-    pub fn retire_idle_workers(&self) {
+    /// Ends the workers and fork servers that have long had no work, and then the oldest until the
+    /// idle ones fit into `max_bytes`. Call it every second or so.
+    pub fn retire_idle_workers(&self, max_bytes: u64) {
         self.workers.idle.retire_expired();
         self.fork_servers.idle.retire_expired();
+        let mut waiting = self.workers.idle.processes(|worker| worker.pids().into());
+        waiting.extend(self.fork_servers.idle.processes(|server| vec![server.pid()]));
+        // Resident sizes are quick to read, and never smaller.
+        if first_too_many(waiting.clone(), max_bytes, resident_bytes).is_some()
+            && let Some(latest) = first_too_many(waiting, max_bytes, own_bytes)
+        {
+            self.workers.idle.retire_waiting_since(latest);
+            self.fork_servers.idle.retire_waiting_since(latest);
+        }
     }
 
     /// For the daemon's end, after which none of its processes is to be seen.

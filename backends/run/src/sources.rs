@@ -11,6 +11,12 @@ pub trait Sources {
     /// What is at the path, with the content of a file if the query asks for it.
     fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError>;
 
+    /// The answers that [`Self::supply`] has at hand, asked for or not. Each comes once to a caller
+    /// who keeps `taken`, which starts at 0.
+    fn received(&self, _taken: &mut usize) -> Vec<&SuppliedFile> {
+        Vec::new()
+    }
+
     /// Checked now and then while the tool runs.
     fn is_withdrawn(&self) -> bool {
         false

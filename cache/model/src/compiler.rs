@@ -86,7 +86,7 @@ pub struct PersistentWorker {
     /// Arguments under which it sets up its libraries and then opens [`READY_FILE`], where it
     /// waits for jobs. With none it waits before `main`.
     pub start_args: &'static [&'static str],
-    /// For a compiler that must build its tables before it takes jobs.
+    /// For a compiler that builds its tables once, in the parent of its workers.
     /// Jobs share a process only if their warm-ups are equal.
     pub warm_up: Option<WarmUpPlan>,
     /// Whether `main` can run again in the same process. If not, each job gets a fork.
@@ -118,11 +118,12 @@ pub struct Samples {
     pub lines: &'static [&'static [&'static str]],
 }
 
-/// A compile that opens [`OPTIONS_FILE`] right after it has read its command line, and
-/// [`READY_FILE`] when its tables are built. What it did to its globals before the first is undone.
+/// A compile that opens [`READY_FILE`] when its tables are built. Unless the compiler is reentrant,
+/// it opens [`OPTIONS_FILE`] right after it has read its command line, and what it did to its
+/// globals until then is undone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WarmUp {
-    /// The arguments after the program's name.
+    /// The arguments between the program's name and [`PersistentWorker::start_args`].
     pub args: Vec<BString>,
     /// The content of [`WARM_UP_FILE`].
     pub source: String,

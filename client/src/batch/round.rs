@@ -78,7 +78,7 @@ impl<'a> Batch<'a> {
     }
 
     async fn run_jobs(&self, plan: &Plan, mut earlier: HashMap<Digest, Settled>) -> Progress {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = self.daemons.settings.jobs();
         let compilers = &Compilers::new(&self.daemons, &self.files, cores);
         let report = Report::new(&self.options.manifest, plan.count);
         let progress = RefCell::new(Progress {

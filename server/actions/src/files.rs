@@ -7,7 +7,7 @@ use shadercache_model::{
     Observation, Report, RequestError, Run, SuppliedFile, Word,
 };
 use shadercache_run::{RunError, Sources};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::OnceLock;
 use std::time::Instant;
 use tokio::runtime::Handle;
@@ -38,8 +38,11 @@ pub(crate) struct RecordedFiles<'a> {
     /// Why the caller did not supply a file. The runner hears only that the compile is over.
     failure: &'a OnceLock<RequestError>,
     budget: InputBudget,
-    /// Each with whether a compiler has asked for it. A path has one answer for the whole compile.
-    received: HashMap<FileQuery, (SuppliedFile, bool)>,
+    /// A path has one answer for the whole compile.
+    received: Vec<SuppliedFile>,
+    /// Where each query is in `received`, and whether a compiler has made it.
+    positions: HashMap<FileQuery, (usize, bool)>,
+    search_folders: Vec<FilePath>,
     observations: Vec<Observation>,
     mentions: Mentions,
     started: Instant,
@@ -53,13 +56,19 @@ impl<'a> RecordedFiles<'a> {
         withdrawn: &'a CancellationToken,
         failure: &'a OnceLock<RequestError>,
     ) -> Self {
+        let folders = job.invocation.words.iter().filter_map(|word| match word {
+            Word::Folder(folder) => Some(FilePath::new(folder)),
+            _ => None,
+        });
         Self {
             job,
             files,
             withdrawn,
             failure,
             budget: InputBudget::new(limits),
-            received: HashMap::new(),
+            received: Vec::new(),
+            positions: HashMap::new(),
+            search_folders: folders.collect(),
             observations: Vec::new(),
             mentions: Mentions::default(),
             started: Instant::now(),
@@ -80,15 +89,17 @@ impl<'a> RecordedFiles<'a> {
     }
 
     fn fetch(&mut self, query: &FileQuery) -> Result<(), RunError> {
-        let folders = self.job.invocation.words.iter().filter_map(|word| match word {
-            Word::Folder(folder) => Some(FilePath::new(folder)),
-            _ => None,
-        });
-        let need = self.files.need(vec![query.clone()], folders.collect());
+        let need = self.files.need(vec![query.clone()], self.search_folders.clone());
         let files = Handle::current().block_on(self.withdrawn.run_until_cancelled(need));
         let files = files.and_then(|files| files.map_err(|error| self.failure.set(error)).ok());
-        for file in files.ok_or(RunError::Withdrawn)? {
-            self.received.entry(file.query.clone()).or_insert((file, false));
+        let files = files.ok_or(RunError::Withdrawn)?;
+        self.positions.reserve(files.len());
+        self.received.reserve(files.len());
+        for file in files {
+            if let Entry::Vacant(new) = self.positions.entry(file.query.clone()) {
+                new.insert((self.received.len(), false));
+                self.received.push(file);
+            }
         }
         Ok(())
     }
@@ -96,10 +107,14 @@ impl<'a> RecordedFiles<'a> {
 
 impl Sources for RecordedFiles<'_> {
     fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError> {
-        if !self.received.contains_key(query) {
-            self.fetch(query)?;
-        }
-        let (file, is_used) = self.received.get_mut(query).ok_or(RunError::Withdrawn)?;
+        let (position, is_used) = match self.positions.get_mut(query) {
+            Some(known) => known,
+            None => {
+                self.fetch(query)?;
+                self.positions.get_mut(query).ok_or(RunError::Withdrawn)?
+            }
+        };
+        let file = &mut self.received[*position];
         if !*is_used {
             if query.access == AccessKind::Content && file.state.kind == FileKind::File {
                 self.budget.admit(&query.path, file.content.len() as u64)?;
@@ -111,6 +126,10 @@ impl Sources for RecordedFiles<'_> {
             self.mentions |= self.job.mentions_in(&file.content);
         }
         Ok(file.clone())
+    }
+
+    fn received(&self, taken: &mut usize) -> Vec<&SuppliedFile> {
+        self.received[std::mem::replace(taken, self.received.len())..].iter().collect()
     }
 
     fn is_withdrawn(&self) -> bool {

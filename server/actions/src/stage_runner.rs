@@ -223,14 +223,20 @@ struct View<'a> {
     user_files: &'a mut dyn Sources,
 }
 
+impl View<'_> {
+    fn is_users(&self, path: &[u8]) -> bool {
+        let is_ours = holds(SCRATCH.as_bytes(), path) || path == b"." || SHADOWS.contains(&path);
+        self.is_front_end && !is_ours && self.inputs.iter().all(|(name, _)| name != path)
+    }
+}
+
 impl Sources for View<'_> {
     fn supply(&mut self, query: &FileQuery) -> Result<SuppliedFile, RunError> {
         let path = &query.path[..];
-        let input = (1..).zip(&self.inputs).find(|(_, (name, _))| name == path);
-        let is_ours = holds(SCRATCH.as_bytes(), path) || path == b"." || SHADOWS.contains(&path);
-        if self.is_front_end && !is_ours && input.is_none() {
+        if self.is_users(path) {
             return self.user_files.supply(query);
         }
+        let input = (1..).zip(&self.inputs).find(|(_, (name, _))| name == path);
         let holds_input = || self.inputs.iter().any(|(name, _)| holds(path, name));
         let (state, content) = match input {
             Some((identity, (_, content))) => {
@@ -242,6 +248,12 @@ impl Sources for View<'_> {
             None => (FileState::of(FileKind::Absent), Bytes::new()),
         };
         Ok(SuppliedFile { query: query.clone(), state, content })
+    }
+
+    fn received(&self, taken: &mut usize) -> Vec<&SuppliedFile> {
+        let mut files = self.user_files.received(taken);
+        files.retain(|file| self.is_users(&file.query.path));
+        files
     }
 
     fn is_withdrawn(&self) -> bool {

@@ -9,12 +9,19 @@ use std::sync::Arc;
 pub struct Workers {
     pub runner: Runner,
     pub scheduler: Scheduler,
+    idle_bytes: u64,
 }
 
 impl Workers {
-    /// `notes` is the private folder for what is learnt of toolchains.
-    pub fn new(notes: &Path, cores: usize) -> Self {
-        Self { runner: Runner::new(notes, cores), scheduler: Scheduler::new(cores) }
+    /// `notes` is the private folder for what is learnt of toolchains. `jobs` compiles run at
+    /// once, and the workers that wait for one may take `idle_bytes` of memory.
+    pub fn new(notes: &Path, jobs: usize, idle_bytes: u64) -> Self {
+        Self { runner: Runner::new(notes, jobs), scheduler: Scheduler::new(jobs), idle_bytes }
+    }
+
+    /// Call it every second or so.
+    pub fn retire_idle(&self) {
+        self.runner.retire_idle_workers(self.idle_bytes);
     }
 
     /// Runs `work` once a core is free. The token says when nobody waits for it any more.

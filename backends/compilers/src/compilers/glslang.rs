@@ -151,22 +151,10 @@ fn warm_up(worker_class: &[BString], source: &[u8]) -> WarmUp {
     let mut args = worker_class.to_vec();
     let mut text = String::new();
     if !args.ends_with(&HLSL_FLAGS.map(BString::from)) {
-        text = version_line(source) + "\n#extension GL_GOOGLE_include_directive : enable\n";
+        text = glslc::version_line(source) + "\n#extension GL_GOOGLE_include_directive : enable\n";
     }
     args.extend(["-l", OPTIONS_FILE, WARM_UP_FILE].map(BString::from));
     WarmUp { args, source: format!("{text}#include \"{READY_FILE}\"\n") }
-}
-
-/// Rebuilt from its number and profile, so that nothing else of a user's source stays in a worker.
-fn version_line(source: &[u8]) -> String {
-    let source = source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source);
-    let line = source.lines().find_map(|line| line.trim_ascii_start().strip_prefix(b"#version"));
-    let mut words = line.unwrap_or_default().fields_with(|c| !c.is_ascii_alphanumeric());
-    let Some(number) = words.next().and_then(|word| word.to_str().ok()?.parse::<u16>().ok()) else {
-        return String::new();
-    };
-    let profile = words.next().filter(|word| matches!(*word, b"es" | b"compatibility"));
-    format!("#version {number} {}", profile.unwrap_or_default().as_bstr())
 }
 
 fn is_configuration(path: &[u8]) -> bool {

@@ -10,8 +10,9 @@ use bstr::{BString, ByteSlice};
 use shadercache_model::{
     BatchError, BatchSyntax, Binding, Compiler, FilePath, Invocation, OutputKind, PersistentWorker,
     READY_FILE, Samples, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax, TargetSyntax,
-    Uncacheable, Word,
+    Uncacheable, WARM_UP_FILE, WarmUp, Word,
 };
+use std::collections::BTreeSet;
 
 pub static COMPILER: Compiler = Compiler {
     names: &["glslc"],
@@ -23,7 +24,7 @@ pub static COMPILER: Compiler = Compiler {
     has_clock_macros: false,
     persistent: Some(PersistentWorker {
         start_args: &[READY_FILE],
-        warm_up: None,
+        warm_up: Some(warm_up),
         reentrant: true,
         reads_uninitialised_memory: true,
         // It keeps tables that it could not finish, and says so only once.
@@ -162,6 +163,29 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     Ok(invocation)
 }
 
+/// Builds the tables for the source's version of GLSL. For any other source, the first job does.
+fn warm_up(worker_class: &[BString], source: &[u8]) -> WarmUp {
+    let version = version_line(source);
+    if version.is_empty() {
+        return WarmUp::default();
+    }
+    let flags = worker_class.chunks(2).map(|name_and_value| bstr::concat(name_and_value).into());
+    let args = flags.chain(["-w", "-c", WARM_UP_FILE].map(BString::from)).collect();
+    WarmUp { args, source: version + "\nvoid main() {}\n" }
+}
+
+/// Rebuilt from its number and profile, so that nothing else of a user's source stays in a worker.
+pub(super) fn version_line(source: &[u8]) -> String {
+    let source = source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source);
+    let line = source.lines().find_map(|line| line.trim_ascii_start().strip_prefix(b"#version"));
+    let mut words = line.unwrap_or_default().fields_with(|c| !c.is_ascii_alphanumeric());
+    let Some(number) = words.next().and_then(|word| word.to_str().ok()?.parse::<u16>().ok()) else {
+        return String::new();
+    };
+    let profile = words.next().filter(|word| matches!(*word, b"es" | b"compatibility"));
+    format!("#version {number} {}", profile.unwrap_or_default().as_bstr())
+}
+
 fn named_after(source: &[u8], suffix: &str) -> BString {
     let kept = match source.rsplit_once_str(".") {
         Some((stem, end)) if !STAGE_EXTENSIONS.iter().any(|stage| stage.as_bytes() == end) => stem,
@@ -173,11 +197,12 @@ fn named_after(source: &[u8], suffix: &str) -> BString {
 
 /// glslc escapes nothing, and lists the headers as its hash set holds them.
 fn depfile(invocation: &Invocation, read: &[FilePath]) -> Vec<u8> {
-    let named = |path: &FilePath| {
-        let is_path = |word: &Word| matches!(word, Word::Source(p) | Word::File(p) if p == path);
-        invocation.words.iter().any(is_path)
-    };
-    let headers: Vec<_> = read.iter().filter(|path| !named(path)).collect();
+    let named = invocation.words.iter().filter_map(|word| match word {
+        Word::Source(path) | Word::File(path) => Some(&path[..]),
+        _ => None,
+    });
+    let named: BTreeSet<_> = named.collect();
+    let headers: Vec<_> = read.iter().filter(|path| !named.contains(&path[..])).collect();
     let mut text = bstr::join(" ", &invocation.depfile_targets);
     text.push(b':');
     for path in invocation.sources().chain(libstdcxx_order(&headers)) {

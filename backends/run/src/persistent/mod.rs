@@ -1,29 +1,44 @@
 //! The pool of persistent workers: the user's own programs, kept alive by `shim/worker.c`.
 
+mod parent;
 mod wire;
 mod worker;
 
-pub use worker::LIBRARY;
+pub use parent::LIBRARY;
 
 use crate::error::{NotWarm, RunError};
 use crate::idle::{Idle, IdleList, IdleTimeouts};
 use crate::sources::Sources;
 use crate::task::{Ran, Task};
+use parent::Parent;
+use parking_lot::Mutex;
 use shadercache_key::KeyBuilder;
-use shadercache_model::{AccessKind, FileQuery, PersistentWorker, WarmUp};
+use shadercache_model::{AccessKind, Digest, FileQuery, PersistentWorker, WarmUp};
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
 use worker::Worker;
 
-/// Each core may keep this many kinds of worker, such as for target environments or pipeline tools.
-const IDLE_WORKERS_PER_CORE: usize = 6;
+/// For each compile that may run at once, this many kinds of worker are kept, such as for target
+/// environments or pipeline tools.
+const IDLE_WORKERS_PER_JOB: usize = 6;
+
+/// The parent for one tool and class of worker.
+enum Slot {
+    /// All who need a worker meanwhile wait for this one start, and share its outcome.
+    Starting(Arc<OnceLock<Result<Arc<Parent>, NotWarm>>>),
+    Running(Weak<Parent>),
+}
 
 pub struct Pool {
     pub idle: IdleList<Worker>,
+    parents: Mutex<HashMap<(Digest, Digest), Slot>>,
     timeouts: IdleTimeouts,
 }
 
 impl Pool {
-    pub fn new(cores: usize, timeouts: IdleTimeouts) -> Self {
-        Self { idle: IdleList::new(cores * IDLE_WORKERS_PER_CORE), timeouts }
+    pub fn new(jobs: usize, timeouts: IdleTimeouts) -> Self {
+        let idle = IdleList::new(jobs.saturating_mul(IDLE_WORKERS_PER_JOB));
+        Self { idle, parents: Mutex::default(), timeouts }
     }
 
     pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
@@ -52,13 +67,49 @@ impl Pool {
         }
         let class = class.finish();
         let tool = task.tool.process_key();
-        while let Some(mut worker) = self.idle.take(tool, class) {
+        while let Some(worker) = self.idle.take(tool, class) {
             if worker.process.is_alive() {
                 return Ok(worker);
             }
         }
-        let process = Worker::start(task.tool, mode, warm_up)?;
+        let parent = || self.parent((tool, class), || Parent::start(task.tool, mode, warm_up));
+        let process = Worker::fork(&parent()?, mode).or_else(|_| {
+            // The parent may have been killed.
+            self.parents.lock().remove(&(tool, class));
+            Worker::fork(&parent()?, mode)
+        })?;
         Ok(Idle { process, tool, class, timeout: self.timeouts.of(task.tool) })
+    }
+
+    fn parent(
+        &self,
+        key: (Digest, Digest),
+        start: impl FnOnce() -> Result<Parent, NotWarm>,
+    ) -> Result<Arc<Parent>, NotWarm> {
+        let mut parents = self.parents.lock();
+        parents.retain(|_, slot| !matches!(slot, Slot::Running(gone) if gone.strong_count() == 0));
+        if let Some(Slot::Running(parent)) = parents.get(&key)
+            && let Some(parent) = parent.upgrade()
+        {
+            return Ok(parent);
+        }
+        let cell = match parents.get(&key) {
+            Some(Slot::Starting(cell)) => cell.clone(),
+            _ => Arc::default(),
+        };
+        parents.insert(key, Slot::Starting(cell.clone()));
+        drop(parents);
+        let start_and_note = || {
+            let started = start().map(Arc::new);
+            match &started {
+                Ok(parent) => {
+                    self.parents.lock().insert(key, Slot::Running(Arc::downgrade(parent)))
+                }
+                Err(_) => self.parents.lock().remove(&key),
+            };
+            started
+        };
+        cell.get_or_init(start_and_note).clone()
     }
 }
 
@@ -68,8 +119,11 @@ fn plan_warm_up(
     sources: &mut dyn Sources,
 ) -> Result<Option<WarmUp>, RunError> {
     let Some(plan) = mode.warm_up else { return Ok(None) };
-    // A command line that is not understood has no source, and its worker class is not known.
-    let first = task.invocation.sources().next().ok_or(NotWarm::NoWarmMode)?;
+    // A command line that is not understood has no source. A reentrant worker then builds the
+    // tables in its first job.
+    let Some(first) = task.invocation.sources().next() else {
+        return if mode.reentrant { Ok(None) } else { Err(NotWarm::NoWarmMode.into()) };
+    };
     let source = sources.supply(&FileQuery::new(AccessKind::Content, first))?;
     Ok(Some(plan(&task.invocation.worker_class, &source.content)))
 }

@@ -7,7 +7,7 @@ use shadercache_platform::process::WATCH_INTERVAL;
 use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-/// From the shim: it waits for jobs.
+/// From the shim: a parent waits for sockets, or the worker with this 32-bit id waits for jobs.
 pub const READY: u32 = 0;
 /// To the shim: the working folder and the arguments, each ended by a zero.
 pub const JOB: u32 = 1;
@@ -22,8 +22,12 @@ pub const STDERR: u32 = 7;
 /// From the shim: a byte each for the exit status, whether the process is ending, and whether the
 /// job may have computed with uninitialised memory.
 pub const DONE: u32 = 8;
-/// From the shim: a path that the job has opened before. It is not answered.
+/// From the shim: a path that the job has opened, and whose content it had. It is not answered.
 pub const REOPEN: u32 = 9;
+/// To the shim, before the answer to an `OPEN`: files that the job may open later. Each is a 32-bit
+/// size, which is [`NO_FILE`] if it is absent, a path, a zero, and the content.
+pub const FORESEEN: u32 = 12;
+pub const NO_FILE: u32 = u32::MAX;
 
 pub struct Wire(BufReader<UnixStream>);
 

@@ -1,39 +1,31 @@
 //! One persistent worker.
 
+use super::parent::{Fork, Parent};
 use super::wire::{self, Wire};
 use crate::error::{NotWarm, RunError};
-use crate::preload::Preloaded;
-use crate::scratch::folder_with;
 use crate::sources::Sources;
-use crate::task::{Ran, Task, Tool};
+use crate::task::{Ran, Task};
 use bstr::ByteSlice;
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use bytes::Bytes;
+use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use shadercache_compilers::Nesting;
 use shadercache_model::{
-    AccessKind, Binding, FileKind, FileQuery, LimitExceeded, Limits, OPTIONS_FILE,
-    PersistentWorker, READY_FILE, WARM_UP_FILE, WarmUp,
+    AccessKind, Binding, FileKind, FileQuery, LimitExceeded, Limits, PersistentWorker, SuppliedFile,
 };
 use shadercache_observe::Watchdog;
-use shadercache_platform::as_path;
 use shadercache_platform::process::resident_bytes;
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::Stdio;
-
-pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker.so"));
+use std::sync::Arc;
 
 /// Past this much memory, or half the limit of a compile, a worker is replaced.
 const RECYCLE_BYTES: u64 = 512 << 20;
-
-/// A job frees all that it takes, and the next would fault the same pages in again.
-const MALLOC_TUNING: &str = "glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432:\
-    glibc.malloc.top_pad=2097152:glibc.malloc.hugetlb=1";
 
 /// The working folder of a job whose result should not depend on it. glslang asks for it anyway.
 const UNKNOWN_FOLDER: &[u8] = b"/shadercache-unknown-folder";
 
 pub struct Worker {
-    process: Preloaded,
+    process: Fork,
+    /// It lives for as long as it has a worker.
+    parent: Arc<Parent>,
     wire: Wire,
     mode: &'static PersistentWorker,
     /// False during a job, and after one that has ended the process or changed its later results.
@@ -41,34 +33,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(
-        tool: &Tool,
-        mode: &'static PersistentWorker,
-        warm_up: Option<&WarmUp>,
-    ) -> Result<Self, NotWarm> {
-        let files = |warm_up: &WarmUp| {
-            folder_with(&[(OPTIONS_FILE, b""), (WARM_UP_FILE, warm_up.source.as_bytes())])
-        };
-        let folder = warm_up.map(files).transpose()?;
-        let (ours, theirs) = UnixStream::pair()?;
-        let process = Preloaded::start(tool.toolchain(), LIBRARY, |command| {
-            command.args(mode.start_args).env("SHADERCACHE_READY_FILE", READY_FILE);
-            if let Some((warm_up, folder)) = warm_up.zip(folder.as_ref()) {
-                command.args(warm_up.args.iter().map(|arg| as_path(arg))).current_dir(folder);
-                command.env("SHADERCACHE_OPTIONS_FILE", OPTIONS_FILE);
-            }
-            if mode.reentrant {
-                command.env("SHADERCACHE_REENTRANT", "1").env("GLIBC_TUNABLES", MALLOC_TUNING);
-            }
-            command.stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
-        })?;
-        process.wait_until_ready(&ours, tool.toolchain())?;
-        let mut wire = Wire::new(ours)?;
-        // A program that ignores the library may have printed something else.
-        match wire.receive(0, || Ok(())) {
-            Ok((wire::READY, _)) => Ok(Self { process, wire, mode, is_clean: true }),
-            _ => Err(NotWarm::NotReady),
-        }
+    pub fn fork(parent: &Arc<Parent>, mode: &'static PersistentWorker) -> Result<Self, NotWarm> {
+        let (process, wire) = parent.fork()?;
+        Ok(Self { process, parent: parent.clone(), wire, mode, is_clean: true })
+    }
+
+    /// Its own process and its parent's.
+    pub fn pids(&self) -> [u32; 2] {
+        [self.process.pid(), self.parent.pid()]
     }
 
     pub fn run(&mut self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
@@ -77,6 +49,7 @@ impl Worker {
         let pid = self.process.pid();
         let mut watchdog = Watchdog::new(task.limits);
         let mut nesting = Nesting::new(task.limits.include_depth);
+        let mut foreseen = 0;
         let mut ran = Ran { warm: true, ..Ran::default() };
         loop {
             let watch = || {
@@ -88,8 +61,15 @@ impl Worker {
             };
             let (tag, body) = self.wire.receive(task.limits.result_bytes, watch)?;
             match (tag, &body[..]) {
-                (wire::OPEN, path) => self.supply(path, sources, &mut nesting)?,
-                (wire::REOPEN, path) => nesting.open(path)?,
+                (wire::OPEN, path) => {
+                    let content = open(path, sources, &mut nesting)?;
+                    self.foresee(path, sources.received(&mut foreseen))?;
+                    match content {
+                        Some(content) => self.wire.send(wire::CONTENT, &content)?,
+                        None => self.wire.send(wire::ABSENT, &[])?,
+                    }
+                }
+                (wire::REOPEN, path) => drop(open(path, sources, &mut nesting)?),
                 (wire::WRITTEN, both) => {
                     let (path, content) = both.split_once_str("\0").ok_or(NotWarm::WorkerLost)?;
                     ran.files.retain(|(earlier, _)| earlier != path);
@@ -129,38 +109,53 @@ impl Worker {
     fn limit_files(&self, limits: &Limits) {
         let maximum = getrlimit(Resource::Fsize).maximum;
         let current = Some(limits.result_bytes.max(limits.file_bytes).saturating_add(1));
-        let _ = prlimit(
-            Pid::from_raw(self.process.pid() as i32),
-            Resource::Fsize,
-            Rlimit { current, maximum },
-        );
+        let _ = prlimit(Some(self.process.id), Resource::Fsize, Rlimit { current, maximum });
     }
 
-    fn supply(
-        &mut self,
-        path: &[u8],
-        sources: &mut dyn Sources,
-        nesting: &mut Nesting,
-    ) -> Result<(), RunError> {
-        let file = sources.supply(&FileQuery::new(AccessKind::Content, path))?;
-        match file.state.kind {
-            FileKind::File => {
-                self.wire.send(wire::CONTENT, &file.content)?;
-                nesting.learn(path, &file.content);
-                Ok(nesting.open(path)?)
+    /// Sends the files other than `asked`, each of which would otherwise cost a round trip.
+    fn foresee(&mut self, asked: &[u8], files: Vec<&SuppliedFile>) -> Result<(), RunError> {
+        let mut body = Vec::new();
+        for SuppliedFile { query, state, content } in files {
+            let (size, content) = match state.kind {
+                FileKind::File => (content.len() as u32, &content[..]),
+                FileKind::Absent => (wire::NO_FILE, &[][..]),
+                _ => continue,
+            };
+            let path = &query.path[..];
+            if query.access == AccessKind::Content && path != asked && !path.contains(&0) {
+                for part in [&size.to_ne_bytes(), path, b"\0", content] {
+                    body.extend_from_slice(part);
+                }
             }
-            FileKind::Absent => self.wire.send(wire::ABSENT, &[]),
-            _ => Err(NotWarm::NotAPlainFile(path.into()).into()),
         }
+        if body.is_empty() { Ok(()) } else { self.wire.send(wire::FORESEEN, &body) }
     }
 
-    pub fn is_alive(&mut self) -> bool {
+    pub fn is_alive(&self) -> bool {
         self.process.is_alive()
     }
 
     pub fn is_reusable(&self, limits: &Limits) -> bool {
         let max_bytes = RECYCLE_BYTES.min(limits.compile_memory_bytes / 2);
         self.is_clean && resident_bytes(self.process.pid()) < max_bytes
+    }
+}
+
+/// Notes that the job has opened the path, and returns the content unless it is absent.
+fn open(
+    path: &[u8],
+    sources: &mut dyn Sources,
+    nesting: &mut Nesting,
+) -> Result<Option<Bytes>, RunError> {
+    let file = sources.supply(&FileQuery::new(AccessKind::Content, path))?;
+    match file.state.kind {
+        FileKind::File => {
+            nesting.learn(path, &file.content);
+            nesting.open(path)?;
+            Ok(Some(file.content))
+        }
+        FileKind::Absent => Ok(None),
+        _ => Err(NotWarm::NotAPlainFile(path.into()).into()),
     }
 }
 
