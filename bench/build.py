@@ -19,14 +19,14 @@ SMALL_SHADERS = 300
 Commands = Sequence[Sequence[str]]
 
 
-def small_commands(sources: Path, out: Path) -> Commands:
+def small_commands(sources: Path, out: Path, count: int = SMALL_SHADERS) -> Commands:
     """Different vertex and fragment shaders with one header; every other one is optimised."""
     sources.mkdir()
     shutil.copy(ROOT / "examples/shaders/brdf.glsl", sources)
     fragment = (ROOT / "examples/shaders/lighting.frag").read_text()
     vertex = (ROOT / "examples/shaders/transform.vert").read_text()
     commands = []
-    for number in range(SMALL_SHADERS):
+    for number in range(count):
         name, text = (f"{number}.frag", fragment) if number % 3 else (f"{number}.vert", vertex)
         (sources / name).write_text(text.replace("1.0", f"1.{number}"))
         optimise = ["-O"] if number % 2 else []

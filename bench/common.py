@@ -2,12 +2,13 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,32 @@ def programs() -> Path:
     return ROOT / "target" / "release"
 
 
+@cache
+def c_program(source: Path) -> str:
+    """Builds a program against the C library that lies beside the programs under test."""
+    if "BENCH_PROGRAMS" not in os.environ:
+        packages = ["-p", "shadercache", "-p", "shadercache-c"]
+        subprocess.run(["cargo", "build", "--release", "--quiet", *packages], cwd=ROOT, check=True)
+    program, include = str(WORK / source.stem), f"-I{ROOT}/client/c/include"
+    inputs = [str(source), str(programs() / "libshadercache.a")]
+    subprocess.run(["cc", "-O2", include, *inputs, "-lm", "-o", program], check=True)
+    return program
+
+
+def descendants(pid: int) -> list[int]:
+    children: list[int] = []
+    for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            children += map(int, listed.read_text().split())
+    return children + [further for child in children for further in descendants(child)]
+
+
+def children_cpu_seconds() -> float:
+    """Of the commands that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 @dataclass
 class Cache:
     """A scratch folder with a cache of its own."""
@@ -40,6 +67,16 @@ class Cache:
 
     def stats(self) -> dict[str, Any]:
         return dict(json.loads(self.run("stats", "--json")))
+
+    def daemon_cpu_seconds(self) -> float:
+        """Of the daemon and its workers, the ended ones too."""
+        daemon = self.stats()["daemon_pid"]
+        ticks = 0
+        for pid in [daemon, *descendants(daemon)]:
+            with suppress(OSError):
+                fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+                ticks += sum(map(int, fields[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager
@@ -68,10 +105,16 @@ def print_table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     print(flush=True)
 
 
-def run_all(commands: Sequence[Sequence[str | Path]], env: dict[str, str], jobs: int = 2) -> float:
+def run_all(
+    commands: Sequence[Sequence[str | Path]],
+    env: dict[str, str],
+    jobs: int = 2,
+    quiet: bool = False,
+) -> float:
     """Runs the commands as `make -j` would, and returns the seconds taken. All must succeed."""
     lines = [[str(shutil.which(command[0])), *map(str, command[1:])] for command in commands]
     variables = {name.encode(): value.encode() for name, value in env.items()}
+    actions = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if quiet else []
     running: dict[int, list[str]] = {}
 
     def finish_one() -> None:
@@ -83,7 +126,7 @@ def run_all(commands: Sequence[Sequence[str | Path]], env: dict[str, str], jobs:
     for line in lines:
         while len(running) == jobs:
             finish_one()
-        running[os.posix_spawn(line[0], line, variables)] = line
+        running[os.posix_spawn(line[0], line, variables, file_actions=actions)] = line
     while running:
         finish_one()
     return time.perf_counter() - start

@@ -7,9 +7,8 @@ import os
 import statistics
 import subprocess
 import sys
-from functools import cache
 
-from common import ROOT, WORK, Cache, fresh_cache, print_table, programs, run_all
+from common import ROOT, Cache, c_program, fresh_cache, print_table, run_all
 
 SMALL = """#version 450
 layout(location = 0) in vec2 at;
@@ -25,19 +24,8 @@ LARGER = SMALL.replace("    colour =", "    sum += sin(sum.yzwx) * at.x;\n" * 16
 SAMPLE = 100
 
 
-@cache
-def load_program() -> str:
-    if "BENCH_PROGRAMS" not in os.environ:
-        packages = ["-p", "shadercache", "-p", "shadercache-c"]
-        subprocess.run(["cargo", "build", "--release", "--quiet", *packages], cwd=ROOT, check=True)
-    program, include = str(WORK / "harness_load"), f"-I{ROOT}/client/c/include"
-    inputs = [str(ROOT / "bench/harness_load.c"), str(programs() / "libshadercache.a")]
-    subprocess.run(["cc", "-O2", include, *inputs, "-lm", "-o", program], check=True)
-    return program
-
-
 def load(scratch: Cache, mode: str, template: str, distinct: int, count: int) -> list[float]:
-    command = [load_program(), mode, template, str(distinct), str(count)]
+    command = [c_program(ROOT / "bench/harness_load.c"), mode, template, str(distinct), str(count)]
     return [float(word) for word in subprocess.check_output(command, env=scratch.env).split()]
 
 

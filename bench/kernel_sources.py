@@ -21,8 +21,8 @@ class Kernel:
     options: list[str]
 
 
-def unpacked(package: str, *patterns: str) -> Path:
-    folder = WORK / package
+def unpacked(package: str, *patterns: str, name: str = "") -> Path:
+    folder = WORK / (name or package)
     if not (folder / "usr").exists():
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["apt-get", "download", "-qq", package], cwd=folder, check=True)

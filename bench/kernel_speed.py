@@ -82,17 +82,20 @@ def compare(name: str, kernels: list[Kernel], route: Route, flags: str) -> list[
     return [name, *milliseconds, f"{by_hand / miss:.2f}×", f"{by_hand / hit:.0f}×"]
 
 
-def archive(name: str, kernel: Kernel) -> list[object]:
-    """With an empty cache, and no daemon running."""
+def archive(name: str, kernel: Kernel, function: str) -> list[object]:
+    """With an empty cache and no daemon, and then for another kernel once the daemon is up."""
 
     def by_hand(cache: Cache, jobs: int) -> float:
         return run_all([cuda(kernel, cache.folder, sm)[0] for sm in SMS], cache.env, jobs)
 
+    flags = "--lang cuda --fubar minimal"
     with fresh_cache() as cache:
         in_turn, in_pairs = by_hand(cache, 1), by_hand(cache, 2)
-        cold = run_all(ours(kernel, cache.folder, "--lang cuda --fubar minimal"), cache.env)
-    seconds = [f"{time:.2f}" for time in (in_turn, in_pairs, cold)]
-    return [name, *seconds, f"{in_turn / cold:.2f}×", f"{in_pairs / cold:.2f}×"]
+        cold = run_all(ours(kernel, cache.folder, flags), cache.env)
+        renamed = Kernel(kernel.path, [*kernel.options, f"-D{function}=renamed"])
+        warm = run_all(ours(renamed, cache.folder, flags), cache.env)
+    seconds = [f"{time:.2f}" for time in (in_turn, in_pairs, cold, warm)]
+    return [name, *seconds, f"{in_pairs / cold:.2f}×", f"{in_pairs / warm:.2f}×"]
 
 
 def variants(kernel: Kernel, count: int) -> list[Kernel]:
@@ -123,10 +126,11 @@ def main() -> None:
             "By hand",
             "Two at a time",
             "Cold",
-            "Faster by",
-            "Than two at a time",
+            "Daemon up",
+            "Cold, times faster",
+            "Daemon up, times faster",
         ],
-        [archive("hashcat's MD5", md5), archive("saxpy.cu", saxpy)],
+        [archive("hashcat's MD5", md5, "m00000_mxx"), archive("saxpy.cu", saxpy, "saxpy")],
     )
 
 
