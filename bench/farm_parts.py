@@ -144,10 +144,12 @@ class SlowLink:
     def __init__(self, to_port: int, round_trip: float) -> None:
         self.to_port, self.delay, self.port, self.bytes = to_port, round_trip / 2, free_port(), 0
         self.loop = asyncio.new_event_loop()
-        self.loop.run_until_complete(asyncio.start_server(self.join, "127.0.0.1", self.port))
+        server = asyncio.start_server(self.join, "127.0.0.1", self.port, backlog=1024)
+        self.loop.run_until_complete(server)
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
     async def join(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        await asyncio.sleep(2 * self.delay)  # TCP's own handshake
         with suppress(OSError):
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.to_port)
             await asyncio.gather(self.pump(reader, far_writer), self.pump(far_reader, writer))

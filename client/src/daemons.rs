@@ -114,8 +114,10 @@ impl Ephemeral {
 pub fn ephemeral_settings(settings: &Settings, folder: &Path) -> Settings {
     // If this process is killed, nobody will delete the folder and so end the daemon.
     let idle_time = Duration::from_secs(30);
-    let mut settings = Settings { dir: folder.into(), idle_time, ..settings.clone() };
+    let mut settings =
+        Settings { dir: folder.into(), private: None, idle_time, ..settings.clone() };
     settings.preferences.farm = None;
+    settings.preferences.read_only = false;
     settings.preferences.limits = Some(without_sizes(settings.limits()).into());
     settings
 }

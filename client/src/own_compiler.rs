@@ -6,6 +6,7 @@ use bstr::BString;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_key::explain::absolute;
+use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{Compiler, Invocation, Limits, Miss, Report, Run, Uncacheable};
 use shadercache_observe::{
     Environment, FileHasher, Identity, Probe, SeccompRecorder, ToolchainError, identify,
@@ -40,7 +41,11 @@ impl OwnCompiler {
         let (environment, limits) = (&Environment::Own, settings.limits());
         let probe =
             Probe { compiler, program: as_bytes(program), extra_parts: &[], environment, limits };
-        Ok(Self { compiler, identity: identify(&probe, &settings.places().private, hasher)? })
+        let mut identity = identify(&probe, &settings.places().private, hasher)?;
+        let toolchain = &mut identity.toolchain;
+        toolchain.digest_without_runtime =
+            settings.ignores_runtime.then(|| digest_without_runtime(toolchain));
+        Ok(Self { compiler, identity })
     }
 
     pub fn launch(&self) -> Launch {

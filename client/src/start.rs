@@ -179,6 +179,9 @@ fn spawn(settings: &Settings, places: &Places) -> Result<(), Cause> {
     command.arg("--for-client").arg(settings.idle_time.as_millis().to_string());
     command.arg(settings.preferences.max_size.to_string());
     command.args([settings.jobs.unwrap_or(0).to_string(), settings.worker_memory.to_string()]);
+    if let Some(private) = &settings.private {
+        command.arg("--private").arg(private);
+    }
     command.arg("--log-level").arg(settings.log_level.to_string());
     let printed = daemonize::start(command, START_TIMEOUT).map_err(Cause::NotStarted)?;
     match String::from_utf8_lossy(&printed).trim().lines().next() {

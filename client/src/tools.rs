@@ -51,6 +51,7 @@ pub fn tool_search(settings: &Settings) -> ToolSearch {
         search_path: absolute_list("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into()),
         library_path: absolute_list("LD_LIBRARY_PATH").unwrap_or_default(),
         tools: named.collect(),
+        ignores_runtime: settings.ignores_runtime,
         ..ToolSearch::default()
     }
 }

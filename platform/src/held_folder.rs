@@ -31,6 +31,11 @@ pub fn is_out_of_resources(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
 }
 
+pub fn is_mounted_read_only(path: &Path) -> bool {
+    let found = rustix::fs::statvfs(path);
+    found.is_ok_and(|found| found.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
+}
+
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
     fs::read_dir(folder)?.map(name).collect()
@@ -48,19 +53,25 @@ pub enum Access {
 /// one that another has made in its place.
 pub struct HeldFolder {
     pub path: PathBuf,
+    /// Whether its file system is mounted so.
+    pub is_read_only: bool,
     handle: File,
     identity: (u64, u64),
 }
 
 impl HeldFolder {
-    /// Fails with [`io::ErrorKind::ResourceBusy`] if another process holds it.
+    /// Fails with [`io::ErrorKind::ResourceBusy`] if another process holds it. A read-only folder
+    /// is not locked, as any number of processes may share it.
     pub fn lock(path: PathBuf) -> io::Result<Self> {
         let handle = File::open(&path)?;
         let identity = identity(&handle.metadata()?);
-        match handle.try_lock() {
+        let is_read_only = is_mounted_read_only(&path);
+        match if is_read_only { Ok(()) } else { handle.try_lock() } {
             Err(fs::TryLockError::WouldBlock) => Err(io::ErrorKind::ResourceBusy.into()),
             // Some network file systems cannot lock a folder.
-            Ok(()) | Err(fs::TryLockError::Error(_)) => Ok(Self { path, handle, identity }),
+            Ok(()) | Err(fs::TryLockError::Error(_)) => {
+                Ok(Self { path, is_read_only, handle, identity })
+            }
         }
     }
 

@@ -168,6 +168,7 @@ impl From<Toolchain> for wire::Toolchain {
     fn from(toolchain: Toolchain) -> Self {
         Self {
             digest: digest_to_wire(Some(toolchain.digest)),
+            digest_without_runtime: digest_to_wire(toolchain.digest_without_runtime),
             program: toolchain.program.into_bytes(),
             parts: all(toolchain.parts),
             scripted: toolchain.scripted,
@@ -182,6 +183,7 @@ impl From<wire::Toolchain> for Toolchain {
     fn from(toolchain: wire::Toolchain) -> Self {
         Self {
             digest: digest_from_wire(&toolchain.digest).unwrap_or_default(),
+            digest_without_runtime: digest_from_wire(&toolchain.digest_without_runtime),
             program: toolchain.program.into(),
             parts: all(toolchain.parts),
             scripted: toolchain.scripted,

@@ -1,8 +1,10 @@
-//! Conversions for the search for a pipeline's tools.
+//! Conversions for the search for a pipeline's tools, and for a farm's toolchains.
 
 use crate::convert::{all, digest_from_wire, digest_to_wire};
 use crate::generated as wire;
-use shadercache_model::{FilePath, FoundTool, ToolSearch, ToolState};
+use shadercache_model::{
+    Digest, FilePath, FoundTool, Part, ToolSearch, ToolState, Toolchain, file_name,
+};
 
 impl From<ToolSearch> for wire::Build {
     fn from(search: ToolSearch) -> Self {
@@ -12,6 +14,7 @@ impl From<ToolSearch> for wire::Build {
             library_path: search.library_path,
             found: all(search.found),
             ephemeral: search.is_ephemeral,
+            ignores_runtime: search.ignores_runtime,
             ..Self::default()
         }
     }
@@ -25,6 +28,7 @@ impl From<wire::Build> for ToolSearch {
             library_path: build.library_path,
             found: all(build.found),
             is_ephemeral: build.ephemeral,
+            ignores_runtime: build.ignores_runtime,
         }
     }
 }
@@ -52,5 +56,29 @@ impl From<wire::FoundTool> for FoundTool {
             None => ToolState::Unidentified(found.problem),
         };
         Self { name: found.name, files: all(found.files), state }
+    }
+}
+
+impl wire::FarmToolchain {
+    /// Describes a compiler to other machines, without the paths of this one.
+    pub fn new(name: &str, toolchain: &Toolchain, digest_without_runtime: Digest) -> Self {
+        let part = |it: &Part| Part { path: FilePath::new(file_name(&it.path)), ..*it }.into();
+        Self {
+            name: name.into(),
+            digest: digest_to_wire(Some(toolchain.digest)),
+            parts: toolchain.parts.iter().map(part).collect(),
+            digest_without_runtime: digest_to_wire(Some(digest_without_runtime)),
+        }
+    }
+
+    /// As a shared tier holds it.
+    pub fn to_bytes(&self) -> bytes::Bytes {
+        prost::Message::encode_to_vec(self).into()
+    }
+
+    /// Whether it gives the keys that this toolchain does.
+    pub fn stands_for(&self, toolchain: &Toolchain) -> bool {
+        self.digest == toolchain.digest.as_ref()
+            || self.digest_without_runtime == toolchain.key_digest().as_ref()
     }
 }

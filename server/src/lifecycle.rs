@@ -83,6 +83,9 @@ fn settings(options: &Options) -> Result<Settings> {
         }
         _ => Settings::load()?,
     };
+    if options.dir.is_some() {
+        settings.private.clone_from(&options.private);
+    }
     settings.log_level = options.log_level.unwrap_or(settings.log_level);
     settings.dir = std::path::absolute(options.dir.as_ref().unwrap_or(&settings.dir))?;
     Ok(settings)

@@ -30,6 +30,10 @@ pub struct Options {
     #[arg(long, hide = true, num_args = 2..=4, requires = "dir")]
     pub for_client: Option<Vec<u64>>,
 
+    /// The folder for the socket and the notes, if the cache folder is mounted read-only.
+    #[arg(long, hide = true, requires = "for_client")]
+    pub private: Option<PathBuf>,
+
     #[command(flatten)]
     pub farm: FarmOptions,
 }

@@ -16,6 +16,7 @@ pub struct Parts {
     pub local_tier: Arc<LocalTier>,
     pub compilers: Arc<Compilers>,
     pub farm: Arc<Farm>,
+    pub purges: Arc<KnownPurges>,
     pub shutdown: Shutdown,
     pub statistics: StatisticsFiles,
     pub replacement: Arc<Replacement>,
@@ -32,7 +33,7 @@ impl Parts {
         let places = settings.places();
         let store = Arc::new(Store::open(&places.store(), settings.preferences.max_size)?);
         let local_tier = open_local_tier(&store);
-        let purges = Arc::new(KnownPurges::load(&places.private));
+        let purges = Arc::new(KnownPurges::load(&places));
         let (statistics, counters) = StatisticsFiles::open(&places.private);
         let engine = Arc::new(Engine::new(local_tier.clone(), purges.clone(), counters));
         let workers =
@@ -53,9 +54,19 @@ impl Parts {
             let opened = opened.await?;
             (replica, port) = (Some(opened.0), opened.1);
         }
-        let farm = Arc::new(Farm::new(engine, purges, replica));
+        let farm = Arc::new(Farm::new(engine, purges.clone(), replica));
         Ok((
-            Self { places, store, local_tier, compilers, farm, shutdown, statistics, replacement },
+            Self {
+                places,
+                store,
+                local_tier,
+                compilers,
+                farm,
+                purges,
+                shutdown,
+                statistics,
+                replacement,
+            },
             port,
         ))
     }

@@ -30,6 +30,10 @@ pub const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 #[derive(Clone)]
 pub struct Settings {
     pub dir: PathBuf,
+    /// Set if the private folder cannot be in [`Self::dir`].
+    pub private: Option<PathBuf>,
+    /// Whether keys leave out the system's C and C++ runtime libraries.
+    pub ignores_runtime: bool,
     pub disable: bool,
     /// How long a daemon that a client started stays without work.
     pub idle_time: Duration,
@@ -67,12 +71,14 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("max_input_size", |s, v| size(v).map(|n| s.limits_mut().input_bytes = n)),
     ("max_result_size", |s, v| size(v).map(|n| s.limits_mut().result_bytes = n)),
     ("max_size", |s, v| size(v).and_then(check_max_size).map(|n| s.preferences.max_size = n)),
+    ("read_only", |s, v| switch(v).map(|on| s.preferences.read_only = on)),
     ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
     ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
     ("server_timeout", |s, v| {
         timeout(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
     }),
+    ("system_runtime", |s, v| values::is_ignored(v).map(|it| s.ignores_runtime = it)),
     ("tls_ca", |s, v| values::path(v).map(|path| s.farm_files.ca = Some(path))),
     ("tls_cert", |s, v| values::path(v).map(|path| s.farm_files.certificate = Some(path))),
     ("tls_key", |s, v| values::path(v).map(|path| s.farm_files.private_key = Some(path))),
@@ -122,6 +128,7 @@ impl Settings {
                 .map_or(Ok(()), |file| settings.apply_file(&file))?,
         }
         settings.apply_variables(&variables)?;
+        settings.private = settings.places().private_elsewhere();
         settings.preferences.farm.take_if(|farm| farm.url.is_empty());
         if let Some(farm) = &mut settings.preferences.farm {
             settings.farm_files.read_into(farm);
@@ -143,6 +150,8 @@ impl Settings {
         };
         Self {
             dir,
+            private: None,
+            ignores_runtime: false,
             disable: false,
             idle_time: Duration::from_secs(3 * 3600),
             jobs: None,
@@ -156,7 +165,10 @@ impl Settings {
     }
 
     pub fn places(&self) -> Places {
-        Places::new(&self.dir)
+        match &self.private {
+            Some(private) => Places { dir: self.dir.clone(), private: private.clone() },
+            None => Places::new(&self.dir),
+        }
     }
 
     /// How many compiles run at once.

@@ -1,7 +1,10 @@
 //! What lies where in a cache folder.
 
+use shadercache_model::Digest;
+use shadercache_platform::as_bytes;
 use shadercache_platform::folders::{self, Owner};
-use shadercache_platform::held_folder::create_private;
+use shadercache_platform::held_folder::{create_private, is_mounted_read_only};
+use shadercache_platform::local_socket::Stream;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -30,6 +33,19 @@ pub enum FolderError {
 impl Places {
     pub fn new(dir: &Path) -> Self {
         Self { dir: dir.into(), private: dir.join("local") }
+    }
+
+    /// A private folder for a cache that is mounted read-only. None is needed if a daemon outside
+    /// this process's sandbox can be reached, as that one can write.
+    pub(crate) fn private_elsewhere(&self) -> Option<PathBuf> {
+        let is_read_only = is_mounted_read_only(&self.dir) && self.store().is_dir();
+        if !is_read_only || Stream::connect(&self.socket()).is_ok() {
+            return None;
+        }
+        let name = Digest::of(as_bytes(&self.dir.canonicalize().ok()?));
+        let is_writable = |folder: &PathBuf| folder.is_dir() && !is_mounted_read_only(folder);
+        let temporary = folders::temporary().into_iter().find(is_writable)?;
+        Some(temporary.join(format!("shadercache-{}-{name:.16}", folders::user_id())))
     }
 
     pub fn store(&self) -> PathBuf {

@@ -70,6 +70,14 @@ pub fn switch(value: &OsStr) -> Result<bool, ValueError> {
     })
 }
 
+pub fn is_ignored(value: &OsStr) -> Result<bool, ValueError> {
+    parsed(value, "keyed or ignored", |value| match value {
+        "ignored" => Some(true),
+        "keyed" => Some(false),
+        _ => None,
+    })
+}
+
 /// A lone K, M, G or T is a power of 1024, as it is to `du`.
 pub fn size(value: &OsStr) -> Result<u64, ValueError> {
     parsed(value, "a size such as 500M or 10G", |value| {

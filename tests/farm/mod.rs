@@ -3,11 +3,13 @@
 mod access;
 mod admission;
 mod bad_server;
+mod distance;
 mod harness;
 mod outages;
 mod remote;
 mod replicas;
 pub mod rig;
+mod runtime;
 mod sandbox;
 mod sharing;
 mod status;

@@ -3,6 +3,7 @@
 use crate::locate::{check_names, locate};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{
     AccessKind, Digest, FilePath, FoundTool, Limits, NotStored, ToolSearch, ToolState, Variable,
 };
@@ -23,10 +24,14 @@ pub enum Identified {
 }
 
 impl Identified {
-    pub fn state(&self) -> ToolState {
+    pub fn state(&self, ignores_runtime: bool) -> ToolState {
         match self {
             Self::Program(identity) => ToolState::Identified {
-                digest: identity.toolchain.digest,
+                digest: if ignores_runtime {
+                    digest_without_runtime(&identity.toolchain)
+                } else {
+                    identity.toolchain.digest
+                },
                 scripted: identity.toolchain.scripted,
             },
             Self::File(digest) => ToolState::Identified { digest: *digest, scripted: false },
@@ -64,7 +69,7 @@ impl ToolIdentifier {
             }
         };
         let state = match self.identify(tool, &files, &search.library_path) {
-            Ok(identified) => identified.state(),
+            Ok(identified) => identified.state(search.ignores_runtime),
             Err(error) => ToolState::Unidentified(error.to_string()),
         };
         FoundTool { name, files, state }

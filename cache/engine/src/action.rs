@@ -16,6 +16,17 @@ pub trait Action: Send + Sync + 'static {
     /// The manifest key. The engine adds the caller's namespace.
     fn key(&self) -> Digest;
 
+    /// Names the request in a way that outlasts edits of its sources. Prefetch lists are found by it.
+    fn command_key(&self) -> Digest {
+        self.key()
+    }
+
+    /// A key and a text that describe its toolchain. They are shared beside a build's prefetch
+    /// list, so that a machine that misses can find out how its own toolchain differs.
+    fn describe_toolchain(&self) -> Option<(Digest, Bytes)> {
+        None
+    }
+
     /// A name for people, such as the source's.
     fn label(&self) -> String;
 

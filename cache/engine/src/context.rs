@@ -20,6 +20,8 @@ pub struct Context {
     pub recheck: f64,
     /// What may be taken over from earlier requests.
     pub reuse: Reuse,
+    /// Whether nothing is to be stored, here or in a shared tier.
+    pub read_only: bool,
     /// The tiers behind the local one, in the order in which they are asked.
     pub shared: Vec<Arc<dyn Tier>>,
 }
@@ -32,6 +34,7 @@ impl Context {
             limits: Limits::DEFAULT,
             recheck: 0.0,
             reuse: Reuse::All,
+            read_only: false,
             shared: Vec::new(),
         }
     }

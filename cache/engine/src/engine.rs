@@ -5,6 +5,7 @@ use crate::admission::{Admission, PurgeRules, judge};
 use crate::context::Context;
 use crate::flight::Flights;
 use crate::memory::{Memory, in_memory};
+use crate::prefetch::Builds;
 use crate::scheduler::sized;
 use crate::statistics::Counters;
 use crate::tier::{Candidate, Candidates, Event, Tier};
@@ -23,6 +24,7 @@ pub struct Engine {
     pub(crate) local: Arc<dyn Tier>,
     pub(crate) flights: Flights,
     pub(crate) rejections: Memory<Bytes>,
+    pub(crate) builds: Builds,
     purges: Arc<dyn PurgeRules>,
 }
 
@@ -49,7 +51,12 @@ impl Engine {
     /// `local` is read first, and keeps a copy of whatever a shared tier gives.
     pub fn new(local: Arc<dyn Tier>, purges: Arc<dyn PurgeRules>, counters: Counters) -> Self {
         let (flights, rejections) = (Flights::default(), in_memory(REJECTION_MEMORY));
-        Self { counters, local, flights, rejections, purges }
+        Self { counters, builds: Builds::new(local.clone()), local, flights, rejections, purges }
+    }
+
+    /// Ends the build that uses this tier, and gives the tier the list of what the build used.
+    pub async fn save_prefetch_list(&self, tier: &dyn Tier) {
+        self.builds.end(tier).await;
     }
 
     /// The tier of this machine.
@@ -123,7 +130,7 @@ impl Engine {
             }
             let Some(result) = tier.fetch(candidate, limit).await else { continue };
             let Some(output) = action.render(manifest_entry, result.clone()) else { continue };
-            if source == Source::Shared {
+            if source == Source::Shared && !context.read_only {
                 // A full disk only means that it is fetched again.
                 let _ = self.local.put(&candidate.entry, &result).await;
             }
@@ -139,6 +146,9 @@ impl Engine {
         action: &Arc<A>,
         output: A::Output,
     ) -> Result<(A::Output, Result<Digest, NotStored>), RequestError> {
+        if context.read_only {
+            return Ok((output, Err(NotStored::ReadOnly)));
+        }
         let key = context.caller.scoped(action.key());
         let (owned, producer) = (action.clone(), context.caller.name.clone());
         // A compile is right for any tier. A caller's own value is meant only for its own.
@@ -200,7 +210,12 @@ impl Engine {
         }
         for (position, tier) in context.shared.iter().enumerate() {
             let is_source = from == Some(position);
-            tier.note(if is_source { Event::Hit(entry) } else { Event::HitElsewhere(entry) });
+            if is_source {
+                tier.note(Event::Hit(entry));
+            } else if !context.read_only {
+                // The tier may take this as its cue to upload the entry.
+                tier.note(Event::HitElsewhere(entry));
+            }
         }
     }
 }

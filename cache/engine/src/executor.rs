@@ -15,6 +15,11 @@ pub trait Executor<A: Action>: Send + Sync {
         false
     }
 
+    /// Whether a hit that arrives late can still take the place of work that has begun.
+    fn can_be_withdrawn(&self) -> bool {
+        true
+    }
+
     /// Dropping the future withdraws the work. An error ends the request.
     async fn execute(
         &self,

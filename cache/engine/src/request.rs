@@ -5,11 +5,17 @@ use crate::context::{Context, Reuse};
 use crate::engine::{Engine, Hit};
 use crate::executor::{Executed, Executor};
 use crate::flight::{Joined, Leader};
+use crate::race::{Race, RacedTier, start_lookup};
 use crate::request_id;
-use crate::tier::{Candidate, Candidates, Event};
+use crate::tier::{Candidate, Candidates, Event, Tier};
+use futures_util::future::Either;
 use shadercache_key::Manifest;
 use shadercache_model::{Digest, ManifestEntry, NotStored, RequestError, Role};
+use std::future::ready;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
 
 /// Requests with one key may need different headers. A request waits for at most this many
 /// leaders whose result turns out not to be its own.
@@ -53,7 +59,7 @@ impl Engine {
             can_recheck && context.recheck > 0.0 && fastrand::f64() < context.recheck;
         let request = Request { engine: self, context, action, executors, key, is_recheck_due };
         // Every request's task is as large as this future, so what a hit does not need is boxed.
-        match request.find_or_lead().await? {
+        let answer = match request.find_or_lead().await? {
             Found::Hit(hit) if is_recheck_due => {
                 Box::pin(request_id::scope(None, request.serve(hit, None))).await
             }
@@ -63,7 +69,11 @@ impl Engine {
                 Ok(Answer::new(output, true, None))
             }
             Found::Nothing(leader) => Box::pin(request_id::scope(None, request.miss(leader))).await,
+        }?;
+        if let Some(id) = answer.entry_id {
+            self.builds.note_use(context, &**action, id, answer.hit);
         }
+        Ok(answer)
     }
 }
 
@@ -136,11 +146,17 @@ impl<'a, A: Action> Request<'a, A> {
         found.unwrap_or_else(|| Candidates { manifest: Arc::default(), more: false })
     }
 
+    /// The shared tiers are searched first. Once that has stalled, the executors start beside it.
     async fn miss(&self, leader: Option<Leader<'a>>) -> Outcome<A> {
-        if let Some((hit, position)) = self.find_shared().await? {
-            drop(leader);
-            return self.serve(hit, Some(position)).await;
-        }
+        let race = Race::default();
+        let mut search = pin!(self.find_shared(&race));
+        let is_stalled = match race.run(search.as_mut(), pin!(ready(()))).await {
+            Either::Left(found) => match found? {
+                Some(found) => return self.serve_shared(found, &race, leader).await,
+                None => false,
+            },
+            Either::Right(()) => true,
+        };
         let counters = &self.engine.counters;
         for executor in self.executors_that_are(Place::Remote) {
             match executor.execute(self.context, self.action, self.context.reuse).await? {
@@ -157,11 +173,54 @@ impl<'a, A: Action> Request<'a, A> {
                 _ => {}
             }
         }
-        counters.miss(A::KIND);
+        let began = Instant::now();
+        let output = if is_stalled {
+            let mut compile = Box::pin(self.execute(self.context.reuse, Some(&race)));
+            let output = match race.run(search, compile.as_mut()).await {
+                Either::Left(found) => match found? {
+                    Some(found) => {
+                        drop(compile);
+                        return self.serve_shared(found, &race, leader).await;
+                    }
+                    None => compile.await,
+                },
+                Either::Right(output) => output,
+            };
+            self.count_miss();
+            output?
+        } else {
+            self.count_miss();
+            self.execute(self.context.reuse, None).await?
+        };
+        let compile_time = began.elapsed();
+        let answer = self.store(output, leader).await?;
+        race.learn(answer.entry_id, compile_time);
+        Ok(answer)
+    }
+
+    async fn serve_shared(
+        &self,
+        (hit, position): (Hit<A::Output>, usize),
+        race: &Race,
+        leader: Option<Leader<'a>>,
+    ) -> Outcome<A> {
+        drop(leader);
+        race.learn(Some(hit.entry().id), Duration::from_micros(hit.entry().compile_micros));
+        self.serve(hit, Some(position)).await
+    }
+
+    fn count_miss(&self) {
+        self.engine.counters.miss(A::KIND);
         if !A::KIND.is_part() {
             self.context.shared.iter().for_each(|tier| tier.note(Event::Miss));
         }
-        let output = self.execute_here(self.context.reuse).await?;
+        if self.check_can_execute().is_ok() {
+            self.engine.counters.compiled(A::KIND);
+        }
+    }
+
+    async fn store(&self, output: A::Output, leader: Option<Leader<'a>>) -> Outcome<A> {
+        let counters = &self.engine.counters;
         let known = self.local_entries().await;
         let (output, stored) = self.engine.put(self.context, self.action, output).await?;
         drop(leader);
@@ -179,14 +238,26 @@ impl<'a, A: Action> Request<'a, A> {
     }
 
     /// Also returns the position of the tier that had it.
-    async fn find_shared(&self) -> Result<Option<(Hit<A::Output>, usize)>, RequestError> {
+    async fn find_shared(
+        &self,
+        race: &Race,
+    ) -> Result<Option<(Hit<A::Output>, usize)>, RequestError> {
         let Self { engine, context, action, key, .. } = *self;
         for (position, tier) in context.shared.iter().enumerate() {
+            let prefetched = engine.builds.take(context, tier, &**action);
+            // A silent tier must not keep the request from those behind it.
+            let is_overdue = tier.distance().is_some_and(|distance| distance.is_overdue());
+            if is_overdue && prefetched.is_none() && position + 1 < context.shared.len() {
+                // Its answer will show when it is back.
+                drop(start_lookup(tier.clone(), key, Vec::new()));
+                continue;
+            }
+            let raced = RacedTier { race, tier, prefetched };
             let (mut known, mut changed_files) = (Vec::new(), Vec::new());
             for _ in 0..MAX_PAGES {
-                let Some(found) = tier.lookup(key, &known).await else { break };
+                let Some(found) = raced.lookup(key, &known).await else { break };
                 known.extend(found.manifest.iter().map(|(_, candidate)| candidate.entry.id));
-                match engine.select(context, &**action, &**tier, &found, Source::Shared).await? {
+                match engine.select(context, &**action, &raced, &found, Source::Shared).await? {
                     Ok(hit) => return Ok(Some((hit, position))),
                     Err(changed) if changed_files.is_empty() => changed_files = changed,
                     Err(_) => {}
@@ -206,12 +277,17 @@ impl<'a, A: Action> Request<'a, A> {
         self.executors.iter().copied().filter(is_there).collect()
     }
 
-    async fn execute_here(&self, reuse: Reuse) -> Result<A::Output, RequestError> {
-        let executors = self.executors_that_are(Place::Here);
-        executors.first().ok_or(RequestError::Absent)?;
-        self.context.caller.require(Role::Compile)?;
-        self.engine.counters.compiled(A::KIND);
-        for executor in executors {
+    fn check_can_execute(&self) -> Result<(), RequestError> {
+        self.executors_that_are(Place::Here).first().ok_or(RequestError::Absent)?;
+        self.context.caller.require(Role::Compile)
+    }
+
+    async fn execute(&self, reuse: Reuse, race: Option<&Race>) -> Result<A::Output, RequestError> {
+        self.check_can_execute()?;
+        for executor in self.executors_that_are(Place::Here) {
+            if let Some(race) = race.filter(|_| !executor.can_be_withdrawn()) {
+                race.call_off();
+            }
             let executed = executor.execute(self.context, self.action, reuse).await?;
             if let Executed::Ran { output, warm } = executed {
                 if warm {
@@ -255,7 +331,9 @@ impl<'a, A: Action> Request<'a, A> {
         if !self.is_recheck_due {
             return Ok(self.answer(hit));
         }
-        let mut fresh = self.execute_here(Reuse::Nothing).await?;
+        self.check_can_execute()?;
+        engine.counters.compiled(A::KIND);
+        let mut fresh = self.execute(Reuse::Nothing, None).await?;
         let what = match action.compare(hit.manifest_entry(), &hit.output, &fresh) {
             Comparison::Differs(what) => what,
             comparison => {

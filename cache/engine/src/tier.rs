@@ -1,5 +1,6 @@
 //! Where entries are held: in memory, on disk, on a farm or in an object store.
 
+use crate::distance::Distance;
 use async_trait::async_trait;
 use bytes::Bytes;
 use shadercache_key::Manifest;
@@ -14,6 +15,13 @@ pub trait Tier: Send + Sync {
     /// origin are served those. It is empty for a tier that every caller of this daemon may trust.
     fn origin(&self) -> &str {
         ""
+    }
+
+    /// Set for a tier that a build must not simply wait for. The engine then decides how long it
+    /// does, races the compile against it, and prefetches. Its calls may take seconds, and must
+    /// give nothing at once while it is known to be down.
+    fn distance(&self) -> Option<&Distance> {
+        None
     }
 
     /// The entries under `key`, the newest first. A tier may leave out the `known` ones.

@@ -1,10 +1,13 @@
 //! Why a compile missed. Each miss is noted in a journal, and compared with earlier ones on demand.
 
 use crate::Job;
+use crate::builder::KeyBuilder;
+use crate::runtime::is_system_runtime;
 use bstr::ByteSlice;
 use shadercache_model::Digest;
 use shadercache_model::OutputKind;
 use shadercache_model::Sort;
+use shadercache_model::Toolchain;
 use shadercache_model::{FileKind, FileState, Ingredient, ManifestEntry, Miss, Observation, Step};
 use shadercache_model::{file_name, resolved};
 use std::cmp::Reverse;
@@ -17,17 +20,36 @@ pub fn absolute(working_folder: &[u8], path: &[u8]) -> String {
     resolved(working_folder, path).to_string()
 }
 
+/// The form in which an [`Ingredient`] holds content.
+pub fn fingerprint(content: &[u8]) -> u64 {
+    Digest::of(content).0.first_chunk().map_or(0, |&start| u64::from_le_bytes(start))
+}
+
+fn ingredient(sort: Sort, name: &[u8], content: &[u8]) -> Ingredient {
+    Ingredient { sort, name: name.as_bstr().to_string(), content: fingerprint(content) }
+}
+
+/// The files of a toolchain that its keys cover.
+pub fn keyed_parts(toolchain: &Toolchain) -> Vec<Ingredient> {
+    let is_whole = toolchain.key_digest() == toolchain.digest;
+    let parts = toolchain.parts.iter().filter(|part| is_whole || !is_system_runtime(&part.path));
+    parts.map(|part| ingredient(Sort::Part, &part.path, &part.digest.0)).collect()
+}
+
+/// Where the description of a toolchain with these [`keyed_parts`] is shared. The first is the
+/// program, so installations that differ only in their libraries meet there.
+pub fn description_key(compiler: &str, parts: &[Ingredient]) -> Option<Digest> {
+    Some(
+        KeyBuilder::new("toolchain description")
+            .field(compiler)
+            .number(parts.first()?.content)
+            .finish(),
+    )
+}
+
 impl Job {
     /// All of a [`Miss`] that is known before the compile.
     pub fn describe(&self, sources: &[FileState]) -> Miss {
-        let ingredient = |sort: Sort, name: &[u8], content: &[u8]| Ingredient {
-            sort,
-            name: name.as_bstr().to_string(),
-            content: Digest::of(content)
-                .0
-                .first_chunk()
-                .map_or(0, |&start| u64::from_le_bytes(start)),
-        };
         let named = self.invocation.sources().zip(sources);
         let mut ingredients: Vec<_> = named
             .map(|(path, state)| ingredient(Sort::Source, path, state.digest_bytes()))
@@ -35,9 +57,8 @@ impl Job {
         let option = ingredient(Sort::Option, b"", b"");
         let named = |text: &Vec<u8>| Ingredient { name: text.to_str_lossy().into(), ..option };
         ingredients.extend(self.options().iter().map(named));
-        let (parts, variables) = (&self.toolchain.parts, &self.toolchain.variables);
-        ingredients
-            .extend(parts.iter().map(|part| ingredient(Sort::Part, &part.path, &part.digest.0)));
+        ingredients.extend(keyed_parts(&self.toolchain));
+        let variables = &self.toolchain.variables;
         ingredients.extend(variables.iter().map(|v| ingredient(Sort::Variable, &v.name, &v.value)));
         let here = |path: &[u8]| absolute(&self.working_folder, path);
         let outputs = self.invocation.outputs.iter().filter(|out| out.kind != OutputKind::Folder);

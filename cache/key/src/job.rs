@@ -117,7 +117,7 @@ impl Job {
     /// Covers all that is known before the compiler runs. The manifest entries under it cover the rest.
     pub fn manifest_key(&self, sources: &[FileState]) -> Digest {
         let mut key = KeyBuilder::new("compile");
-        key.field(self.compiler.name()).field(self.toolchain.digest);
+        key.field(self.compiler.name()).field(self.toolchain.key_digest());
         key.number(self.toolchain.variables.len() as u64);
         for variable in &self.toolchain.variables {
             key.field(&variable.name).field(&variable.value);

@@ -22,6 +22,7 @@ pub mod reach;
 mod record;
 mod replay;
 mod roots;
+pub mod runtime;
 mod search;
 #[cfg(test)]
 mod tests;

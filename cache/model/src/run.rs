@@ -94,6 +94,9 @@ pub enum NotStored {
     /// The disk is full or read-only.
     #[error("the store cannot be written")]
     Unwritable,
+    /// The caller has set `read_only`, or its cache folder is mounted so.
+    #[error("the cache is read-only")]
+    ReadOnly,
     /// A pipeline's tools ran as plain subprocesses, for this reason.
     #[error("{0}")]
     NoSandbox(String),

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Toolchain {
     /// Covers the content of all parts, and none of their paths.
     pub digest: Digest,
+    /// Set if keys are to leave out the system's C and C++ runtime libraries.
+    #[serde(skip)]
+    pub digest_without_runtime: Option<Digest>,
     /// The absolute path by which it is started.
     pub program: FilePath,
     /// The files behind the digest.
@@ -23,6 +26,13 @@ pub struct Toolchain {
     /// `PATH`, and `PWD` if it is another name of the working folder. They count only for a
     /// result that depends on them.
     pub ambient_variables: Vec<Variable>,
+}
+
+impl Toolchain {
+    /// What stands for it in the keys of entries that machines share.
+    pub fn key_digest(&self) -> Digest {
+        self.digest_without_runtime.unwrap_or(self.digest)
+    }
 }
 
 /// One file of a toolchain.

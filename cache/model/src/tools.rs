@@ -18,6 +18,8 @@ pub struct ToolSearch {
     pub found: Vec<FoundTool>,
     /// Whether the caller has started this daemon for itself, so that both see the same files.
     pub is_ephemeral: bool,
+    /// Whether the tools' digests leave out the system's C and C++ runtime libraries.
+    pub ignores_runtime: bool,
 }
 
 /// The outcome of the search for one tool.

@@ -28,7 +28,9 @@ impl Volume {
     /// For the start, when no other program is writing to the folder.
     pub fn load(&self) -> io::Result<()> {
         let files = self.segment_files()?;
-        let mut indexes = self.index_names()?.into_iter();
+        // sled opens nothing that it cannot write.
+        let indexes = if self.folder.is_read_only { Vec::new() } else { self.index_names()? };
+        let mut indexes = indexes.into_iter();
         let mut lost = Vec::new();
         if let Some(name) = indexes.next() {
             match self.adopt_index(&name, &files) {

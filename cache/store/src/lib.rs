@@ -25,6 +25,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod touches;
+mod transfer;
 mod upkeep;
 mod verify;
 mod volume;
@@ -33,5 +34,6 @@ mod write;
 pub use folder::FORMAT;
 pub use shadercache_model::{Entry, EntryKind};
 pub use store::{OpenError, Store, Usage};
+pub use transfer::{ImportError, Imported};
 pub use verify::Verified;
 pub use write::{ENTRIES_PER_KEY, NewEntry};

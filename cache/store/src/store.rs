@@ -216,8 +216,18 @@ impl Store {
 
     /// Stores an entry that was made elsewhere, and earlier.
     pub fn put_from(&self, new: NewEntry, origin: &str, created: SystemTime) -> io::Result<Entry> {
+        self.put_used(new, origin, created, SystemTime::now())
+    }
+
+    pub(crate) fn put_used(
+        &self,
+        new: NewEntry,
+        origin: &str,
+        created: SystemTime,
+        used: SystemTime,
+    ) -> io::Result<Entry> {
         let volume = self.location.attach(true)?;
-        let entry = volume.put(new, origin, created)?;
+        let entry = volume.put(new, origin, created, used)?;
         if volume.is_above(OVERFLOW) || volume.has_many_recent_rows(3) {
             self.location.maintain(Tasks::Urgent);
         } else if volume.is_above(HIGH_WATER) || volume.has_many_recent_rows(1) {
@@ -234,7 +244,7 @@ impl Store {
     }
 
     /// The volume once no entry is hidden by a rebuild.
-    fn whole(&self) -> Option<Arc<Volume>> {
+    pub(crate) fn whole(&self) -> Option<Arc<Volume>> {
         let volume = self.location.refreshed()?;
         if !volume.knows_everything() {
             self.location.maintain(Tasks::Urgent);

@@ -27,13 +27,27 @@ pub struct NewEntry<'a> {
     pub compile_micros: u64,
 }
 
+impl<'a> NewEntry<'a> {
+    pub fn of(entry: &'a Entry, result: &'a [u8]) -> Self {
+        let Entry { key, kind, compile_micros, .. } = *entry;
+        let Entry { manifest, producer, label, .. } = entry;
+        Self { key, kind, manifest, result, producer, label, compile_micros }
+    }
+}
+
 /// Small enough that evicting one is a small step, large enough that there are few of them.
 pub fn segment_size(max_size: u64) -> u64 {
     (max_size / 64).clamp(16 << 10, 8 << 20).max(max_size / 4096).min(256 << 20)
 }
 
 impl Volume {
-    pub fn put(&self, new: NewEntry, origin: &str, created: SystemTime) -> io::Result<Entry> {
+    pub fn put(
+        &self,
+        new: NewEntry,
+        origin: &str,
+        created: SystemTime,
+        used: SystemTime,
+    ) -> io::Result<Entry> {
         let entry = Entry {
             key: new.key,
             id: Digest::of(new.manifest),
@@ -49,7 +63,7 @@ impl Volume {
         let record = frame::encode_record(&entry);
         let mut header = Header::new(Kind::Record(entry.kind), entry.key, &record)?;
         (header.id, header.result) = (short(&entry.id), short(&entry.result));
-        header.used = frame::micros(SystemTime::now());
+        header.used = frame::micros(used);
         let packed = frame::encode_blob(new.result)?;
         let blob = Header::new(Kind::Blob, entry.result, &packed)?;
         let weight = header.frame_len() + blob.frame_len();

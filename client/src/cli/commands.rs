@@ -1,7 +1,7 @@
 //! The program's own commands.
 
 use super::messages::settings;
-use super::{doctor, entries, explain, farm, manuals, shims, stats, stop};
+use super::{doctor, entries, explain, farm, manuals, shims, stats, stop, transfer};
 use crate::runtime::block_on;
 use crate::{Connection, batch, cts};
 use anyhow::{Result, anyhow};
@@ -47,6 +47,12 @@ pub enum Command {
     Show(entries::Name),
     /// Remove the entries of a source file, or one entry
     Evict(entries::Name),
+    /// Write the store into one file
+    Export(transfer::ExportOptions),
+    /// Add the entries of exported files to the store
+    Import(transfer::ImportOptions),
+    /// Remove the entries that were not used for some time
+    Prune(transfer::PruneOptions),
     /// Empty the store
     Clear,
     /// Wait until the farm has this machine's new results
@@ -70,13 +76,16 @@ pub fn run(args: Vec<OsString>) -> Result<u8> {
             Command::Cts(command) => cts::run(&settings, command).await?,
             Command::Stats(options) => stats::show(&settings, options).await?,
             Command::Doctor(options) => return doctor::examine(&settings, options).await,
-            Command::Explain(options) => explain::show(&settings, options)?,
+            Command::Explain(options) => explain::show(&settings, options).await?,
             Command::Shims(options) => shims::make(options)?,
             Command::Verify => entries::verify(&Connection::open(&settings).await?).await?,
             Command::Show(name) => entries::show(&Connection::open(&settings).await?, name).await?,
             Command::Evict(name) => {
                 entries::evict(&Connection::open(&settings).await?, name).await?
             }
+            Command::Export(options) => transfer::export(&settings, options).await?,
+            Command::Import(options) => return transfer::import(&settings, options).await,
+            Command::Prune(options) => transfer::prune(&settings, options).await?,
             Command::Clear => {
                 drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
             }

@@ -2,6 +2,7 @@
 
 use super::farm::Farm;
 use super::messages::complain;
+use super::toolchains::difference;
 use crate::own_compiler::OwnCompiler;
 use crate::tools::tool_search;
 use crate::{Connection, program};
@@ -9,6 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use shadercache_compilers::compilers::ALL;
 use shadercache_compilers::unknown_flags;
+use shadercache_key::explain::keyed_parts;
 use shadercache_model::Compiler;
 use shadercache_observe::FileHasher;
 use shadercache_platform::program::recording_variables;
@@ -125,13 +127,18 @@ impl Diagnosis {
             }
             for path in found {
                 let checked = mode(compiler, &path, settings, connection, farm).await;
-                let Mode { runs, reason, remark } = checked.unwrap_or_else(|error| Mode {
-                    runs: "uncached",
-                    reason: Some(format!("{error:#}")),
-                    remark: "",
-                });
+                let Mode { runs, reason, remark, difference } =
+                    checked.unwrap_or_else(|error| Mode {
+                        runs: "uncached",
+                        reason: Some(format!("{error:#}")),
+                        remark: "",
+                        difference: None,
+                    });
                 let why = reason.as_ref().map(|it| format!(", as {it}")).unwrap_or_default();
                 writeln!(self.text, "  {name:<17} {}: runs {runs}{why}{remark}", path.display())?;
+                if let Some(line) = &difference {
+                    writeln!(self.text, "  {:<17} {line}", "")?;
+                }
                 let flags = flags_outside_table(compiler, &path).unwrap_or_default();
                 if !flags.is_empty() {
                     let flags = flags.join(" ");
@@ -140,6 +147,7 @@ impl Diagnosis {
                 listed.push(json!({
                     "name": name,
                     "path": path.to_string_lossy(),
+                    "difference_from_farm": difference,
                     "origin": compiler.origin,
                     "runs": runs,
                     "reason": reason,
@@ -206,6 +214,7 @@ struct Mode {
     /// Why it does not run warm.
     reason: Option<String>,
     remark: &'static str,
+    difference: Option<String>,
 }
 
 async fn mode(
@@ -218,14 +227,21 @@ async fn mode(
     let connection = connection.context("there is no daemon")?;
     let hasher = FileHasher::new(&settings.places().private);
     let own = OwnCompiler::identify(compiler, path, settings, &hasher)?;
-    let remark = farm.map_or("", |farm| farm.remark_on(&own.identity.toolchain.digest.0));
+    let remark = farm.map_or("", |farm| farm.remark_on(&own.identity.toolchain));
+    let parts = keyed_parts(&own.identity.toolchain);
+    let difference = difference(connection, settings, farm, compiler.name(), &parts).await;
     if settings.preferences.cold {
-        return Ok(Mode { runs: "cold", reason: Some("SHADERCACHE_COLD is set".into()), remark });
+        return Ok(Mode {
+            runs: "cold",
+            reason: Some("SHADERCACHE_COLD is set".into()),
+            remark,
+            difference,
+        });
     }
     let residency = connection.admin().check_residency(own.launch()).await?.into_inner();
     Ok(if residency.warm {
-        Mode { runs: "warm", reason: None, remark }
+        Mode { runs: "warm", reason: None, remark, difference }
     } else {
-        Mode { runs: "cold", reason: Some(residency.reason), remark }
+        Mode { runs: "cold", reason: Some(residency.reason), remark, difference }
     })
 }

@@ -1,5 +1,6 @@
 //! `shadercache verify`, `show` and `evict`.
 
+use super::messages::counted;
 use crate::Connection;
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
@@ -57,10 +58,6 @@ pub async fn evict(connection: &Connection, Name { name }: Name) -> Result<()> {
     let evicted = connection.admin().evict(EntryName { name: name.clone() }).await?.into_inner();
     ensure!(evicted.entries > 0, "no entry matches {name}");
     Ok(writeln!(io::stdout(), "Evicted {}.", counted(evicted.entries, "entry", "entries"))?)
-}
-
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 /// Names may come from other machines, so they are kept from steering the terminal.

@@ -1,13 +1,15 @@
 //! `flush` and `purge`, and the farm's lines in `stats` and `doctor`.
 
+use super::messages::{complain, counted};
 use crate::Connection;
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
-use shadercache_model::Digest;
+use shadercache_model::{Digest, Toolchain};
 use shadercache_proto::purge_rule::Target;
 use shadercache_proto::uplink_client::UplinkClient;
 use shadercache_proto::{
-    FarmAccess, FarmStatus, FlushRequest, InspectRequest, PurgeRequest, PurgeRule, Role,
+    FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, PurgeRequest, PurgeRule,
+    Role,
 };
 use shadercache_settings::Settings;
 use std::io::{self, Write};
@@ -34,10 +36,17 @@ pub async fn purge(settings: &Settings, options: PurgeOptions) -> Result<()> {
     purged.map(drop).map_err(plain).context("cannot purge")
 }
 
-/// With no daemon, nothing waits.
+/// With no daemon, nothing waits. A token that may not write fails nothing, as the job of a pull
+/// request often has one on purpose.
 pub async fn flush(settings: &Settings) -> Result<()> {
     let Some(connection) = Connection::to_running(&settings.places()).await? else { return Ok(()) };
-    flush_over(&connection, settings.preferences.farm.clone()).await
+    flush_over(&connection, settings.preferences.farm.clone()).await?;
+    let farm = Farm::inspect(&connection, settings, InspectRequest::default()).await?;
+    for (why, &count) in farm.iter().flat_map(|farm| &farm.status.not_uploaded_reasons) {
+        let results = counted(count, "result was", "results were");
+        complain(format_args!("{results} not uploaded to the farm: {why}"));
+    }
+    Ok(())
 }
 
 /// Without a `farm`, for all.
@@ -85,6 +94,7 @@ impl Farm {
             "errors": status.errors,
             "late_calls": status.late_calls,
             "not_remote_reasons": status.not_remote_reasons,
+            "not_uploaded_reasons": status.not_uploaded_reasons,
         })
     }
 
@@ -97,6 +107,7 @@ impl Farm {
             "             {hits} hits, {remote_compiles} remote compiles, {uploads} uploads \
              ({waiting_uploads} waiting), {errors} errors"
         )?;
+        super::messages::reasons(out, "not uploaded: ", &self.status.not_uploaded_reasons)?;
         super::messages::reasons(out, "not remote: ", &self.status.not_remote_reasons)
     }
 
@@ -133,13 +144,17 @@ impl Farm {
     }
 
     /// A remark on a local compiler, if the farm would not compile for it.
-    pub fn remark_on(&self, toolchain_digest: &[u8]) -> &'static str {
-        let listed = self.status.welcome.iter().flat_map(|welcome| &welcome.toolchains);
-        match listed.into_iter().any(|listed| listed.digest == toolchain_digest) {
+    pub fn remark_on(&self, toolchain: &Toolchain) -> &'static str {
+        match self.toolchains().iter().any(|listed| listed.stands_for(toolchain)) {
             _ if !self.compiles_remotely || !self.status.trouble.is_empty() => "",
             true => "; the farm has it too",
             false => "; the farm does not have this build",
         }
+    }
+
+    /// The compilers that the farm runs itself.
+    pub fn toolchains(&self) -> &[FarmToolchain] {
+        self.status.welcome.as_ref().map_or(&[], |welcome| &welcome.toolchains)
     }
 
     fn state(&self) -> String {

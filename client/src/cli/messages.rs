@@ -30,3 +30,7 @@ pub fn reasons(
     reasons.sort_by_key(|&(_, &count)| std::cmp::Reverse(count));
     reasons.iter().try_for_each(|(reason, count)| writeln!(out, "  {count:>9}  {prefix}{reason}"))
 }
+
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

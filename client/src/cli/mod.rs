@@ -13,6 +13,8 @@ mod occ;
 mod shims;
 mod stats;
 mod stop;
+mod toolchains;
+mod transfer;
 
 use anyhow::Result;
 use clap::Subcommand;

@@ -8,13 +8,14 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ;
 use shadercache_engine::{Action, Candidate, Comparison, Matches, Record, Source};
-use shadercache_key::explain::absolute;
+use shadercache_key::explain::{absolute, description_key, keyed_parts};
+use shadercache_key::runtime::digest_without_runtime;
 use shadercache_key::{Job, Manifest};
 use shadercache_model::{
     Digest, EntryKind, FileKind, FileQuery, FileState, Limits, ManifestEntry, Miss, NotStored,
     Observation, OutputFile, Report, RequestError, Run, StoredResult,
 };
-use shadercache_proto::Stored;
+use shadercache_proto::{FarmToolchain, Stored};
 use shadercache_run::Tool;
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -148,6 +149,19 @@ impl Action for Compile {
 
     fn key(&self) -> Digest {
         self.key
+    }
+
+    fn command_key(&self) -> Digest {
+        self.job.manifest_key(&[])
+    }
+
+    fn describe_toolchain(&self) -> Option<(Digest, Bytes)> {
+        let (name, toolchain) = (self.job.compiler.name(), &self.job.toolchain);
+        let key = description_key(name, &keyed_parts(toolchain))?;
+        Some((
+            key,
+            FarmToolchain::new(name, toolchain, digest_without_runtime(toolchain)).to_bytes(),
+        ))
     }
 
     fn label(&self) -> String {

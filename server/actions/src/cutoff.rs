@@ -38,7 +38,7 @@ impl Remainder {
         label: String,
     ) -> Arc<Self> {
         let mut key = KeyBuilder::new("remainder");
-        key.field(compiler.name()).field(toolchain.digest);
+        key.field(compiler.name()).field(toolchain.key_digest());
         key.number(toolchain.variables.len() as u64);
         for variable in &toolchain.variables {
             key.field(&variable.name).field(&variable.value);

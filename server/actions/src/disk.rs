@@ -68,14 +68,5 @@ impl Tier for DiskTier {
 }
 
 fn put(store: &Store, entry: &Entry, result: &[u8]) -> io::Result<()> {
-    let new = NewEntry {
-        key: entry.key,
-        kind: entry.kind,
-        manifest: &entry.manifest,
-        result,
-        producer: &entry.producer,
-        label: &entry.label,
-        compile_micros: entry.compile_micros,
-    };
-    store.put_from(new, &entry.origin, entry.created).map(drop)
+    store.put_from(NewEntry::of(entry, result), &entry.origin, entry.created).map(drop)
 }

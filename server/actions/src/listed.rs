@@ -2,7 +2,8 @@
 //! never by path.
 
 use bytes::Bytes;
-use shadercache_model::{Compiler, Digest, Limits, RequestError, ToolSearch, Toolchain, Variable};
+use shadercache_key::runtime::digest_without_runtime;
+use shadercache_model::{Compiler, Limits, RequestError, ToolSearch, Toolchain, Variable};
 use shadercache_observe::{Environment, Probe, ToolchainError};
 use shadercache_pipeline::Tool as Stage;
 use shadercache_platform::as_bytes;
@@ -118,16 +119,19 @@ impl ListedToolchains {
             .map_err(|why| RequestError::Unsupported(format!("the farm has no sandbox: {why}")))
     }
 
-    /// The name and the digest of each compiler.
-    pub fn describe(&self) -> impl Iterator<Item = (&str, Digest)> {
-        self.compilers.iter().map(|tool| (tool.compiler.name(), tool.toolchain().digest))
+    /// The name and the toolchain of each compiler.
+    pub fn describe(&self) -> impl Iterator<Item = (&str, &Toolchain)> {
+        self.compilers.iter().map(|tool| (tool.compiler.name(), tool.toolchain()))
     }
 
     /// The listed toolchain that equals a peer's, with the peer's variables.
     pub fn matching(&self, compiler: &Compiler, theirs: &Toolchain) -> Result<Tool, RequestError> {
         self.ready()?;
         let is_equal = |tool: &&Tool| {
-            tool.compiler.name() == compiler.name() && tool.toolchain().digest == theirs.digest
+            let ours = tool.toolchain();
+            let is_same_build = ours.digest == theirs.digest
+                || theirs.digest_without_runtime == Some(digest_without_runtime(ours));
+            tool.compiler.name() == compiler.name() && is_same_build
         };
         let tool = self.compilers.iter().find(is_equal).cloned();
         let mut tool = tool.ok_or_else(|| {
@@ -146,7 +150,11 @@ impl ListedToolchains {
                 "the farm does not compile with the variable {name} set"
             )));
         }
-        tool.identity.toolchain.variables.clone_from(&theirs.variables);
+        let ours = &mut tool.identity.toolchain;
+        ours.variables.clone_from(&theirs.variables);
+        // A peer chooses the kind of digest, and never its value.
+        ours.digest_without_runtime =
+            theirs.digest_without_runtime.map(|_| digest_without_runtime(ours));
         Ok(tool)
     }
 }

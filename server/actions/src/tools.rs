@@ -26,6 +26,7 @@ pub struct ToolSet {
     library_path: Bytes,
     is_found_by_caller: bool,
     is_ephemeral: bool,
+    ignores_runtime: bool,
     /// All of them as one, together with the version of our own recipes.
     pub toolchain: Toolchain,
     /// A hit does not need them.
@@ -86,6 +87,7 @@ impl ToolSet {
             library_path: search.library_path,
             is_found_by_caller,
             is_ephemeral: search.is_ephemeral,
+            ignores_runtime: search.ignores_runtime,
             installed: Mutex::default(),
         }))
     }
@@ -184,9 +186,10 @@ impl ToolResolver {
         if let Some(known) = &*installed {
             return Ok(known.clone());
         }
-        let all = tools.found.iter().map(|(&tool, found)| {
-            Ok((tool, self.find_installed(tool, found, &tools.library_path)?))
-        });
+        let all = tools
+            .found
+            .iter()
+            .map(|(&tool, found)| Ok((tool, self.find_installed(tool, found, tools)?)));
         Ok(installed.insert(Arc::new(all.collect::<Result<_, _>>()?)).clone())
     }
 
@@ -194,16 +197,16 @@ impl ToolResolver {
         &self,
         tool: Tool,
         found: &FoundTool,
-        library_path: &Bytes,
+        tools: &ToolSet,
     ) -> Result<Installed, Unusable> {
         // Even if the caller could not identify it: the note that this leaves may hold there too.
-        let identified = self.identifier.identify(tool, &found.files, library_path);
+        let identified = self.identifier.identify(tool, &found.files, &tools.library_path);
         if let ToolState::Unidentified(why) = &found.state {
             return Err(Unusable::Unidentified(tool, why.clone()));
         }
         let unidentified = |why: ToolchainError| Unusable::Unidentified(tool, why.to_string());
         let identified = identified.map_err(unidentified)?;
-        if identified.state() != found.state {
+        if identified.state(tools.ignores_runtime) != found.state {
             return Err(Unusable::Different(tool));
         }
         let unreadable = |error| Unusable::Unreadable(tool, error);

@@ -38,6 +38,7 @@ impl Farm {
         if context.caller.is_local() {
             context.limits = given.limits();
             context.recheck = given.recheck;
+            context.read_only = given.read_only;
             context.reuse = if given.cold { Reuse::Results } else { Reuse::All };
         }
         if let Some(uplink) = self.uplink(&context.caller, given) {

@@ -6,9 +6,14 @@ use parking_lot::RwLock;
 use shadercache_engine::{Caller, PurgeRules};
 use shadercache_model::Entry;
 use shadercache_proto::micros;
+use shadercache_settings::Places;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+
+/// With a host after it, the producer of an entry that was made there and exported. The name of a
+/// token has no spaces.
+const EXPORTED: &str = "local on ";
 
 pub struct KnownPurges {
     /// This machine, as farms record it.
@@ -21,10 +26,10 @@ pub struct KnownPurges {
 }
 
 impl KnownPurges {
-    /// `private_folder` is that of the cache.
-    pub fn load(private_folder: &Path) -> Self {
-        let folder = private_folder.join("farms");
-        let files = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+    /// A cache that is mounted read-only has a second private folder, and the purges of both hold.
+    pub fn load(places: &Places) -> Self {
+        let [own, folder] = [&Places::new(&places.dir), places].map(|it| it.private.join("farms"));
+        let files = [&folder, &own].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
         let saved = files.filter_map(|file| {
             let handshake = SavedHandshake::load(file.path());
             let has_purges = !handshake.current().welcome.purges.is_empty();
@@ -33,6 +38,18 @@ impl KnownPurges {
         let (host, handshakes) =
             (shadercache_platform::process::host_name(), RwLock::new(saved.collect()));
         Self { host, ledger: OnceLock::new(), folder, handshakes }
+    }
+
+    /// Nothing for a purged entry. One that was made here is marked with this host, so that a later
+    /// purge of the host finds it.
+    pub fn for_export(&self, mut entry: Entry) -> Option<Entry> {
+        if self.cover("", &entry) {
+            return None;
+        }
+        if Caller::is_local_name(&entry.producer) {
+            entry.producer = format!("{EXPORTED}{}", self.host);
+        }
+        Some(entry)
     }
 
     /// What the farm and token of this origin have said.
@@ -50,7 +67,9 @@ impl PurgeRules for KnownPurges {
             return ledger.is_some_and(|it| it.covers(namespace, key, &entry.producer, created));
         }
         let covers = |saved: &Arc<SavedHandshake>| {
-            if is_made_here(entry) {
+            if let Some(host) = entry.producer.strip_prefix(EXPORTED) {
+                saved.current().purged_imported(&key.0, host, created)
+            } else if is_made_here(entry) {
                 saved.current().purged_own(&key.0, &self.host, created)
             } else {
                 saved.current().purged(&key.0, &entry.producer, created)
@@ -66,5 +85,6 @@ impl PurgeRules for KnownPurges {
 }
 
 pub(crate) fn is_made_here(entry: &Entry) -> bool {
-    entry.origin.is_empty() || Caller::is_local_name(&entry.producer)
+    let is_imported = entry.producer.starts_with(EXPORTED);
+    !is_imported && (entry.origin.is_empty() || Caller::is_local_name(&entry.producer))
 }

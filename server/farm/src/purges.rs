@@ -37,6 +37,14 @@ impl Purges {
         let rules = [self.keys.get(key), self.producers.get(producer), self.producers.get(name)];
         rules.into_iter().flatten().any(|&until| created_micros <= until)
     }
+
+    /// Whether the entry is void if `host` made it under any one token.
+    pub fn cover_any_token(&self, key: &[u8], host: &str, created_micros: u64) -> bool {
+        let may_be_it = |producer: &str| producer.split_once('@').is_none_or(|(_, it)| it == host);
+        let producers = self.producers.iter().filter(|(producer, _)| may_be_it(producer));
+        let mut rules = producers.map(|(_, until)| until).chain(self.keys.get(key));
+        rules.any(|&until| created_micros <= until)
+    }
 }
 
 impl<'a> FromIterator<&'a PurgeRule> for Purges {

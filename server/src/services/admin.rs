@@ -2,28 +2,30 @@
 
 use super::contexts::Contexts;
 use super::inspect::{self, Replies};
+use super::transfer;
 use crate::replacement::Replacement;
 use crate::{statistics, watchdog};
 use shadercache_actions::{Compilers, LocalTier};
 use shadercache_engine::{Caller, Shutdown, blocking};
-use shadercache_farm::require_local;
+use shadercache_farm::{KnownPurges, require_local};
 use shadercache_model::RequestError;
 use shadercache_pipeline::Tool;
 use shadercache_proto::admin_server::Admin;
 use shadercache_proto::{
-    Build, Conditions, Empty, EntryName, Evicted, Launch, MadeWay, Residency, ShownEntry,
-    Statistics, StatsRequest, Stopping, ToolState, Tools, UncacheableCall, VerifyProgress,
-    to_status,
+    Age, Build, Conditions, Empty, EntryName, Evicted, ExportPiece, ImportPiece, Imported, Launch,
+    MadeWay, Residency, ShownEntry, Statistics, StatsRequest, Stopping, ToolState, Tools,
+    UncacheableCall, VerifyProgress, to_status,
 };
 use shadercache_store::Store;
 use std::path::PathBuf;
 use std::sync::Arc;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 pub struct AdminService {
     pub compilers: Arc<Compilers>,
     pub contexts: Contexts,
     pub local_tier: Arc<LocalTier>,
+    pub purges: Arc<KnownPurges>,
     pub shutdown: Shutdown,
     pub replacement: Arc<Replacement>,
     pub unresponsive_note: PathBuf,
@@ -44,6 +46,7 @@ impl AdminService {
 #[tonic::async_trait]
 impl Admin for AdminService {
     type VerifyStream = Replies<VerifyProgress>;
+    type ExportStream = Replies<ExportPiece>;
     type ShowStream = Replies<ShownEntry>;
 
     async fn stats(&self, call: Request<StatsRequest>) -> Answer<Statistics> {
@@ -105,6 +108,24 @@ impl Admin for AdminService {
     async fn evict(&self, call: Request<EntryName>) -> Answer<Evicted> {
         let name = require_local(call)?;
         let entries = self.with_store(move |store| inspect::evict(store, &name)).await?;
+        Ok(Response::new(Evicted { entries }))
+    }
+
+    async fn export(&self, call: Request<Age>) -> Answer<Self::ExportStream> {
+        let since = transfer::ago(require_local(call)?.micros);
+        let (store, purges) = (self.contexts.store.clone(), self.purges.clone());
+        Ok(Response::new(transfer::export(store, purges, self.shutdown.busy(), since)))
+    }
+
+    async fn import(&self, call: Request<Streaming<ImportPiece>>) -> Answer<Imported> {
+        let import = transfer::import(self.purges.clone(), require_local(call)?).await?;
+        let imported = self.with_store(import).await?;
+        imported.map(Response::new).map_err(|error| Status::aborted(error.to_string()))
+    }
+
+    async fn prune(&self, call: Request<Age>) -> Answer<Evicted> {
+        let since = transfer::ago(require_local(call)?.micros);
+        let entries = self.with_store(move |store| store.prune(since)).await?;
         Ok(Response::new(Evicted { entries }))
     }
 

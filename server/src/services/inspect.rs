@@ -17,7 +17,7 @@ pub type Replies<T> = ReceiverStream<Result<T, Status>>;
 const SHORTEST_NAME: usize = 8;
 
 /// Streams what `work` sends. Sending returns false once the client has left.
-fn reply<T: Send + 'static>(
+pub(super) fn reply<T: Send + 'static>(
     store: Arc<Store>,
     busy: Busy,
     work: impl FnOnce(&Store, &dyn Fn(Result<T, Status>) -> bool) + Send + 'static,

@@ -14,6 +14,10 @@ pub struct ClientExecutor<'a> {
 
 #[async_trait]
 impl Executor<Compile> for ClientExecutor<'_> {
+    fn can_be_withdrawn(&self) -> bool {
+        false
+    }
+
     async fn execute(
         &self,
         context: &Context,

@@ -12,6 +12,7 @@ mod inspect;
 mod lease;
 mod local_socket;
 mod session;
+mod transfer;
 
 use crate::parts::Parts;
 use admin::AdminService;
@@ -55,6 +56,7 @@ impl Services {
             compilers: compilers.clone(),
             contexts: contexts.clone(),
             local_tier: parts.local_tier.clone(),
+            purges: parts.purges.clone(),
             shutdown: shutdown.clone(),
             replacement: parts.replacement.clone(),
             unresponsive_note: parts.places.unresponsive_note(),

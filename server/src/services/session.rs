@@ -12,13 +12,19 @@ use shadercache_proto::{
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, MutexGuard, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
 pub type Messages = ReceiverStream<Result<DaemonTurn, Status>>;
-type Incoming = Pin<Box<dyn Stream<Item = Result<ClientTurn, Status>> + Send>>;
+
+struct Incoming {
+    pieces: Pin<Box<dyn Stream<Item = Result<ClientTurn, Status>> + Send>>,
+    reassembly: Reassembly,
+    /// A compile that has lost to a late hit may leave its last question behind.
+    is_reply_due: bool,
+}
 
 /// It talks to its client one exchange at a time.
 pub struct Session {
@@ -34,10 +40,9 @@ impl Session {
         deadline: Deadline,
     ) -> (Arc<Self>, Messages) {
         let (outgoing, messages) = mpsc::channel(2);
-        (
-            Arc::new(Self { outgoing, incoming: Mutex::new(Box::pin(incoming)), deadline }),
-            messages.into(),
-        )
+        let (pieces, reassembly) = (Box::pin(incoming), Reassembly::default());
+        let incoming = Mutex::new(Incoming { pieces, reassembly, is_reply_due: false });
+        (Arc::new(Self { outgoing, incoming, deadline }), messages.into())
     }
 
     pub async fn begin(&self) -> Result<Begin, RequestError> {
@@ -73,6 +78,7 @@ impl Session {
     }
 
     pub async fn conclude(&self, outcome: Outcome) -> Result<(), RequestError> {
+        let _turn = self.take_turn().await?;
         self.send(DaemonMessage::Outcome(outcome)).await
     }
 
@@ -110,17 +116,35 @@ impl Session {
         message: Option<DaemonMessage>,
         limit: Duration,
     ) -> Result<ClientMessage, RequestError> {
-        let mut incoming = self.incoming.lock().await;
+        let mut incoming = self.take_turn().await?;
         if let Some(message) = message {
             self.send(message).await?;
+            incoming.is_reply_due = true;
         }
-        let mut reassembly = Reassembly::default();
+        self.receive(&mut incoming, limit).await
+    }
+
+    /// Waits until no exchange is under way.
+    async fn take_turn(&self) -> Result<MutexGuard<'_, Incoming>, RequestError> {
+        let mut incoming = self.incoming.lock().await;
+        if incoming.is_reply_due {
+            self.receive(&mut incoming, ORDINARY).await?;
+        }
+        Ok(incoming)
+    }
+
+    async fn receive(
+        &self,
+        incoming: &mut Incoming,
+        limit: Duration,
+    ) -> Result<ClientMessage, RequestError> {
         loop {
-            let piece =
-                self.deadline.wait(limit, incoming.next()).await?.ok_or(RequestError::Withdrawn)?;
+            let piece = self.deadline.wait(limit, incoming.pieces.next()).await?;
+            let piece = piece.ok_or(RequestError::Withdrawn)?;
             if let Some(whole) =
-                piece.and_then(|piece| reassembly.add(piece)).map_err(from_status)?
+                piece.and_then(|piece| incoming.reassembly.add(piece)).map_err(from_status)?
             {
+                incoming.is_reply_due = false;
                 return whole.into_message().ok_or_else(out_of_order);
             }
         }

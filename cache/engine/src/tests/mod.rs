@@ -1,6 +1,9 @@
 #![allow(clippy::unwrap_used)]
 
+mod distance;
 mod fakes;
+mod far_tier;
+mod prefetching;
 mod sharing;
 mod storing;
 mod waiting;

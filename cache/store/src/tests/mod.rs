@@ -3,6 +3,7 @@ mod damage;
 mod entries;
 mod eviction;
 mod format;
+mod transfer;
 
 use crate::{Entry, EntryKind, NewEntry, Store};
 use shadercache_model::Digest;

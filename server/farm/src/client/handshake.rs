@@ -65,6 +65,11 @@ impl Handshake {
         self.purges.cover(key, producer, created_micros)
     }
 
+    /// For an entry that `host` made, under a token that is not known here.
+    pub fn purged_imported(&self, key: &[u8], host: &str, created_micros: u64) -> bool {
+        self.purges.cover_any_token(key, host, created_micros)
+    }
+
     /// For an entry that this machine made, and stamped by its own clock.
     pub fn purged_own(&self, key: &[u8], host: &str, created_micros: u64) -> bool {
         !self.welcome.purges.is_empty() && {

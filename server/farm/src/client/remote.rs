@@ -87,9 +87,14 @@ impl RemoteExecutor {
             Begin { preferences: None, outputs: Vec::new(), keep_open: false, ..begin.clone() };
         match &mut begin.job {
             Some(begin::Job::Launch(launch)) => {
-                let Toolchain { digest, variables, .. } =
+                let Toolchain { digest, digest_without_runtime, variables, .. } =
                     launch.toolchain.take().unwrap_or_default();
-                launch.toolchain = Some(Toolchain { digest, variables, ..Toolchain::default() });
+                launch.toolchain = Some(Toolchain {
+                    digest,
+                    digest_without_runtime,
+                    variables,
+                    ..Toolchain::default()
+                });
             }
             Some(begin::Job::Build(build)) => *build = Default::default(),
             None => {}
@@ -160,8 +165,8 @@ impl RemoteExecutor {
         if !welcome.no_compiling.is_empty() {
             return Err(RemoteError::NoCompiling(welcome.no_compiling.clone()));
         }
-        let digest = compile.job.toolchain.digest;
-        let is_listed = welcome.toolchains.iter().any(|listed| listed.digest == digest.as_ref());
+        let is_listed =
+            welcome.toolchains.iter().any(|listed| listed.stands_for(&compile.job.toolchain));
         if matches!(compile.plan, Plan::Own) && !is_listed {
             return Err(RemoteError::NoToolchain(compile.job.compiler.name()));
         }

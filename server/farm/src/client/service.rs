@@ -3,11 +3,16 @@
 use super::uplink::Uplink;
 use crate::caller::require_local;
 use crate::farm::Farm;
+use shadercache_engine::{Caller, Tier};
+use shadercache_model::Digest;
 use shadercache_proto::{
-    Empty, FarmAccess, FarmStatus, FlushRequest, InspectRequest, PurgeRequest, uplink_server,
+    Empty, FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, PurgeRequest,
+    ToolchainRequest, uplink_server,
 };
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
+
+const MAX_DESCRIPTION_BYTES: u64 = 1 << 20;
 
 pub struct UplinkService(pub Arc<Farm>);
 
@@ -26,7 +31,7 @@ impl uplink_server::Uplink for UplinkService {
         let link = &self.uplink(request.farm)?.link;
         match request.probe {
             true => link.probe().await,
-            false => drop(link.ready().await),
+            false => link.ready().await,
         }
         Ok(Response::new(link.status(request.zero)))
     }
@@ -40,6 +45,21 @@ impl uplink_server::Uplink for UplinkService {
         Ok(Response::new(Empty {}))
     }
 
+    async fn find_toolchain(
+        &self,
+        call: Request<ToolchainRequest>,
+    ) -> Result<Response<FarmToolchain>, Status> {
+        let request = require_local(call)?;
+        let key = Digest::from_slice(&request.key).unwrap_or_default();
+        let preferences = request.preferences.unwrap_or_default();
+        for tier in self.0.context(Caller::local(), &preferences).await.shared {
+            if let Some(found) = described_toolchain(&*tier, key).await {
+                return Ok(Response::new(found));
+            }
+        }
+        Ok(Response::new(FarmToolchain::default()))
+    }
+
     async fn purge(&self, call: Request<PurgeRequest>) -> Result<Response<Empty>, Status> {
         let request = require_local(call)?;
         let uplink = self.uplink(request.farm)?;
@@ -50,4 +70,10 @@ impl uplink_server::Uplink for UplinkService {
             .map_err(|error| Status::unavailable(error.to_string()))?;
         Ok(Response::new(Empty {}))
     }
+}
+
+async fn described_toolchain(tier: &dyn Tier, key: Digest) -> Option<FarmToolchain> {
+    let found = tier.lookup(key, &[]).await?;
+    let (_, newest) = found.manifest.iter().next()?;
+    prost::Message::decode(tier.fetch(newest, MAX_DESCRIPTION_BYTES).await?).ok()
 }

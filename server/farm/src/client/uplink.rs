@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache as Memory;
 use shadercache_actions::candidates_of;
 use shadercache_engine::{
-    Caller, Candidate, Candidates, Context, Engine, Event, Tier, async_trait,
+    Caller, Candidate, Candidates, Context, Distance, Engine, Event, Tier, async_trait,
 };
 use shadercache_model::{Digest, Entry, EntryKind, FileQuery, Role};
 use shadercache_proto::{FarmAccess, Parcel, SharedEntry};
@@ -82,6 +82,9 @@ impl Uplinks {
 
 impl Uplink {
     pub async fn flush(&self) -> Result<(), Stuck> {
+        if self.link.may_come_to_write() {
+            self.engine.save_prefetch_list(self).await;
+        }
         tokio::join!(self.link.outbox.flush(), self.link.tell()).0
     }
 
@@ -114,6 +117,7 @@ impl Uplink {
         // Neither the role nor the purges are sure before the farm has answered.
         self.link.greet().await?;
         if !self.link.handshake().may(Role::Write) {
+            self.link.note_cannot_write();
             return Ok(());
         }
         let context = Context { shared: vec![self.clone()], ..Context::new(Caller::local()) };
@@ -131,6 +135,10 @@ impl Uplink {
 impl Tier for Uplink {
     fn origin(&self) -> &str {
         &self.link.origin
+    }
+
+    fn distance(&self) -> Option<&Distance> {
+        Some(self.link.distance())
     }
 
     async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {
@@ -153,6 +161,9 @@ impl Tier for Uplink {
     }
 
     async fn put(&self, entry: &Entry, _: &Bytes) -> std::io::Result<()> {
+        if !self.link.may_come_to_write() && entry.kind == EntryKind::Compiled {
+            self.link.note_cannot_write();
+        }
         self.publish(entry);
         Ok(())
     }

@@ -9,6 +9,7 @@ use crate::purges::now_micros;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use shadercache_engine::{Candidate, Context};
+use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{Digest, Role, printable};
 use shadercache_proto::purge_rule::Target;
 use shadercache_proto::{
@@ -170,10 +171,8 @@ impl farm_server::Farm for FarmService {
 }
 
 fn welcome(replica: &Replica, grant: &Grant) -> Welcome {
-    let listed = |(name, digest): (&str, Digest)| FarmToolchain {
-        name: name.into(),
-        digest: Bytes::from_owner(digest),
-    };
+    let listed =
+        |(name, toolchain)| FarmToolchain::new(name, toolchain, digest_without_runtime(toolchain));
     Welcome {
         role: shadercache_proto::Role::from(grant.role).into(),
         namespace: grant.namespace.clone(),

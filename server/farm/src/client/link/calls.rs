@@ -1,4 +1,4 @@
-//! The calls to a farm. Those that a build waits for end at the link's timeout.
+//! The calls to a farm. One that fails or runs out of time takes the farm out of use.
 
 use super::error::LinkError;
 use super::state::{BACKGROUND_TIME, Link};
@@ -14,9 +14,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
+const RETRIES: u32 = 4;
 /// An upload is given up if it is slower than this, in bytes a second.
 const SLOWEST_UPLOAD: f64 = 20_000.0;
-/// As is a fetch, for which a build waits.
+/// As is a fetch.
 const SLOWEST_FETCH: f64 = 200_000.0;
 
 /// A remote compile under way. Dropping it withdraws the job.
@@ -30,20 +31,22 @@ pub struct RemoteSession<'a> {
 impl Link {
     /// `None` if the farm is down, or is found to be.
     pub async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {
-        self.ready().await.then_some(())?;
-        let (began, allowance) = (Instant::now(), self.health.allowance());
+        if self.health.is_down() {
+            return None;
+        }
         let lookup = LookupRequest {
             key: bytes(key),
             known: known.iter().copied().map(bytes).collect(),
-            patience_millis: allowance.as_millis() as u32,
+            patience_millis: self.distance().allowance().as_millis() as u32,
         };
         let call = || async {
             let (mut client, request) = self.prepare(lookup.clone(), Some(key))?;
             Ok(client.lookup(request).await?)
         };
-        let candidates = self.within(allowance, twice(call)).await.ok()?.into_inner();
-        self.health.note_answer(began.elapsed(), !candidates.parcels.is_empty());
-        Some(candidates)
+        // The first lookups travel beside the handshake, whose purges they must not overtake.
+        let answer = self.within(self.call_time(), retrying(call));
+        let (answer, ()) = tokio::join!(answer, self.health.settled());
+        answer.ok().map(tonic::Response::into_inner)
     }
 
     /// The packed result. A large one may take long, as long as its pieces keep coming.
@@ -53,8 +56,8 @@ impl Link {
             let (mut client, request) = self.prepare(fetch, Some(key))?;
             Ok(client.fetch(request).await?)
         };
-        let allowance = self.health.allowance();
-        let mut pieces = self.within(allowance, twice(call)).await.ok()?.into_inner();
+        let allowance = self.call_time();
+        let mut pieces = self.within(allowance, retrying(call)).await.ok()?.into_inner();
         let (mut packed, began) = (Vec::new(), Instant::now());
         while packed.len() as u64 <= limit {
             let earned = allowance + Duration::from_secs_f64(packed.len() as f64 / SLOWEST_FETCH);
@@ -85,6 +88,7 @@ impl Link {
             return Err(error);
         }
         tracing::warn!("the farm turned an upload down: {error}");
+        self.note_not_uploaded(&error.to_string());
         Ok(())
     }
 
@@ -95,7 +99,7 @@ impl Link {
             client.upload(request).await?;
             Ok(())
         };
-        self.in_background(sending, twice(call)).await
+        self.in_background(sending, retrying(call)).await
     }
 
     /// Returns once the purge holds on this machine too.
@@ -117,7 +121,7 @@ impl Link {
         alternative: bool,
     ) -> Result<RemoteSession<'_>, LinkError> {
         let timeout = match alternative {
-            true => self.health.allowance(),
+            true => self.distance().allowance(),
             false => self.health.timeout.max(BACKGROUND_TIME * 6),
         };
         job.patience_millis = timeout.as_millis() as u32;
@@ -129,8 +133,13 @@ impl Link {
             let (mut client, request) = self.prepare(outgoing, Some(route))?;
             Ok((requests, client.compile(request).await?.into_inner()))
         };
-        let (requests, replies) = self.within(timeout, twice(call)).await?;
+        let (requests, replies) = self.within(timeout, retrying(call)).await?;
         Ok(RemoteSession { link: self, requests, replies, timeout })
+    }
+
+    /// The engine stops waiting much sooner, but a late answer is still of use to it.
+    fn call_time(&self) -> Duration {
+        BACKGROUND_TIME.max(self.health.timeout)
     }
 
     async fn within<T>(
@@ -142,6 +151,7 @@ impl Link {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) if error.is_final() => return Err(error),
             Ok(Err(error)) => error,
+            Err(_) if self.distance().is_overdue() => LinkError::Silent,
             Err(_) => self.give_up_waiting(),
         };
         self.fail(&why);
@@ -153,8 +163,7 @@ impl Link {
         extra: Duration,
         call: impl Future<Output = Result<T, LinkError>>,
     ) -> Result<T, LinkError> {
-        let answer =
-            tokio::time::timeout(BACKGROUND_TIME.max(self.health.timeout) + extra, call).await;
+        let answer = tokio::time::timeout(self.call_time() + extra, call).await;
         answer.unwrap_or(Err(LinkError::Silent))
     }
 }
@@ -179,15 +188,20 @@ impl RemoteSession<'_> {
     }
 }
 
-/// Behind a balancer, a second try reaches another replica than the one that has just died.
-async fn twice<T, F>(call: impl Fn() -> F) -> Result<T, LinkError>
+/// Behind a balancer, another try reaches another replica than the one that has just died. The
+/// balancer may also drop a connection with many calls on it, which should not all come back at once.
+async fn retrying<T, F>(call: impl Fn() -> F) -> Result<T, LinkError>
 where
     F: Future<Output = Result<T, LinkError>>,
 {
-    match call().await {
-        Err(error) if !error.is_final() && error != LinkError::Token => call().await,
-        answer => answer,
+    for retry in 0..RETRIES {
+        match call().await {
+            Err(error) if !error.is_final() && error != LinkError::Token => {}
+            answer => return answer,
+        }
+        tokio::time::sleep(Duration::from_micros(fastrand::u64(..1000 << retry))).await;
     }
+    call().await
 }
 
 fn bytes(digest: Digest) -> Bytes {

@@ -4,6 +4,7 @@ use super::error::LinkError;
 use crate::transport::{self, CONNECTION_WINDOW, STREAM_WINDOW, Wire};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
+use shadercache_engine::Distance;
 use shadercache_proto::FarmAccess;
 use std::io;
 use std::net::IpAddr;
@@ -21,7 +22,7 @@ struct Target {
 }
 
 /// Connects at the first call, and again whenever the connection is lost.
-pub fn channel(access: &FarmAccess) -> Result<Channel, LinkError> {
+pub fn channel(access: &FarmAccess, distance: Arc<Distance>) -> Result<Channel, LinkError> {
     let uri: Uri = access.url.parse().map_err(|_| LinkError::Address)?;
     let target = Target::of(&uri, access)?;
     let endpoint = Endpoint::from(uri)
@@ -30,7 +31,8 @@ pub fn channel(access: &FarmAccess) -> Result<Channel, LinkError> {
         .connect_timeout(Duration::from_secs(5))
         .http2_keep_alive_interval(Duration::from_secs(15))
         .keep_alive_timeout(Duration::from_secs(10));
-    Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| target.clone().connect())))
+    let connect = move |_| target.clone().connect(distance.clone());
+    Ok(endpoint.connect_with_connector_lazy(tower::service_fn(connect)))
 }
 
 impl Target {
@@ -47,12 +49,15 @@ impl Target {
         Ok(Self { host: host.into(), port: uri.port_u16().unwrap_or(port), tls })
     }
 
-    async fn connect(self) -> io::Result<TokioIo<Box<dyn Wire>>> {
+    async fn connect(self, distance: Arc<Distance>) -> io::Result<TokioIo<Box<dyn Wire>>> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = self.tls else { return Ok(TokioIo::new(Box::new(stream))) };
         let name = ServerName::try_from(self.host).map_err(io::Error::other)?;
-        Ok(TokioIo::new(Box::new(tls.connect(name, stream).await?)))
+        let stream = tls.connect(name, stream).await?;
+        // The kernel accepts a connection even for a process that hangs, but this needs the process.
+        distance.note_heard();
+        Ok(TokioIo::new(Box::new(stream)))
     }
 }
 

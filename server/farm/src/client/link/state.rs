@@ -7,13 +7,14 @@ use crate::client::handshake::{Handshake, SavedHandshake};
 use crate::outbox::Outbox;
 use crate::transport::REQUEST_HEADER;
 use parking_lot::Mutex;
-use shadercache_engine::request_id;
+use shadercache_engine::{Distance, request_id};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, Role, count_reason};
 use shadercache_proto::farm_client::FarmClient;
 use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Usage, Welcome};
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
@@ -31,7 +32,6 @@ pub struct Link {
     /// Or what is wrong with the settings.
     pub(super) endpoint: Result<Endpoint, LinkError>,
     pub(super) health: Health,
-    opened: Instant,
     pub(super) handshake: Arc<SavedHandshake>,
     /// Ends a back-off.
     pub(super) retry: Notify,
@@ -51,14 +51,13 @@ impl Link {
     pub fn new(access: &FarmAccess, saved: impl FnOnce(&str) -> Arc<SavedHandshake>) -> Self {
         let origin = KeyBuilder::new("origin").field(&access.url).field(&access.token).finish();
         let origin = format!("{origin:.16}");
+        let health = Health::new(Duration::from_millis(access.timeout_millis.into()));
         Self {
             handshake: saved(&origin),
             origin,
             outbox: Outbox::default(),
-            opened: Instant::now(),
-            endpoint: Endpoint::new(access),
-            health: Health::new(Duration::from_millis(access.timeout_millis.into())),
-
+            endpoint: Endpoint::new(access, &health.distance),
+            health,
             retry: Notify::new(),
             attempts: watch::Sender::new(0),
             counters: Mutex::default(),
@@ -66,18 +65,15 @@ impl Link {
         }
     }
 
-    /// Whether the farm is up. Only while the first attempt is young does this wait.
-    pub async fn ready(&self) -> bool {
-        let mut state = self.health.state.subscribe();
-        if *state.borrow() == State::Connecting {
-            let left = self.health.allowance().saturating_sub(self.opened.elapsed());
-            let settled = state.wait_for(|state| *state != State::Connecting);
-            if tokio::time::timeout(left, settled).await.is_err() {
-                self.fail(&self.give_up_waiting());
-            }
-            self.health.note_wait(self.opened.elapsed());
+    pub fn distance(&self) -> &Distance {
+        &self.health.distance
+    }
+
+    /// Waits for the first attempt to reach the farm, for as long as a build may.
+    pub async fn ready(&self) {
+        if *self.health.state.borrow() == State::Connecting {
+            self.distance().wait(pin!(self.health.settled())).await;
         }
-        *state.borrow() == State::Up
     }
 
     /// Tries a farm that is not up at once, and waits for the verdict.
@@ -97,6 +93,7 @@ impl Link {
     pub fn trouble(&self) -> Option<LinkError> {
         match &*self.health.state.borrow() {
             State::Connecting => Some(LinkError::Connecting),
+            State::Up if self.distance().is_overdue() => Some(self.health.too_slow()),
             State::Up => None,
             State::Down(why) => Some(why.clone()),
         }
@@ -105,7 +102,10 @@ impl Link {
     pub fn status(&self, zero: bool) -> FarmStatus {
         let mut counters = self.counters.lock();
         let counted = if zero { std::mem::take(&mut *counters) } else { counters.clone() };
+        let late_calls = self.distance().late_calls(zero);
         FarmStatus {
+            errors: counted.errors + late_calls,
+            late_calls: counted.late_calls + late_calls,
             trouble: self.trouble().map(|why| why.to_string()).unwrap_or_default(),
             welcome: Some(Welcome { purges: Vec::new(), ..self.handshake().welcome.clone() }),
             waiting_uploads: self.outbox.waiting() as u64,
@@ -136,6 +136,19 @@ impl Link {
 
     pub fn note_not_remote(&self, why: &str) {
         count_reason(&mut self.counters.lock().not_remote_reasons, why);
+    }
+
+    /// Counts a result that the token or the settings keep from the farm.
+    pub fn note_cannot_write(&self) {
+        let role = Role::from(self.handshake().welcome.role()).name();
+        self.note_not_uploaded(&match &self.endpoint {
+            Ok(_) => format!("the token's role is {role}, and uploading needs write"),
+            Err(mistake) => mistake.to_string(),
+        });
+    }
+
+    pub(super) fn note_not_uploaded(&self, why: &str) {
+        count_reason(&mut self.counters.lock().not_uploaded_reasons, why);
     }
 
     /// Until the farm has said what the token may do, uploads are kept in case it may write.
@@ -176,11 +189,11 @@ impl Link {
 }
 
 impl Endpoint {
-    fn new(access: &FarmAccess) -> Result<Self, LinkError> {
+    fn new(access: &FarmAccess, distance: &Arc<Distance>) -> Result<Self, LinkError> {
         if !access.unusable.is_empty() {
             return Err(LinkError::Settings(access.unusable.clone()));
         }
-        let channel = connect::channel(access)?;
+        let channel = connect::channel(access, distance.clone())?;
         if access.token.is_empty() {
             return Err(LinkError::NoToken);
         }

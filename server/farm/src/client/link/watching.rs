@@ -36,7 +36,7 @@ impl Link {
                     pause = FIRST_PAUSE;
                 }
                 // One replica's going says nothing of the others, so builds go on asking.
-                if self.trouble().is_none() && began.elapsed() > FIRST_PAUSE {
+                if !self.health.is_down() && began.elapsed() > FIRST_PAUSE {
                     continue;
                 }
             }
@@ -48,15 +48,7 @@ impl Link {
     }
 
     async fn attempt(&self) -> Result<Streaming<Welcome>, LinkError> {
-        let mut news = self.open_watch().await?;
-        if self.trouble().is_some() && *self.health.state.borrow() != State::Connecting {
-            // Timed on the second try, when the connection stands.
-            let began = Instant::now();
-            news = self.open_watch().await?;
-            if self.health.is_slow(began.elapsed()) {
-                return Err(self.health.too_slow());
-            }
-        }
+        let news = self.open_watch().await?;
         if self.health.set_up() {
             tracing::info!("the farm is up");
             self.outbox.hurry();
@@ -89,7 +81,7 @@ impl Link {
         }
     }
 
-    /// Makes sure that the handshake is fresh, even if the farm is too slow for builds.
+    /// Makes sure that the handshake is fresh, even if the farm is not in use.
     pub async fn greet(&self) -> Result<(), LinkError> {
         match self.trouble() {
             None => Ok(()),
@@ -119,7 +111,7 @@ impl Link {
             && self.trouble().is_none()
             && let Ok((mut client, request)) = self.prepare(usage, None)
         {
-            drop(timeout(self.health.timeout, client.tell(request)).await);
+            drop(timeout(BACKGROUND_TIME, client.tell(request)).await);
         }
     }
 }
