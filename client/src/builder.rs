@@ -132,6 +132,7 @@ impl<F: Files> Build<'_, F> {
 
     fn begin(&self, tools: ToolSearch, settings: &Settings) -> Result<Begin, NoResult> {
         let Self { request, files, outputs, list_inputs, .. } = *self;
+        let request = self.tools.complete(request);
         let job = begin::Job::Build(shadercache_proto::Build {
             request: request.encode().into(),
             ..tools.into()

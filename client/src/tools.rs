@@ -2,11 +2,13 @@
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use shadercache_compilers::occ::{Language, Request};
 use shadercache_model::{FoundTool, ToolSearch};
 use shadercache_pipeline::Tool;
 use shadercache_platform::as_bytes;
 use shadercache_settings::{DEFAULT_SEARCH_PATH, Settings};
-use shadercache_tools::ToolIdentifier;
+use shadercache_tools::{ToolIdentifier, cuda_headers};
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -30,6 +32,15 @@ impl OwnTools {
             known.entry(tool).or_insert_with(|| self.identifier.find(tool, &self.search)).clone()
         };
         ToolSearch { found: tools.iter().map(find).collect(), ..self.search.clone() }
+    }
+
+    /// A CUDA source gets the headers of the toolkit, if one is installed.
+    pub fn complete<'a>(&self, request: &'a Request) -> Cow<'a, Request> {
+        let mut request = Cow::Borrowed(request);
+        if request.language == Language::Cuda && request.kernel_options.toolkit_headers.is_none() {
+            request.to_mut().kernel_options.toolkit_headers = cuda_headers(&self.search);
+        }
+        request
     }
 
     pub fn forget(&self) {

@@ -6,6 +6,7 @@ mod caching;
 mod native;
 mod opencl;
 mod printf;
+mod real_kernels;
 mod running;
 mod unsandboxed;
 mod views;

@@ -58,6 +58,7 @@ impl Machine {
         let project = project
             .with_env("PATH", tools)
             .with_env("SHADERCACHE_TOOLS", &named)
+            .with_env("CUDA_HOME", tools)
             .with_env("SHADERCACHE_COLD", "1");
         Self { project, programs: programs.into() }
     }

@@ -3,12 +3,12 @@
 //! It is started as `-cc1`: the driver would search the machine for GCC and CUDA, and what it found
 //! would shape the result. It does not optimise; the closed stages after it do.
 
-use crate::atomics;
 use crate::call::{Call, scratch};
 use crate::failure::Failure;
 use crate::macros::{self, supports};
 use crate::steps::Steps;
 use crate::tool::Tool;
+use crate::{atomics, dialect};
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ::{DebugInfo, Family, Language, Request, Switch, Target};
@@ -61,8 +61,8 @@ pub(crate) fn compile(
         }));
     let headers = &HEADERS[..if cuda { HEADERS.len() } else { 1 }];
     let call = headers.iter().fold(call, |call, &(name, text)| call.with(name, text));
-    let language = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
-    let configured = language.clone().args(macros::definitions(request)).args(default_device);
+    let mut language = if cuda { as_cuda(call, request) } else { as_opencl(call, request) };
+    let mut configured = language.clone().args(macros::definitions(request)).args(default_device);
     let call = if request.precompile_header {
         with_precompiled_header(steps, configured.clone(), cuda)?
     } else {
@@ -71,12 +71,24 @@ pub(crate) fn compile(
     let file_name = shadercache_model::file_name(&request.source);
     // clang would read a response file for a word that starts with @.
     let name = options.source_name.as_ref().map_or(file_name, |name| name);
-    let call = with_inputs(call, request)
-        .args([&b"-main-file-name"[..], name].into_iter().filter(|_| !name.starts_with(b"@")));
-    let compiling = with_warnings(call, request).args([emit.as_bytes(), &request.source]);
-    let module = steps.front_end(&compiling.output("-o", "module"))?;
+    let compiling = |call| {
+        let call = with_inputs(call, request)
+            .args([&b"-main-file-name"[..], name].into_iter().filter(|_| !name.starts_with(b"@")));
+        with_warnings(call, request).args([emit.as_bytes(), &request.source]).output("-o", "module")
+    };
+    let module = match steps.front_end(&compiling(call)) {
+        Err(failure) if dialect::may_help(request, &failure) => {
+            language = dialect::extend(language, request);
+            configured = dialect::extend(with_header(configured, cuda), request);
+            steps.front_end(&compiling(configured.clone()))?
+        }
+        compiled => {
+            configured = with_header(configured, cuda);
+            compiled?
+        }
+    };
     if request.language == Language::OpenClC {
-        let preprocess = with_inputs(with_header(configured, cuda), request).arg(&request.source);
+        let preprocess = with_inputs(configured, request).arg(&request.source);
         atomics::check(steps, &module, preprocess, language)?;
     }
     Ok(module)

@@ -17,6 +17,7 @@ mod bitcode;
 mod builtins;
 mod call;
 mod clang;
+mod dialect;
 mod failure;
 pub mod harness;
 mod macros;

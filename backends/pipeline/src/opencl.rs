@@ -42,6 +42,7 @@ fn translate(steps: &mut Steps, request: &Request) -> Result<Bytes, Failure> {
         .args(request.translator.args())
         .input("module.bc", compile(steps, request)?);
     let [translated] = steps.stage(&call.output("-o", "module.spv"))?;
+    let translated = Module::parse(&translated)?.with_vector_conditions().unwrap_or(translated);
     let module = Module::parse(&translated)?;
     if request.has_debug_info()
         && let Err(Failure::Tool { .. }) =

@@ -4,9 +4,11 @@
 //! client describes its tools to the daemon, which keys the request by that description. On a miss
 //! the daemon identifies the same files, and runs them only if it arrives at the same digests.
 
+mod cuda_toolkit;
 mod identify;
 mod locate;
 
+pub use cuda_toolkit::cuda_headers;
 pub use identify::{Identified, ToolIdentifier, variables};
 pub use locate::{MissingTool, survey};
 

@@ -37,6 +37,8 @@ pub struct KernelOptions {
     pub narrow: bool,
     /// The file name of `-s`.
     pub source_name: Option<BString>,
+    /// The `include` folder of a CUDA toolkit.
+    pub toolkit_headers: Option<FilePath>,
 }
 
 const OPENCL_SWITCHES: &[&str] = &[
@@ -74,7 +76,7 @@ impl KernelOptions {
             let known = options.read_level(text, language)
                 || (language.has_preprocessor() && options.read_common(word, &mut value)?)
                 || (language.is_opencl() && options.read_opencl(text, &mut value)?)
-                || (language == Language::Cuda && options.read_cuda(text)?);
+                || (language == Language::Cuda && options.read_cuda(text, &mut value)?);
             if !known {
                 return Err(Error::UnknownOption { option: word.into(), language });
             }
@@ -156,13 +158,20 @@ impl KernelOptions {
         Ok(true)
     }
 
-    fn read_cuda(&mut self, word: &str) -> Result<bool, Error> {
+    fn read_cuda<'a>(
+        &mut self,
+        word: &str,
+        value: &mut impl FnMut() -> Result<&'a BStr, Error>,
+    ) -> Result<bool, Error> {
         match word.split_once('=').unwrap_or((word, "")) {
             ("-std", name) => self.standard = Some(one_of("-std", name, CPP)?),
             ("-default-device", "") => self.macros.push("-D__SHADERCACHE_DEFAULT_DEVICE=1".into()),
-            ("-ffast-math" | "--use_fast_math", "") => {
-                self.switches.insert("-ffast-math".into());
+            ("-ffast-math", "")
+            | ("-ffp-contract", "off")
+            | ("-fdenormal-fp-math-f32", "preserve-sign") => {
+                self.switches.insert(word.into());
             }
+            ("-toolkit-headers", "") => self.toolkit_headers = Some(value()?.into()),
             _ => return Ok(false),
         }
         Ok(true)
@@ -174,6 +183,8 @@ impl KernelOptions {
         let mut words: Vec<_> = self.macros.iter().cloned().map(Word::Text).collect();
         words.extend(self.folders.iter().flat_map(|f| [text("-I"), Word::Folder(f.clone())]));
         words.extend(self.includes.iter().flat_map(|f| [text("-include"), Word::File(f.clone())]));
+        let toolkit = self.toolkit_headers.iter().cloned();
+        words.extend(toolkit.flat_map(|f| [text("-toolkit-headers"), Word::Folder(f)]));
         words.extend(self.switches.iter().map(|switch| text(switch)));
         words.extend(self.warnings.iter().map(|warning| text(warning)));
         let flag = if language == Language::Cuda { "-std" } else { "-cl-std" };

@@ -10,6 +10,7 @@ mod batch;
 mod error;
 mod kernel_options;
 mod language;
+mod nvrtc_options;
 mod request;
 mod resolve;
 mod shader_options;

@@ -5,6 +5,7 @@ use super::error::Error;
 use super::kernel_options::{DebugInfo, KernelOptions, split_build_string};
 use super::language::Family::{Air, Host, OpenCl, Ptx, Spir, Vulkan};
 use super::language::{Language, stage_of};
+use super::nvrtc_options::NvrtcOptions;
 use super::request::Request;
 use super::shader_options;
 use super::switch::{Switch, Switches};
@@ -66,6 +67,23 @@ impl Args {
 
     fn resolve_with(&self, options: &[BString]) -> Result<Resolved, Error> {
         let mut idle = Idle::default();
+        if self.language()? != Language::Cuda {
+            return self.resolve_plain(options, idle);
+        }
+        // Our own flags win, since an archive sets them for each of its targets.
+        let NvrtcOptions { architecture, max_registers, words } = NvrtcOptions::read(options)?;
+        let architecture = idle.unless(self.sub_target.is_none(), "-arch", architecture);
+        let registers =
+            idle.unless(self.cuda_max_registers.is_none(), "-maxrregcount", max_registers);
+        let args = Self {
+            sub_target: self.sub_target.clone().or(architecture),
+            cuda_max_registers: self.cuda_max_registers.or(registers),
+            ..self.clone()
+        };
+        args.resolve_plain(&words, idle)
+    }
+
+    fn resolve_plain(&self, options: &[BString], mut idle: Idle) -> Result<Resolved, Error> {
         let language = self.language()?;
         let target = self.resolve_target(language, &mut idle)?;
         let mut request = self.resolve_flags(language, target, &mut idle)?;
@@ -140,7 +158,11 @@ impl Args {
         let registers = idle.unless(family == Ptx, "--cuda-max-registers", self.cuda_max_registers);
         let text = idle.unless(spirv, "--spirv-text", self.spirv_text.as_ref());
         let sass = idle.unless(family == Ptx, "--cuda-sass", self.cuda_sass.as_ref());
-        idle.unless(sass.is_some(), "--cuda-sdk", self.cuda_sdk.as_ref());
+        idle.unless(
+            sass.is_some() || language == Language::Cuda,
+            "--cuda-sdk",
+            self.cuda_sdk.as_ref(),
+        );
         idle.unless(false, "--config", self.config.as_ref());
         let has_header = (language.is_opencl() && family != Vulkan) || language == Language::Cuda;
         let precompile = idle.unless(has_header, "--fubar-pch", self.fubar_pch.then_some(()));

@@ -2,6 +2,7 @@
 
 mod module;
 mod reflect;
+mod select;
 
 pub use crate::failure::Malformed;
 pub use module::Module;

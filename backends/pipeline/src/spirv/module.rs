@@ -24,6 +24,11 @@ impl Instruction<'_> {
         self.operands.get(index).copied().unwrap_or(0)
     }
 
+    pub fn append_to(self, words: &mut Vec<u32>) {
+        words.push(self.first_word);
+        words.extend(self.operands);
+    }
+
     pub fn string_at(self, index: usize) -> String {
         let bytes =
             spirv_tools::binary::from_binary(self.operands.get(index..).unwrap_or_default());
@@ -48,6 +53,10 @@ impl Module {
 
     pub fn words(&self) -> &[u32] {
         &self.words
+    }
+
+    pub(super) fn header(&self) -> &[u32] {
+        &self.words[..HEADER_WORDS]
     }
 
     pub(super) fn instructions(&self) -> impl Iterator<Item = Instruction<'_>> {
@@ -113,11 +122,8 @@ impl Module {
             Op::ExtInst => !sets.contains(&each.operand(2)),
             _ => true,
         });
-        let mut words = self.words[..HEADER_WORDS].to_vec();
-        for Instruction { first_word, operands, .. } in kept {
-            words.push(first_word);
-            words.extend(operands);
-        }
+        let mut words = self.header().to_vec();
+        kept.for_each(|each| each.append_to(&mut words));
         words.into_iter().flat_map(u32::to_le_bytes).collect()
     }
 }
@@ -149,8 +155,10 @@ mod tests {
     }
 
     fn instructions() -> impl Strategy<Value = Vec<u32>> {
-        let opcodes =
-            vec![15, 16, 21, 23, 24, 25, 27, 28, 29, 30, 32, 33, 43, 54, 59, 71, 72, 331, 0xfff0];
+        let opcodes = vec![
+            15, 16, 20, 21, 23, 24, 25, 27, 28, 29, 30, 32, 33, 43, 54, 59, 71, 72, 169, 331,
+            0xfff0,
+        ];
         let operands = vec(select(vec![0, 1, 2, 3, 6, 12, 33, u32::MAX]), 0..7);
         let instruction = (select(opcodes), operands).prop_map(|(opcode, operands)| {
             [vec![(operands.len() as u32 + 1) << 16 | opcode], operands].concat()
@@ -170,6 +178,9 @@ mod tests {
             let module = Module::parse(&binary(&body)).unwrap();
             prop_assert_eq!(module.functions().len(), module.all(Op::EntryPoint).count());
             prop_assert_eq!(module.without_debug_instructions(), binary(&body));
+            if let Some(repaired) = module.with_vector_conditions() {
+                prop_assert!(Module::parse(&repaired).is_ok());
+            }
         }
     }
 }
