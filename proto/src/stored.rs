@@ -130,13 +130,15 @@ pub fn micros(time: SystemTime) -> u64 {
 
 impl From<&Entry> for wire::SharedEntry {
     fn from(entry: &Entry) -> Self {
+        let (label, options) = shadercache_model::split_label(&entry.label);
         Self {
             key: digest_to_wire(Some(entry.key)),
             trace: entry.manifest.clone(),
             result: digest_to_wire(Some(entry.result)),
             shelf: SHARED_KINDS.iter().position(|&kind| kind == entry.kind).unwrap_or(0) as u32,
             producer: entry.producer.clone(),
-            label: entry.label.clone(),
+            label: label.into(),
+            options: options.into(),
             compile_micros: entry.compile_micros,
             created_micros: micros(entry.created),
         }
@@ -153,7 +155,7 @@ impl wire::SharedEntry {
             manifest: self.trace,
             result: Digest::from_slice(&self.result)?,
             producer: printable(&self.producer),
-            label: printable(&self.label),
+            label: shadercache_model::join_label(&printable(&self.label), &self.options),
             compile_micros: self.compile_micros,
             created: UNIX_EPOCH.checked_add(Duration::from_micros(self.created_micros))?,
             origin: origin.into(),

@@ -65,6 +65,7 @@ fn keys(cache: &Path) -> String {
             };
             let label = &body[84 + length(&body[80..])..];
             let label = String::from_utf8_lossy(&label[4..][..length(label)]);
+            let label = label.split('\0').next().unwrap();
             // clang's stages hold the text of our own headers and library, whose comments may change.
             if *kind != "stage" || !label.contains("clang") {
                 keys.insert(format!("{kind} {label} {}\n", hex(&header[21..53])));

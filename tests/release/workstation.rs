@@ -110,3 +110,9 @@ fn the_releases_opencl_results_with_atomics_are_built_once_more() {
     machine.run_all("atomics-lines.txt");
     machine.project.assert_counts([2, 2, 0]);
 }
+
+#[test]
+fn the_releases_entries_are_shown_without_options() {
+    let shown = with_the_releases_store().project.succeed(&["show", "a.slang"]);
+    assert!(shown.contains("Source    a.slang\nKey  "), "{shown}");
+}

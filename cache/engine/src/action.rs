@@ -30,6 +30,11 @@ pub trait Action: Send + Sync + 'static {
     /// A name for people, such as the source's.
     fn label(&self) -> String;
 
+    /// What tells it from other actions with its label, for people.
+    fn options(&self) -> String {
+        String::new()
+    }
+
     /// Finds the entries of a manifest that hold for this caller's files.
     fn matching(
         &self,

@@ -166,7 +166,7 @@ impl Engine {
                         manifest,
                         result: Digest::of(&result),
                         producer,
-                        label: owned.label(),
+                        label: shadercache_model::join_label(&owned.label(), &owned.options()),
                         compile_micros,
                         created: SystemTime::now(),
                         origin,

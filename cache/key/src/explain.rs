@@ -72,6 +72,32 @@ impl Job {
         }
     }
 
+    /// The command line for people, without its outputs and with no name for an absolute anchor.
+    pub fn command_line(&self) -> String {
+        let outputs = self.invocation.outputs.iter().map(|output| &output.path[..]);
+        let targets = self.invocation.depfile_targets.iter().map(|target| &target[..]);
+        let outputs = Vec::from_iter(outputs.chain(targets));
+        let mut words = vec![self.compiler.name().to_owned()];
+        for arg in &self.args {
+            if outputs.contains(&&arg[..]) {
+                words.pop_if(|flag| flag.starts_with('-'));
+                continue;
+            }
+            let is_output_flag =
+                |flag: &[u8]| matches!(flag, b"-o" | [b'-' | b'/', b'F' | b'M', _]);
+            if outputs.iter().any(|path| arg.strip_suffix(*path).is_some_and(is_output_flag)) {
+                continue;
+            }
+            let anchors = (1..).zip(self.roots.anchors()).filter(|(_, it)| it.starts_with(b"/"));
+            let word = anchors.fold(arg.to_vec(), |word, (number, anchor)| {
+                word.replace(anchor, format!("<root {number}>"))
+            });
+            let word = word.to_str_lossy();
+            words.push(if arg.contains(&b' ') { format!("'{word}'") } else { word.into() });
+        }
+        words.join(" ")
+    }
+
     /// Each flag with its values, without the paths that are not keyed.
     fn options(&self) -> Vec<Vec<u8>> {
         let outputs = self.invocation.outputs.iter().map(|output| &output.path[..]);

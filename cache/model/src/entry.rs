@@ -41,7 +41,7 @@ pub struct Entry {
     pub result: Digest,
     /// Who made it: `local`, or `NAME@HOST` of a token.
     pub producer: String,
-    /// A name for people, such as the source's.
+    /// A name for people, such as the source's. A zero byte and the options may follow it.
     pub label: String,
     /// How long its compile took.
     pub compile_micros: u64,
@@ -49,4 +49,21 @@ pub struct Entry {
     pub created: SystemTime,
     /// The tier that it was fetched from or is meant for. It is empty if it is tied to none.
     pub origin: String,
+}
+
+/// The most that an [`Entry::label`] holds of a command line.
+const MAX_OPTIONS_BYTES: usize = 4096;
+
+/// Makes an [`Entry::label`]. The options have no field of their own, since the store's format has
+/// none, and the manifest entry's bytes are its identity.
+pub fn join_label(name: &str, options: &str) -> String {
+    if options.is_empty() {
+        return name.into();
+    }
+    format!("{name}\0{}", &options[..options.floor_char_boundary(MAX_OPTIONS_BYTES)])
+}
+
+/// The name and the options in an [`Entry::label`].
+pub fn split_label(label: &str) -> (&str, &str) {
+    label.split_once('\0').unwrap_or((label, ""))
 }

@@ -39,7 +39,7 @@ pub use batch::*;
 pub use compiler::*;
 pub use cutoff::*;
 pub use digest::{Digest, seal, unseal};
-pub use entry::{Entry, EntryKind};
+pub use entry::{Entry, EntryKind, join_label, split_label};
 pub use file::{AccessKind, FileKind, FileQuery, FileState, Observation, SuppliedFile};
 pub use harness::{HarnessResult, PhaseTimes};
 pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word};

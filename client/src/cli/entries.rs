@@ -65,6 +65,9 @@ fn describe(out: &mut impl Write, entry: &ShownEntry) -> io::Result<()> {
     let created = UNIX_EPOCH + Duration::from_secs(entry.created_seconds.min(u32::MAX.into()));
     writeln!(out, "Entry     {}", entry.name)?;
     writeln!(out, "Source    {}", entry.label.escape_debug())?;
+    if !entry.options.is_empty() {
+        writeln!(out, "Options   {}", entry.options.replace(char::is_control, "\u{fffd}"))?;
+    }
     writeln!(out, "Key       {}", entry.key)?;
     writeln!(out, "Result    {:.16}, {} stored", entry.result, ByteSize(entry.stored_bytes))?;
     writeln!(

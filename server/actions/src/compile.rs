@@ -168,6 +168,10 @@ impl Action for Compile {
         self.job.label().to_string()
     }
 
+    fn options(&self) -> String {
+        self.job.command_line()
+    }
+
     async fn matching(
         &self,
         manifest: &Manifest<Candidate>,

@@ -2,7 +2,7 @@
 
 use prost::Message;
 use shadercache_engine::Busy;
-use shadercache_key::Digest;
+use shadercache_model::{Digest, split_label};
 use shadercache_proto::{EntryName, ShownEntry, Trace, VerifyProgress};
 use shadercache_store::{Entry, EntryKind, Store, Verified};
 use std::sync::Arc;
@@ -78,20 +78,22 @@ fn named<'a>(store: &'a Store, name: &'a str) -> Box<dyn Iterator<Item = Entry> 
         .into_iter()
         .flat_map(|s| store.scan(s));
     Box::new(all.filter(move |entry| {
-        Some(entry.label.as_str()) == file_name
+        Some(split_label(&entry.label).0) == file_name
             || (digits.len() >= SHORTEST_NAME && name_of(entry).starts_with(&digits))
     }))
 }
 
 fn shown(store: &Store, entry: Entry) -> ShownEntry {
     let is_compiled = entry.kind == EntryKind::Compiled;
+    let (label, options) = split_label(&entry.label);
     ShownEntry {
         name: name_of(&entry),
         key: entry.key.to_string(),
         result: entry.result.to_string(),
         stored_bytes: store.stored_size(&entry).unwrap_or(0),
         trace: is_compiled.then(|| Trace::decode(entry.manifest).ok()).flatten(),
-        label: entry.label,
+        label: label.into(),
+        options: options.into(),
         producer: entry.producer,
         compile_micros: entry.compile_micros,
         created_seconds: entry.created.duration_since(UNIX_EPOCH).map_or(0, |age| age.as_secs()),

@@ -121,7 +121,7 @@ impl Activity {
             return;
         }
         // Permutations of one file share a row, or one shader would fill the table.
-        let label = shorten(&entry.label);
+        let label = shorten(shadercache_model::split_label(&entry.label).0);
         if slowest.iter().any(|slow| slow.label == label && slow.time > time) {
             return;
         }
