@@ -1,6 +1,7 @@
 //! One call of the user's own compiler through the cache, for the launcher and for batches.
 
 use crate::answerer::Files;
+use crate::base_dir::{self, Rewritten};
 use crate::fallback::{NoResult, not_cached};
 use crate::own_compiler::OwnCompiler;
 use crate::session::{self, Daemon, Reply, broken_off};
@@ -43,6 +44,29 @@ pub struct Compiled {
 impl Call<'_> {
     /// `record` runs the compiler if the daemon gives a lease. It gets the fork server's address.
     pub async fn compile(
+        &self,
+        daemon: &impl Daemon,
+        files: &impl Files,
+        record: impl AsyncFnOnce(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
+    ) -> Result<Compiled, NoResult> {
+        // A script may change folder before it starts the compiler.
+        let base =
+            self.settings.base_dir.as_ref().filter(|_| !self.own.identity.toolchain.scripted);
+        let rewritten = base
+            .and_then(|it| base_dir::rewrite(it, self.own.compiler, self.args, self.invocation));
+        let call = match &rewritten {
+            Some(Rewritten { args, invocation, .. }) => Call { args, invocation, ..*self },
+            None => Call { ..*self },
+        };
+        let mut compiled = call.compile_as_spelled(daemon, files, record).await?;
+        if let Some(rewritten) = &rewritten {
+            let restored = rewritten.restore_depfiles(&mut compiled.run, compiled.is_written);
+            restored.map_err(|_| NoResult::Undeliverable)?;
+        }
+        Ok(compiled)
+    }
+
+    async fn compile_as_spelled(
         &self,
         daemon: &impl Daemon,
         files: &impl Files,

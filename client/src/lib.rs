@@ -6,6 +6,7 @@
 //! outputs, and `fallback` decides what happens when the cache gives no result.
 
 mod answerer;
+mod base_dir;
 mod batch;
 mod builder;
 pub mod cli;

@@ -29,6 +29,8 @@ pub const DEFAULT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 #[derive(Clone)]
 pub struct Settings {
+    /// Paths under it reach the compiler relative to the working folder.
+    pub base_dir: Option<PathBuf>,
     pub dir: PathBuf,
     /// Set if the private folder cannot be in [`Self::dir`].
     pub private: Option<PathBuf>,
@@ -55,6 +57,7 @@ pub struct Settings {
 type Setter = fn(&mut Settings, &OsStr) -> Result<(), ValueError>;
 
 const SETTINGS: &[(&str, Setter)] = &[
+    ("base_dir", |s, v| values::path(v).map(|dir| s.base_dir = Some(dir))),
     ("cold", |s, v| switch(v).map(|on| s.preferences.cold = on)),
     ("dir", |s, v| values::path(v).map(|dir| s.dir = dir)),
     ("disable", |s, v| switch(v).map(|on| s.disable = on)),
@@ -149,6 +152,7 @@ impl Settings {
             ..Preferences::default()
         };
         Self {
+            base_dir: None,
             dir,
             private: None,
             ignores_runtime: false,
@@ -209,7 +213,7 @@ impl Settings {
         applied.map_err(|problem| SettingsError::File { path: path.into(), problem })?;
         // Relative to the working folder, it would give each folder of a build its own cache.
         let folder = path.parent().unwrap_or(path);
-        for path in self.tools.values_mut().chain([&mut self.dir]) {
+        for path in self.tools.values_mut().chain([&mut self.dir]).chain(&mut self.base_dir) {
             *path = folder.join(&path);
         }
         self.farm_files.make_relative_to(folder);

@@ -1,5 +1,6 @@
 //! The launcher in front of every compiler, with the bare compiler as the oracle.
 
+mod base_dir;
 mod build_systems;
 mod chains;
 mod differential;

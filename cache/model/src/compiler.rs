@@ -69,6 +69,8 @@ pub struct Compiler {
     pub has_clock_macros: bool,
     /// Whether status 0 means success only with a first output that is not empty, and no error.
     pub hides_failure: bool,
+    /// The arguments with which `base_dir` keeps the working folder out of its debug information.
+    pub without_working_folder: &'static [&'static str],
     /// The names of files that it looks for in the folders above its own.
     pub own_files: &'static [&'static str],
     /// Files that it writes in the working folder and that are no part of a result.
@@ -172,6 +174,7 @@ impl Compiler {
         has_clock_macros: true,
         hides_failure: false,
         resolves_dependencies: false,
+        without_working_folder: &[],
         own_files: &[],
         logs: &[],
         persistent: None,

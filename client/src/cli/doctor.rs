@@ -41,6 +41,9 @@ pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
         if options.json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
     let mut diagnosis = Diagnosis { text, json: json!({ "farm": null }), problems: Vec::new() };
     let connection = diagnosis.check_daemon(settings).await?;
+    if let Some(base_dir) = settings.base_dir.as_ref().filter(|folder| !folder.is_dir()) {
+        diagnosis.problems.push(format!("base_dir: {} is no folder", base_dir.display()));
+    }
     let mut farm = None;
     if let Some(connection) = &connection {
         diagnosis.check_store(settings)?;

@@ -18,9 +18,12 @@ pub static COMPILER: Compiler = Compiler {
     writing,
     response_file: Some(response_file::read_as_llvm),
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
+    without_working_folder: &[DEBUG_FOLDER, "."],
     batch: BatchSyntax { target: batch_target, ..BatchSyntax::COMPILER },
     ..Compiler::CAUTIOUS
 };
+
+const DEBUG_FOLDER: &str = "-fdebug-compilation-dir";
 
 /// `uint` comes from a header that clang finds by its own path.
 const SAMPLES: Samples = Samples {
@@ -75,6 +78,7 @@ pub const TABLE: &[Flag] = &[
     ("-include -imacros", Separate(1), Keyed),
     ("-D -U -x", JoinedOrSeparate, Keyed),
     ("-target -mllvm", Separate(1), Keyed),
+    (DEBUG_FOLDER, Separate(1), Keyed),
     ("-Xclang", Counted(front_end_words), Keyed),
     (
         "-g -g1 -g2 -g3 -gcolumn-info -gdwarf -gdwarf-2 -gdwarf-3 -gdwarf-4 -gdwarf-5 -gembed-source
@@ -174,7 +178,22 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         (false, false, _) => return Err(Uncacheable::TooHard("linking")),
     };
     // Every module names its source.
-    invocation(&flags, Binding::Inputs, ending)
+    let mut invocation = invocation(&flags, Binding::Inputs, ending)?;
+    if hides_working_folder(&flags) {
+        invocation.binding = invocation.binding.min(Binding::CommandLine);
+    }
+    Ok(invocation)
+}
+
+fn hides_working_folder(flags: &Flags) -> bool {
+    let is_opencl = flags.last("-x").map_or_else(
+        || flags.all("").all(|source| source.ends_with(b".cl") || source.ends_with(b".clcpp")),
+        |language| language.starts_with(b"cl"),
+    );
+    let shows_it = ["-fdebug-compilation-dir=", "-fdiagnostics-absolute-paths"];
+    is_opencl
+        && flags.last(DEBUG_FOLDER).is_some_and(|folder| folder == ".")
+        && !shows_it.iter().any(|flag| flags.has(flag))
 }
 
 /// The invocation of a driver that compiles one source, by default to a file with that `ending`.

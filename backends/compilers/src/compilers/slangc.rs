@@ -74,7 +74,8 @@ const TABLE: &[Flag] = &[
         Switch,
         Binds(Binding::WorkingFolder),
     ),
-    ("-file-system -source-embed-style", Separate(1), Binds(Binding::WorkingFolder)),
+    ("-file-system", Separate(1), Binds(Binding::WorkingFolder)),
+    ("-source-embed-style", Separate(1), Keyed),
     (COVERAGE_FLAGS, Switch, Binds(Binding::WorkingFolder)),
     ("-coverage-manifest-output", Separate(1), Writes(OutputKind::File)),
     (
@@ -134,8 +135,13 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         return Err(Uncacheable::TooHard("a program for the host"));
     }
     // Other targets hold paths, in `#line` directives or in a compressed module.
+    let holds_spirv = |path: &BStr| match path.rsplit_once_str(".").unwrap_or_default().1 {
+        b"h" => flags.has("-target") && flags.has("-source-embed-style"),
+        b"spirv" => flags.has("-target"),
+        extension => extension == b"spv",
+    };
     let is_spirv = flags.all("-target").all(|target| target == "spirv")
-        && flags.all("-o").all(|path| path.ends_with(b".spv"))
+        && flags.all("-o").all(holds_spirv)
         && flags.has("-o");
     let mut invocation =
         flags.invocation(if is_spirv { Binding::Free } else { Binding::WorkingFolder })?;
