@@ -57,7 +57,27 @@ impl<'a> Compilers<'a> {
         Self { daemons, memory, tools, programs: RefCell::default(), cores: Semaphore::new(cores) }
     }
 
+    /// A chain is a hit if each of its steps is, and ends with the first that fails.
     pub async fn compile(&self, job: &Job, files: &JobFiles<'_>) -> Result<Finished> {
+        let mut so_far: Option<Finished> = None;
+        for step in job.steps() {
+            let mut finished = self.run_step(step, files).await?;
+            files.end_step();
+            if let Some(Finished { compiled: earlier, .. }) = so_far {
+                let run = &mut finished.compiled.run;
+                run.stdout = [&earlier.run.stdout[..], &run.stdout].concat().into();
+                run.stderr = [&earlier.diagnostics()[..], &run.stderr].concat().into();
+                finished.compiled.hit &= earlier.hit;
+            }
+            if finished.compiled.run.status != 0 {
+                return Ok(finished);
+            }
+            so_far = Some(finished);
+        }
+        so_far.context("the job has no step")
+    }
+
+    async fn run_step(&self, job: &Job, files: &JobFiles<'_>) -> Result<Finished> {
         let Some(name) = &job.compiler else { return self.build(job, files).await };
         let program = self.program(name).with_context(|| format!("{name}: no such compiler"))?;
         if let Some(folder) = &job.side_folder {

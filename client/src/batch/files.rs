@@ -1,5 +1,6 @@
 //! What a batch knows of the files. Each is looked at once, however many jobs ask for it.
 
+use super::job::INTERMEDIATE_FOLDER;
 use crate::answerer::{Answerer, Files};
 use bytes::Bytes;
 use shadercache_model::FilePath;
@@ -43,16 +44,21 @@ impl Memory {
         Self { hasher, known: RefCell::default() }
     }
 
-    fn answer(&self, query: &FileQuery, first: impl FnOnce() -> FileState) -> (FileId, FileState) {
+    fn answer(&self, query: &FileQuery, look: impl FnOnce() -> FileState) -> (FileId, FileState) {
         let Known { ids, answers, .. } = &mut *self.known.borrow_mut();
-        let id = ids.get(query).copied().unwrap_or_else(|| {
-            // A copy, so that the message that it came in is not kept.
-            let query = FileQuery::new(query.access, &query.path);
-            ids.insert(query.clone(), answers.len() as FileId);
-            answers.push((query, first()));
-            answers.len() as FileId - 1
-        });
-        (id, answers[id as usize].1)
+        if let Some(&id) = ids.get(query) {
+            let state = &mut answers[id as usize].1;
+            if is_intermediate(&query.path) {
+                *state = look();
+            }
+            return (id, *state);
+        }
+        let (id, state) = (answers.len() as FileId, look());
+        // A copy, so that the message that it came in is not kept.
+        let query = FileQuery::new(query.access, &query.path);
+        ids.insert(query.clone(), id);
+        answers.push((query, state));
+        (id, state)
     }
 
     /// Notes what a compile has found. Returns whether that is what is remembered.
@@ -92,7 +98,7 @@ impl Memory {
         drop(known);
         let file = self.hasher.supply(query.clone(), budget)?;
         let (id, is_remembered) = self.witness(&query, &file.state);
-        if !file.content.is_empty() && is_remembered {
+        if !file.content.is_empty() && is_remembered && !is_intermediate(&query.path) {
             self.known.borrow_mut().keep(id, &file.content);
         }
         Ok((id, file))
@@ -117,9 +123,14 @@ impl Memory {
     /// The path, if a file was read there.
     pub fn path_read(&self, id: FileId) -> Option<FilePath> {
         let (query, state) = &self.known.borrow().answers[id as usize];
-        (query.access == AccessKind::Content && state.kind == FileKind::File)
-            .then(|| query.path.clone())
+        let is_read = query.access == AccessKind::Content && state.kind == FileKind::File;
+        (is_read && !is_intermediate(&query.path)).then(|| query.path.clone())
     }
+}
+
+/// The batch writes these itself, in the middle of a round.
+fn is_intermediate(path: &[u8]) -> bool {
+    as_path(path).parent().is_some_and(|folder| folder.ends_with(INTERMEDIATE_FOLDER))
 }
 
 /// Editors save by renaming, which gives equal content a new identity.
@@ -148,6 +159,8 @@ pub struct JobFiles<'a> {
     asked: RefCell<Vec<FileId>>,
     /// Just what the result depends on, if that is known.
     used: RefCell<Vec<FileId>>,
+    /// What the finished steps depend on.
+    inputs: RefCell<Vec<FileId>>,
     is_guessed: Cell<bool>,
 }
 
@@ -157,6 +170,7 @@ impl<'a> JobFiles<'a> {
             memory,
             asked: RefCell::default(),
             used: RefCell::default(),
+            inputs: RefCell::default(),
             is_guessed: Cell::new(false),
         }
     }
@@ -183,9 +197,14 @@ impl<'a> JobFiles<'a> {
         self.is_guessed.get()
     }
 
+    pub fn end_step(&self) {
+        let (asked, used) = (self.asked.take(), self.used.take());
+        self.inputs.borrow_mut().extend(if used.is_empty() { asked } else { used });
+    }
+
     pub fn into_inputs(self, source: &[u8]) -> Vec<FileId> {
-        let (asked, used) = (self.asked.into_inner(), self.used.into_inner());
-        let mut inputs = if used.is_empty() { asked } else { used };
+        self.end_step();
+        let mut inputs = self.inputs.into_inner();
         inputs.push(self.memory.content_state(source).0);
         inputs
     }

@@ -26,7 +26,12 @@ pub struct Job {
     pub side_folder: Option<PathBuf>,
     /// Set for a line of a ShaderMake config.
     pub permutation: Option<Permutation>,
+    /// If there are any, these run one after the other in its place.
+    pub chain: Vec<Job>,
 }
+
+/// Where in the output folder a step of a chain leaves the source of the next.
+pub const INTERMEDIATE_FOLDER: &str = ".shadercache-steps";
 
 /// What ShaderMake's headers and blobs say of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +47,11 @@ pub struct Permutation {
 }
 
 impl Job {
+    /// The jobs that run for it: its chain, or else itself.
+    pub fn steps(&self) -> &[Self] {
+        if self.chain.is_empty() { std::slice::from_ref(self) } else { &self.chain }
+    }
+
     pub fn syntax(&self) -> &'static BatchSyntax {
         match &self.compiler {
             Some(program) => batch_syntax(program.rsplit('/').next().unwrap_or(program)),

@@ -1,10 +1,11 @@
 //! The jobs of a TOML manifest.
 
 use super::group::{Common, Group, Mistake, Parsed, Problem, Setting, line_at};
-use super::job::{Job, contained, merge_args};
-use super::manifest_file::{Manifest, Table, Text, Values};
+use super::job::{INTERMEDIATE_FOLDER, Job, contained, merge_args};
+use super::manifest_file::{Manifest, Step, Table, Text, Values};
 use super::patterns::Search;
 use super::shadermake_options::ShaderMakeOptions;
+use shadercache_model::Digest;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -99,6 +100,9 @@ impl Shader {
             if path.contains('/') { folder.join(path).display().to_string() } else { path }
         };
         table.compiler = table.compiler.map(beside).or_else(|| common.compiler.clone());
+        for step in table.then.iter_mut().flatten() {
+            step.compiler = beside(std::mem::take(&mut step.compiler));
+        }
         table.include = table
             .include
             .iter()
@@ -134,6 +138,13 @@ impl Shader {
             };
         }
         Ok(output + rest)
+    }
+
+    /// It has no files yet.
+    fn step(&self, step: &Step) -> Job {
+        let Step { compiler, entry, target, stage, args } = step.clone();
+        let compiler = Some(compiler);
+        Job { line: self.line, compiler, entry, target, stage, args, ..Job::default() }
     }
 
     /// What tells apart the jobs of one source.
@@ -187,10 +198,36 @@ impl Group for Shader {
             args: table.args.clone(),
             side_folder: None,
             permutation: None,
+            chain: Vec::new(),
         };
-        job.output = setting.out_dir.join(self.output(&job, &picked)?);
+        let later = Vec::from_iter(table.then.iter().flatten().map(|step| self.step(step)));
+        let output = self.output(later.last().unwrap_or(&job), &picked)?;
+        job.output = setting.out_dir.join(&output);
+        if !later.is_empty() {
+            job.chain = [vec![job.clone()], later].concat();
+            connect(&mut job, &setting.out_dir, &output)?;
+        }
         Ok(Some(job))
     }
+}
+
+/// Gives the steps their files. `output` is the job's, within `out_dir`.
+fn connect(job: &mut Job, out_dir: &Path, output: &str) -> Result<(), Problem> {
+    // Outputs in two folders may have one name, and a name may be near the longest allowed.
+    let name = output.rsplit('/').next().unwrap_or(output);
+    let stem = format!("{:.40}.{:.16}", file_safe(name), Digest::of(output.as_bytes()));
+    let mut source = job.source.clone();
+    let count = job.chain.len();
+    for (number, step) in (1..).zip(&mut job.chain) {
+        step.source = source;
+        step.output = job.output.clone();
+        if number < count {
+            let file = format!("{stem}.{number}.{}", step.target_syntax()?.extension);
+            step.output = out_dir.join(INTERMEDIATE_FOLDER).join(file);
+        }
+        source = step.output.clone();
+    }
+    Ok(())
 }
 
 fn lookup<'a>(picked: &[(&str, &'a str)], name: &str) -> Option<&'a str> {
@@ -258,6 +295,11 @@ mod tests {
             (
                 "source = 'b'\ndefines.A = [1]",
                 "6: expected text, a number or a boolean, not this array",
+            ),
+            ("source = 'b'\nthen = [{ args = [] }]", "6: missing field `compiler`"),
+            (
+                "source = 'b'\nthen = [{ compiler = 'spirv-opt', entry = 'f' }]",
+                "4: this compiler has no flag for `entry`",
             ),
             ("entry = 'f'", "4: this shader has no `source`"),
             ("source = 'b'\noutput = '{B}'", "4: `output` has {B}, but this shader has no such"),

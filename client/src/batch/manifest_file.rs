@@ -31,6 +31,19 @@ pub struct Table {
     pub defines: BTreeMap<Macro, Text>,
     pub matrix: BTreeMap<Macro, Values>,
     pub exclude: Vec<BTreeMap<String, Text>>,
+    pub then: Option<Vec<Step>>,
+}
+
+/// A further program, whose source is the output of the one before it.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub compiler: String,
+    pub entry: Option<String>,
+    pub target: Option<String>,
+    pub stage: Option<String>,
+    #[serde(default)]
+    pub args: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -108,6 +121,7 @@ impl Table {
             defines: defaults.defines.into_iter().chain(self.defines).collect(),
             matrix: defaults.matrix.into_iter().chain(self.matrix).collect(),
             exclude: [defaults.exclude, self.exclude].concat(),
+            then: self.then.or(defaults.then),
         }
     }
 }

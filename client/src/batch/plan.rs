@@ -69,7 +69,9 @@ impl Plan {
             let axes = group.axes();
             (0..axes.iter().product()).filter_map(move |index| {
                 let job = group.job(&picks(&axes, index)).transpose()?;
-                let job = job.and_then(|job| Ok(job.check().map(|()| job)?));
+                let job = job.and_then(|job| {
+                    Ok(job.steps().iter().try_for_each(Job::check).map(|()| job)?)
+                });
                 Some(job.map_err(|problem| Mistake { line: group.line(), problem }))
             })
         })

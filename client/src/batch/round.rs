@@ -12,8 +12,8 @@ use crate::daemons::Daemons;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use shadercache_key::KeyBuilder;
-use shadercache_model::Digest;
-use shadercache_platform::{as_bytes, interruption};
+use shadercache_model::{Digest, FilePath};
+use shadercache_platform::{as_bytes, as_path, interruption};
 use shadercache_settings::Settings;
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -162,7 +162,16 @@ impl<'a> Batch<'a> {
             plan.out_dir.join(manifest.file_name().unwrap_or_default()).with_added_extension("d")
         };
         let path = depfile.clone().unwrap_or_else(own_place);
-        let read: BTreeSet<_> = inputs.iter().filter_map(|&id| self.files.path_read(id)).collect();
+        let mut read =
+            BTreeSet::from_iter(inputs.iter().filter_map(|&id| self.files.path_read(id)));
+        // The compilers got relative paths, but the build tool may read this in another folder.
+        if self.daemons.settings.base_dir.is_some() && manifest.is_absolute() {
+            let real = |path: FilePath| match as_path(&path).canonicalize() {
+                Ok(real) if !path.starts_with(b"/") => as_bytes(&real).into(),
+                _ => path,
+            };
+            read = read.into_iter().map(real).collect();
+        }
         let read = std::iter::once(as_bytes(manifest)).chain(read.iter().map(|path| &path[..]));
         let read = read.chain(plan.searched_folders.iter().map(as_bytes));
         let written = match stamp {
@@ -183,7 +192,11 @@ impl Progress {
 
 /// The same for a job wherever in the manifest it stands.
 fn name_of(job: &Job) -> Digest {
-    KeyBuilder::new("job").list(job.compiler.as_slice()).list(&job.arguments()).finish()
+    let mut name = KeyBuilder::new("job");
+    for step in job.steps() {
+        name.list(step.compiler.as_slice()).list(&step.arguments());
+    }
+    name.finish()
 }
 
 fn touch(stamp: &Path) -> Result<()> {
