@@ -244,10 +244,9 @@ __REDUCE(add, unsigned, add) __REDUCE(min, unsigned, umin) __REDUCE(max, unsigne
 __REDUCE(and, unsigned, and) __REDUCE(or, unsigned, or) __REDUCE(xor, unsigned, xor)
 #endif
 
-// Memory. A wider scope serves a block, and the unscoped functions already have the system's.
+// Memory. What is atomic for the whole device is so for a block.
 #define __SCOPED(NAME)                                                                             \
-    template <class T, class... V> __INLINE T NAME##_block(T *p, V... v) { return NAME(p, v...); } \
-    template <class T, class... V> __INLINE T NAME##_system(T *p, V... v) { return NAME(p, v...); }
+    template <class T, class... V> __INLINE T NAME##_block(T *p, V... v) { return NAME(p, v...); }
 __SCOPED(atomicAdd) __SCOPED(atomicSub) __SCOPED(atomicMin) __SCOPED(atomicMax) __SCOPED(atomicAnd)
 __SCOPED(atomicOr) __SCOPED(atomicXor) __SCOPED(atomicExch) __SCOPED(atomicCAS)
 // These are hints to the caches, which a plain access may ignore.
