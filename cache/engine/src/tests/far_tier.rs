@@ -46,8 +46,10 @@ impl Tier for FarTier {
     }
 
     async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {
+        // An upload that leaves later does not overtake it.
+        let found = self.service.lookup(key, known).await;
         self.travel().await;
-        self.service.lookup(key, known).await
+        found
     }
 
     async fn fetch(&self, candidate: &Candidate, max_bytes: u64) -> Option<Bytes> {
