@@ -112,15 +112,11 @@ fn what_cannot_be_cached_runs_unchanged_and_is_counted_with_its_reason() {
         from_stdin(&mut project.client(&["glslc"])),
         from_stdin(&mut project.command("glslc"))
     );
-    project.assert_counts([0, 0, 5]);
+    project.assert_counts([0, 1, 4]);
     let stats = project.succeed(&["stats"]);
-    for reason in [
-        "-E is not cached",
-        "unknown flag -fnew",
-        "standard input",
-        "a source is missing",
-        "not a known compiler",
-    ] {
+    for reason in
+        ["-E is not cached", "unknown flag -fnew", "a source is missing", "not a known compiler"]
+    {
         assert!(stats.contains(reason), "{stats}");
     }
 }

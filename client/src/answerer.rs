@@ -1,12 +1,13 @@
 //! Answers the daemon's queries about the caller's files, whatever carries them.
 
 use shadercache_key::reach::includes_of;
-use shadercache_model::FilePath;
 use shadercache_model::{
     AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, SuppliedFile,
     joined,
 };
+use shadercache_model::{Digest, FilePath, STANDARD_INPUT};
 use shadercache_observe::FileHasher;
+use shadercache_platform::held_input::HeldInput;
 use std::collections::hash_map::{Entry, HashMap};
 
 /// What one answer may hold beyond the files that were asked for.
@@ -34,6 +35,34 @@ impl Files for FileHasher {
         budget: &mut InputBudget,
     ) -> Result<SuppliedFile, LimitExceeded> {
         self.supply(query, budget)
+    }
+}
+
+/// A launcher's files, among which is its standard input. That is read only if it is asked about.
+pub struct WithInput<'a> {
+    pub hasher: &'a FileHasher,
+    pub limits: Limits,
+}
+
+impl Files for WithInput<'_> {
+    fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
+        if access != AccessKind::Content || path != STANDARD_INPUT.as_bytes() {
+            return self.hasher.look(access, path, max_bytes);
+        }
+        match HeldInput::get(self.limits.compile_memory_bytes) {
+            Ok(input) if input.content.len() as u64 <= max_bytes => {
+                FileState::with_digest(FileKind::File, Digest::of(&input.content))
+            }
+            _ => FileState::of(FileKind::Other),
+        }
+    }
+
+    fn supply(
+        &self,
+        query: FileQuery,
+        budget: &mut InputBudget,
+    ) -> Result<SuppliedFile, LimitExceeded> {
+        self.hasher.supply(query, budget)
     }
 }
 

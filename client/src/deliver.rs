@@ -1,9 +1,9 @@
 //! Puts a compile's outputs where the compiler would have, in the way that it would have.
 
 use shadercache_model::{Invocation, Output, OutputFile, OutputKind, Writing};
-use shadercache_platform::as_path;
 use shadercache_platform::interruption::Deferral;
 use shadercache_platform::output::PendingOutput;
+use shadercache_platform::{as_bytes, as_path};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
@@ -19,6 +19,9 @@ pub struct Delivery<'a> {
 impl<'a> Delivery<'a> {
     pub fn add(&mut self, path: PathBuf, content: &'a [u8], writing: Writing) -> io::Result<()> {
         self.deferral.get_or_insert_with(Deferral::begin);
+        if as_bytes(&path).ends_with(b"/") && content.is_empty() {
+            return fs::create_dir_all(path);
+        }
         self.pending.push(match writing {
             Writing::RewriteFile { .. } if fs::metadata(&path).is_ok_and(|old| !old.is_file()) => {
                 return Err(io::Error::other("it is no regular file"));
@@ -53,6 +56,8 @@ pub fn destination<'a>(
     match (output.kind, &name[..]) {
         (OutputKind::Folder, [name @ Component::Normal(_)]) => Ok((output, path.join(name))),
         (OutputKind::File | OutputKind::Depfile, []) => Ok((output, path.into())),
+        // Such a result is this machine's own, and the daemon has checked where its paths lead.
+        (OutputKind::Observed, _) => Ok((output, as_path(&file.name).into())),
         _ => Err(misfit()),
     }
 }

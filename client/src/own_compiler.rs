@@ -3,6 +3,7 @@
 use crate::fallback::{Count, NoResult};
 use crate::program::Program;
 use bstr::BString;
+use shadercache_compilers::compilers::exec;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_key::explain::absolute;
@@ -14,7 +15,7 @@ use shadercache_observe::{
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Layout;
 use shadercache_proto::{Launch, UncacheableCall};
-use shadercache_settings::Settings;
+use shadercache_settings::{ProgramSettings, Settings};
 use std::path::Path;
 
 pub struct OwnCompiler {
@@ -22,16 +23,51 @@ pub struct OwnCompiler {
     pub identity: Identity,
 }
 
-pub fn kind_of(program: &Program) -> Result<&'static Compiler, NoResult> {
+pub fn kind_of(program: &Program, settings: &Settings) -> Result<&'static Compiler, NoResult> {
     if program.is_launcher {
         return Err(Uncacheable::TooHard("a link to another launcher").into());
     }
-    let name = program.path.file_name().and_then(|name| name.to_str());
-    name.and_then(shadercache_compilers::named)
-        .ok_or_else(|| NoResult::Uncacheable("not a known compiler".into()))
+    let name = match settings.programs.get(program.file_name()) {
+        Some(ProgramSettings { like: None, .. }) => return Ok(&exec::COMPILER),
+        Some(ProgramSettings { like: Some(like), .. }) => like,
+        None => program.file_name(),
+    };
+    shadercache_compilers::named(name)
+        .ok_or_else(|| NoResult::Uncacheable(format!("{name} is not a known compiler")))
 }
 
 impl OwnCompiler {
+    /// `compiler` is what [`kind_of`] gave.
+    pub fn of(
+        compiler: &'static Compiler,
+        program: &Program,
+        settings: &Settings,
+        hasher: &FileHasher,
+    ) -> Result<Self, ToolchainError> {
+        match Self::unknown_tool(program, settings) {
+            Some(tool) => Ok(tool),
+            None => Ok(Self::identify(compiler, &program.path, settings, hasher)?
+                .with_variables_of(program, settings)),
+        }
+    }
+
+    /// `None` unless the program is cached as by `exec`.
+    pub fn unknown_tool(program: &Program, settings: &Settings) -> Option<Self> {
+        settings.programs.get(program.file_name()).filter(|set| set.like.is_none())?;
+        let (compiler, first_word) = (&exec::COMPILER, as_bytes(&program.first_word));
+        // A relative path is the same in another checkout.
+        let path = if first_word.contains(&b'/') { first_word } else { as_bytes(&program.path) };
+        let identity = Identity::unprobed(path, first_word, compiler.variables);
+        Some(Self { compiler, identity }.with_variables_of(program, settings))
+    }
+
+    fn with_variables_of(mut self, program: &Program, settings: &Settings) -> Self {
+        if let Some(set) = settings.programs.get(program.file_name()) {
+            self.identity.add_variables(&set.variables);
+        }
+        self
+    }
+
     pub fn identify(
         compiler: &'static Compiler,
         program: &Path,

@@ -13,10 +13,16 @@ const MAX_STARTS: usize = 3;
 pub struct Program {
     /// Absolute. Links are not followed, as a compiler may act on its name.
     pub path: PathBuf,
-    /// Whether the name as given leads to one of our links first.
-    pub is_behind_link: bool,
+    /// The name as given, unless that leads to one of our links first. Then it is the path.
+    pub first_word: PathBuf,
     /// Whether it is a link to another launcher, such as ccache, which picks the compiler itself.
     pub is_launcher: bool,
+}
+
+impl Program {
+    pub fn file_name(&self) -> &str {
+        self.path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+    }
 }
 
 pub fn find(name: &OsStr) -> Option<Program> {
@@ -25,10 +31,10 @@ pub fn find(name: &OsStr) -> Option<Program> {
     if is_path {
         let kind = kind_of(given);
         if kind != ProgramKind::Ours {
-            return given.exists().then(|| found(given, kind, false))?;
+            return given.exists().then(|| found(given, kind, Some(name)))?;
         }
         if let Some(tied) = tied_to(given) {
-            return found(&tied, kind_of(&tied), true);
+            return found(&tied, kind_of(&tied), None);
         }
     }
     let name = given.file_name()?;
@@ -42,7 +48,7 @@ fn search(name: &OsStr, starts: usize, mut is_behind_link: bool) -> Option<Progr
         let kind = kind_of(&candidate);
         if kind == ProgramKind::Ours {
             if let Some(tied) = tied_to(&candidate) {
-                return found(&tied, kind_of(&tied), true);
+                return found(&tied, kind_of(&tied), None);
             }
             // A launcher before our link would only come back to it, or has already.
             launcher = None;
@@ -50,9 +56,9 @@ fn search(name: &OsStr, starts: usize, mut is_behind_link: bool) -> Option<Progr
         } else if times_started(&candidate) > starts {
             is_behind_link = true;
         } else if kind == ProgramKind::OtherLauncher {
-            launcher = launcher.or(found(&candidate, kind, is_behind_link));
+            launcher = launcher.or(found(&candidate, kind, (!is_behind_link).then_some(name)));
         } else {
-            return launcher.or(found(&candidate, kind, is_behind_link));
+            return launcher.or(found(&candidate, kind, (!is_behind_link).then_some(name)));
         }
     }
     launcher
@@ -84,7 +90,9 @@ pub fn tied_to(link: &Path) -> Option<PathBuf> {
     (times_started(&tied) == 0).then_some(tied)
 }
 
-fn found(path: &Path, kind: ProgramKind, is_behind_link: bool) -> Option<Program> {
+fn found(path: &Path, kind: ProgramKind, first_word: Option<&OsStr>) -> Option<Program> {
     let is_launcher = kind != ProgramKind::Plain;
-    Some(Program { path: std::path::absolute(path).ok()?, is_behind_link, is_launcher })
+    let path = std::path::absolute(path).ok()?;
+    let first_word = first_word.map_or_else(|| path.clone(), PathBuf::from);
+    Some(Program { path, first_word, is_launcher })
 }

@@ -5,6 +5,7 @@ pub mod conditions;
 pub mod daemonize;
 pub mod folders;
 pub mod held_folder;
+pub mod held_input;
 pub mod inputs;
 pub mod interruption;
 pub mod launcher;

@@ -92,6 +92,19 @@ pub fn end_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(arm) };
 }
 
+/// Leaves the child only its three standard streams.
+#[allow(unsafe_code)]
+pub fn close_other_descriptors(command: &mut Command) {
+    // SAFETY: between fork and exec this makes one system call, and allocates nothing.
+    unsafe {
+        command.pre_exec(|| {
+            let closed =
+                libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
+            if closed < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        })
+    };
+}
+
 /// A process that ignores SIGCHLD, as its own parent may have arranged, never learns how a child
 /// ended. This process stops ignoring it for good, and the child starts as it would have.
 #[allow(unsafe_code)]

@@ -4,10 +4,12 @@
 
 mod farm;
 mod places;
+mod programs;
 mod values;
 
 pub use farm::FarmFiles;
 pub use places::{FolderError, Places};
+pub use programs::{ProgramSettings, ProgramsError, is_variable_name};
 pub use values::{ValueError, check_max_size};
 
 use shadercache_model::Limits;
@@ -47,6 +49,8 @@ pub struct Settings {
     pub log_level: Level,
     /// Tools for occ's targets, by their names, in place of those on PATH.
     pub tools: BTreeMap<String, PathBuf>,
+    /// Programs that are not known by their file names.
+    pub programs: BTreeMap<String, ProgramSettings>,
     /// What travels with each request.
     pub preferences: Preferences,
     /// Variables with our prefix that are no setting.
@@ -111,6 +115,8 @@ pub enum FileError {
     Syntax { line: usize, message: String },
     #[error("`{0}` is not a setting")]
     UnknownKey(String),
+    #[error(transparent)]
+    Programs(#[from] ProgramsError),
     #[error("{key}: {problem}")]
     Value { key: String, problem: ValueError },
 }
@@ -162,6 +168,7 @@ impl Settings {
             worker_memory: 2 << 30,
             log_level: Level::INFO,
             tools: BTreeMap::new(),
+            programs: BTreeMap::new(),
             preferences,
             unknown_variables: Vec::new(),
             farm_files: FarmFiles::default(),
@@ -228,6 +235,10 @@ impl Settings {
             FileError::Syntax { line, message: error.message().into() }
         })?;
         for (key, value) in table {
+            if key.eq_ignore_ascii_case("programs") {
+                self.programs.extend(programs::read(&value)?);
+                continue;
+            }
             let Some(set) = setter(&key) else { return Err(FileError::UnknownKey(key)) };
             let applied = match value {
                 toml::Value::Array(_) | toml::Value::Table(_) => Err(ValueError::NotPlain),

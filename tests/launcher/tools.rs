@@ -251,7 +251,14 @@ fn the_tables_hold_every_flag_in_the_help_of_the_tested_compilers() {
     let project = Project::new();
     let mut checked = 0;
     for compiler in ALL.iter().filter(|compiler| !compiler.help.is_empty()) {
-        let folders = ["/usr/bin".into(), tool("shaderc/bin"), tool("slang/slangtorch/bin")];
+        let folders = [
+            "/usr/bin".into(),
+            tool("shaderc/bin"),
+            tool("slang/slangtorch/bin"),
+            tool("naga/bin"),
+            tool("ocloc/usr/bin"),
+            "/usr/lib/qt6/bin".into(),
+        ];
         let programs =
             folders.map(|folder| Path::new(&folder).join(compiler.names.last().unwrap()));
         for program in programs.iter().filter(|program| program.exists()) {

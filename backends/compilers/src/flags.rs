@@ -1,7 +1,7 @@
 //! Reads a command line against a table of flags.
 
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable, Word};
+use shadercache_model::{Binding, Invocation, OutputKind, STANDARD_INPUT, Uncacheable, Word};
 use std::cmp::Reverse;
 
 /// How a flag takes its values.
@@ -87,6 +87,12 @@ impl<'a> Flags<'a> {
         self
     }
 
+    /// For a flag that makes standard input a source.
+    pub fn add_standard_input(&mut self) {
+        let (spelling, values) = (BStr::new(""), vec![BStr::new("-")]);
+        self.0.push(Found { name: "", spelling, role: Role::Source, joined: true, values });
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|flag| flag.name == name)
     }
@@ -118,9 +124,11 @@ impl<'a> Flags<'a> {
             }
             for &value in &flag.values {
                 let word = match flag.role {
-                    Role::Source | Role::File if value == "-" => {
-                        return Err(Uncacheable::StandardInput);
+                    Role::File if value == "-" => return Err(Uncacheable::StandardInput),
+                    Role::Source if value == STANDARD_INPUT => {
+                        return Err(Uncacheable::TooHard("a file named <stdin>"));
                     }
+                    Role::Source if value == "-" => Word::Source(STANDARD_INPUT.into()),
                     Role::Source => Word::Source(value.into()),
                     Role::File => Word::File(value.into()),
                     Role::Folder => Word::Folder(value.into()),

@@ -12,7 +12,7 @@ mod nesting;
 pub mod occ;
 mod shadermake;
 
-pub use compilers::{batch_syntax, named};
+pub use compilers::{batch_syntax, named, requested};
 pub use hash_order::libstdcxx_hash;
 pub use help::unknown_flags;
 pub use nesting::Nesting;

@@ -5,6 +5,7 @@ use shadercache_key::KeyBuilder;
 use shadercache_model::Digest;
 use shadercache_model::{Toolchain, Variable};
 use shadercache_platform::{as_bytes, as_path};
+use std::collections::BTreeSet;
 use std::process::Command;
 
 pub enum Environment {
@@ -49,9 +50,31 @@ impl Environment {
         variables
     }
 
-    /// Those of the named variables that are set.
+    /// Those of the named variables that are set. `VK_*` stands for all that start with `VK_`.
     pub(crate) fn pick(&self, names: &[impl AsRef<[u8]>]) -> Vec<Variable> {
-        let pick = |name: &[u8]| match self {
+        let mut picked = Vec::new();
+        for name in names.iter().map(AsRef::as_ref) {
+            match name.strip_suffix(b"*") {
+                Some(start) => {
+                    picked.extend(self.names_from(start).iter().flat_map(|n| self.get(n)))
+                }
+                None => picked.extend(self.get(name)),
+            }
+        }
+        picked
+    }
+
+    fn names_from(&self, start: &[u8]) -> BTreeSet<Vec<u8>> {
+        let mut names: BTreeSet<_> = match self {
+            Self::Own => std::env::vars_os().map(|(name, _)| name.into_encoded_bytes()).collect(),
+            Self::Only(variables) => variables.iter().map(|set| set.name.to_vec()).collect(),
+        };
+        names.retain(|name| name.starts_with(start));
+        names
+    }
+
+    fn get(&self, name: &[u8]) -> Option<Variable> {
+        match self {
             Self::Own => std::env::var_os(as_path(name)).map(|value| Variable {
                 name: Bytes::copy_from_slice(name),
                 value: value.into_encoded_bytes().into(),
@@ -59,8 +82,7 @@ impl Environment {
             Self::Only(variables) => {
                 variables.iter().find(|variable| variable.name == name).cloned()
             }
-        };
-        names.iter().filter_map(|name| pick(name.as_ref())).collect()
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! A toolchain, with the file states that have to hold for it to stay the same.
 
+use crate::environment::Environment;
 use crate::hasher::FileHasher;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use shadercache_key::KeyBuilder;
 use shadercache_model::{AccessKind, Digest, FileKind, FilePath, FileState, Toolchain};
 use shadercache_platform::inputs::LOADER_CACHE;
 
@@ -14,6 +16,8 @@ pub struct Identity {
     /// Whether it asks for the local time in every run, as Python and loggers do, although none of
     /// its scripts speaks of a date.
     pub(crate) reads_clock_idly: bool,
+    /// For an unknown tool: the name by which it is started.
+    pub(crate) first_word: Option<FilePath>,
 }
 
 /// What a probe found. The file `toolchain-DIGEST` holds one of these, sealed.
@@ -59,6 +63,30 @@ impl Guard {
 }
 
 impl Identity {
+    /// For an unknown tool. No run of it is known to be harmless, so there is no probe: the program
+    /// and its libraries are inputs like any other. It gets only the named variables.
+    pub fn unprobed(program: &[u8], first_word: &[u8], variables: &[&str]) -> Self {
+        let toolchain = Toolchain {
+            digest: KeyBuilder::new("unknown tool").field(program).field(first_word).finish(),
+            program: program.into(),
+            variables: Environment::Own.pick(variables),
+            ..Toolchain::default()
+        };
+        // The recorder judges that for each of its processes.
+        let reads_clock_idly = true;
+        Self {
+            toolchain,
+            guards: Vec::new(),
+            reads_clock_idly,
+            first_word: Some(first_word.into()),
+        }
+    }
+
+    /// Keys more variables.
+    pub fn add_variables(&mut self, names: &[String]) {
+        self.toolchain.variables.extend(Environment::Own.pick(names));
+    }
+
     /// Changes when a part is rewritten, even with its old content, which spoils a process that
     /// has it mapped.
     pub fn stamps(&self) -> Vec<&[u8]> {

@@ -40,7 +40,7 @@ pub fn identify(
         let script_variables = probe.environment.pick(&note.script_words);
         let same_variables = digest_of(&script_variables) == note.script_variables;
         let Note { toolchain, guards, reads_clock_idly, .. } = note;
-        let mut identity = Identity { toolchain, guards, reads_clock_idly };
+        let mut identity = Identity { toolchain, guards, reads_clock_idly, first_word: None };
         identity.toolchain.variables =
             [probe.environment.pick(probe.compiler.variables), script_variables].concat();
         identity.toolchain.ambient_variables = probe.environment.ambient();

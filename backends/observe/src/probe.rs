@@ -4,7 +4,7 @@ use crate::environment::{Environment, digest_of};
 use crate::executable::{ELF_MAGIC, is_script, starts_with};
 use crate::hasher::FileHasher;
 use crate::identity::{Guard, Note};
-use crate::recording::{Recording, is_time_zone};
+use crate::recording::{Recording, file_speaks_of_date, is_time_zone};
 use crate::seccomp::record_command;
 use bstr::ByteSlice;
 use bytes::Bytes;
@@ -173,20 +173,7 @@ fn script_words(guards: &[Guard], programs: usize) -> io::Result<Vec<Bytes>> {
 }
 
 fn reads_clock_idly(guards: &[Guard]) -> bool {
-    let speaks_of_date = |guard: &Guard| {
-        let text = if is_script(&guard.path) {
-            std::fs::read(as_path(&guard.path))
-        } else {
-            Ok(Vec::new())
-        };
-        let is_time = |word: &[u8]| {
-            matches!(
-                word,
-                b"date" | b"datetime" | b"strftime" | b"localtime" | b"ctime" | b"asctime"
-            )
-        };
-        text.unwrap_or_default().split(|byte| !byte.is_ascii_alphabetic()).any(is_time)
-    };
+    let speaks_of_date = |guard: &Guard| is_script(&guard.path) && file_speaks_of_date(&guard.path);
     guards.iter().any(|guard| is_time_zone(&guard.path))
         && !guards.iter().filter(|guard| !guard.stamp.is_empty()).any(speaks_of_date)
 }

@@ -2,6 +2,7 @@
 
 use shadercache_engine::RecordError;
 use shadercache_model::{NotStored, Observation, Run, holds};
+use shadercache_platform::as_path;
 use shadercache_platform::inputs::TIME_ZONES;
 use std::io;
 
@@ -56,4 +57,15 @@ impl From<Obstacle> for RecordError {
 
 pub(crate) fn is_time_zone(path: &[u8]) -> bool {
     TIME_ZONES.iter().any(|zones| holds(zones.as_bytes(), path))
+}
+
+/// Whether a script's text names one of the usual ways to the date.
+pub(crate) fn speaks_of_date(text: &[u8]) -> bool {
+    text.split(|byte| !byte.is_ascii_alphabetic()).any(|word| {
+        matches!(word, b"date" | b"datetime" | b"strftime" | b"localtime" | b"ctime" | b"asctime")
+    })
+}
+
+pub(crate) fn file_speaks_of_date(path: &[u8]) -> bool {
+    speaks_of_date(&std::fs::read(as_path(path)).unwrap_or_default())
 }

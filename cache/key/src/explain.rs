@@ -62,14 +62,20 @@ impl Job {
         ingredients.extend(variables.iter().map(|v| ingredient(Sort::Variable, &v.name, &v.value)));
         let here = |path: &[u8]| absolute(&self.working_folder, path);
         let outputs = self.invocation.outputs.iter().filter(|out| out.kind != OutputKind::Folder);
-        Miss {
+        let miss = Miss {
             compiler: self.compiler.name().into(),
             working_folder: self.working_folder.to_string(),
             sources: self.invocation.sources().map(|path| here(path)).collect(),
             outputs: outputs.map(|output| here(&output.path)).collect(),
             ingredients,
             ..Miss::default()
+        };
+        if !self.invocation.is_observed() {
+            return miss;
         }
+        // Which of an unknown tool's words are files shows only when it runs.
+        let outputs = self.possible_paths().map(here).collect();
+        Miss { sources: vec![here(&self.toolchain.program)], outputs, ..miss }
     }
 
     /// The command line for people, without its outputs and with no name for an absolute anchor.

@@ -163,8 +163,11 @@ impl Job {
         mentions
     }
 
-    /// The file name of the first source, for people.
+    /// The file name of the first source, or of an unknown tool, for people.
     pub fn label(&self) -> &BStr {
+        if self.invocation.is_observed() {
+            return file_name(&self.toolchain.program).as_bstr();
+        }
         self.invocation.sources().next().map_or(&[][..], |source| file_name(source)).as_bstr()
     }
 }

@@ -17,6 +17,7 @@
 mod builder;
 pub mod explain;
 mod job;
+mod observed;
 mod place;
 pub mod reach;
 mod record;

@@ -32,7 +32,13 @@ impl Job {
         let mut foreign = steps.iter().filter(|step| self.is_foreign(step));
         let has_own_files = foreign.clone().any(|step| step.name.starts_with(b"/"));
         let installation = has_own_files.then(|| self.installation(&steps));
-        if foreign.any(|step| self.is_astray(step)) {
+        // An unknown tool gets every path as it is keyed. Its recorder says if it learnt of its folder.
+        let is_tied = if self.invocation.is_observed() {
+            report.mentions_paths
+        } else {
+            foreign.any(|step| self.is_astray(step))
+        };
+        if is_tied {
             binding = Binding::WorkingFolder;
         }
         // A warning may name `a/../b` as `b`, outside its anchor.
@@ -64,6 +70,9 @@ impl Job {
     /// What the compiler would give this caller. `None` if the records do not fit the command line.
     pub fn render(&self, entry: &ManifestEntry, result: &StoredResult) -> Option<Run> {
         let mut files = result.files.clone();
+        if self.invocation.is_observed() && !files.iter().all(|file| self.leads_to(&file.name)) {
+            return None;
+        }
         for &output in &result.depfiles {
             let content = self.depfile(&entry.steps)?.into();
             files.push(OutputFile { output, name: Bytes::new(), content });

@@ -45,6 +45,8 @@ pub struct Compiler {
     pub parse: fn(&[BString]) -> Result<Invocation, Uncacheable>,
     /// The environment variables that it reads.
     pub variables: &'static [&'static str],
+    /// Values for those of them that are not set, under which its results are reproducible.
+    pub default_variables: &'static [(&'static str, &'static str)],
     /// Arguments for a quick run in an empty folder that loads the program and its libraries.
     pub probe: &'static [&'static str],
     /// Arguments under which it lists its flags. With none, its table is not compared with that list.
@@ -162,6 +164,7 @@ impl Compiler {
         origin: "",
         parse: |_| Err(Uncacheable::NoSource),
         variables: &[],
+        default_variables: &[],
         probe: &["--version"],
         help: &[],
         batch: BatchSyntax::COMPILER,

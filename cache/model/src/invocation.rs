@@ -4,6 +4,9 @@ use crate::path::FilePath;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+/// The path under which standard input is a source, and a file query.
+pub const STANDARD_INPUT: &str = "<stdin>";
+
 /// One piece of a command line, by the way in which it enters the key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Word {
@@ -40,6 +43,9 @@ pub enum OutputKind {
     Depfile,
     /// A folder, in which the compiler picks the names.
     Folder,
+    /// All that a tool of `exec` is seen to write. Each name is a path as the tool spelled it, and
+    /// one that ends in a slash is a folder.
+    Observed,
 }
 
 /// A place that the compiler may write. What it does write there is observed.
@@ -90,6 +96,21 @@ impl Invocation {
         })
     }
 
+    /// Whether nothing is known of the program, so that its outputs are observed too.
+    pub fn is_observed(&self) -> bool {
+        self.outputs.first().is_some_and(|output| output.kind == OutputKind::Observed)
+    }
+
+    /// Whether standard input is one of the sources.
+    pub fn reads_input(&self) -> bool {
+        self.sources().any(|source| *source == STANDARD_INPUT)
+    }
+
+    /// Whether only a new process of the client's can run it.
+    pub fn needs_client(&self) -> bool {
+        self.is_observed() || self.reads_input()
+    }
+
     /// Adds an output.
     pub fn writes(&mut self, path: impl Into<FilePath>, kind: OutputKind) {
         let path = path.into();
@@ -114,7 +135,7 @@ pub enum Uncacheable {
     /// It is understood, but a hit could not repeat it.
     #[error("{0} is not cached")]
     TooHard(&'static str),
-    /// An input comes from standard input.
+    /// An input that is no source comes from standard input.
     #[error("standard input")]
     StandardInput,
     /// No word names an input.

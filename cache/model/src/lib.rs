@@ -42,7 +42,7 @@ pub use digest::{Digest, seal, unseal};
 pub use entry::{Entry, EntryKind, join_label, split_label};
 pub use file::{AccessKind, FileKind, FileQuery, FileState, Observation, SuppliedFile};
 pub use harness::{HarnessResult, PhaseTimes};
-pub use invocation::{Binding, Invocation, Output, OutputKind, Uncacheable, Word};
+pub use invocation::{Binding, Invocation, Output, OutputKind, STANDARD_INPUT, Uncacheable, Word};
 pub use limits::{InputBudget, LimitExceeded, Limits};
 pub use manifest::{ManifestEntry, Piece, Step, StoredResult};
 pub use miss::{Ingredient, Miss, Sort};

@@ -83,6 +83,14 @@ pub enum NotStored {
     HiddenFailure,
     #[error("the compiler's file accesses cannot be followed")]
     Untraceable,
+    #[error("the compiler used the network, or another socket")]
+    Network,
+    #[error("the compiler made a link, set a mode or a time, or moved a file of another's")]
+    Unrepeatable,
+    #[error("the tool used a terminal, a random device, /proc or /sys")]
+    Machine,
+    #[error("the tool read, examined or appended to a file that it writes")]
+    OwnOutput,
     #[error("the compiler ran a script that it does not run for --version")]
     HiddenScript,
     /// The compile went on past a limit of size.

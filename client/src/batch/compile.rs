@@ -109,8 +109,8 @@ impl<'a> Compilers<'a> {
         let settings = self.daemons.settings;
         let hasher = &self.memory.hasher;
         let identify = || {
-            let compiler = own_compiler::kind_of(&program.found)?;
-            Ok(Arc::new(OwnCompiler::identify(compiler, &program.found.path, settings, hasher)?))
+            let compiler = own_compiler::kind_of(&program.found, settings)?;
+            Ok(Arc::new(OwnCompiler::of(compiler, &program.found, settings, hasher)?))
         };
         let own = program.own.get_or_init(identify).as_ref().map_err(NoResult::clone)?;
         let invocation = (own.compiler.parse)(args)?;

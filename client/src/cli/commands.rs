@@ -1,7 +1,7 @@
 //! The program's own commands.
 
 use super::messages::settings;
-use super::{doctor, entries, explain, farm, manuals, shims, stats, stop, transfer};
+use super::{doctor, entries, explain, farm, launcher, manuals, shims, stats, stop, transfer};
 use crate::runtime::block_on;
 use crate::{Connection, batch, cts};
 use anyhow::{Result, anyhow};
@@ -30,6 +30,8 @@ pub struct CommandLine {
 pub enum Command {
     /// Compile the shaders and permutations of a manifest
     Batch(Box<batch::Options>),
+    /// Cache any tool whose result depends only on its arguments, variables and files
+    Exec(launcher::ExecOptions),
     /// Import or export the Vulkan CTS's cache file
     #[command(subcommand)]
     Cts(cts::Command),
@@ -68,16 +70,21 @@ pub enum Command {
 }
 
 pub fn run(args: Vec<OsString>) -> Result<u8> {
-    let command = parse::<CommandLine>(args)?.command;
+    let command = match parse::<CommandLine>(args)?.command {
+        // A launcher needs no runtime, and works in spite of wrong settings if it is disabled.
+        Command::Exec(options) => return launcher::exec(options),
+        command => command,
+    };
     let settings = settings()?;
     block_on(async {
         match command {
             Command::Batch(options) => return batch::run(&settings, *options).await,
+            Command::Exec(_) => unreachable!("it has run above"),
             Command::Cts(command) => cts::run(&settings, command).await?,
             Command::Stats(options) => stats::show(&settings, options).await?,
             Command::Doctor(options) => return doctor::examine(&settings, options).await,
             Command::Explain(options) => explain::show(&settings, options).await?,
-            Command::Shims(options) => shims::make(options)?,
+            Command::Shims(options) => shims::make(&settings, options)?,
             Command::Verify => entries::verify(&Connection::open(&settings).await?).await?,
             Command::Show(name) => entries::show(&Connection::open(&settings).await?, name).await?,
             Command::Evict(name) => {

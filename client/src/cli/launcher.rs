@@ -1,6 +1,7 @@
 //! `shadercache COMPILER ARGS`. Whatever goes wrong on the way, the compiler itself still runs.
 
 use super::messages::{complain, settings};
+use crate::answerer::WithInput;
 use crate::compile::{Call, Compiled};
 use crate::daemons::Daemons;
 use crate::deliver::{self, Delivery};
@@ -9,16 +10,16 @@ use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
 use crate::program::{self, Program};
 use crate::runtime::block_on;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Compiler, Digest, Run, Uncacheable, Writing};
-use shadercache_observe::FileHasher;
+use shadercache_observe::{Environment, FileHasher};
 use shadercache_platform::output::is_plain_or_absent;
 use shadercache_platform::program::chain_variable;
 use shadercache_platform::streams::{self, Layout, Stream};
 use shadercache_platform::{as_bytes, as_path, launcher};
-use shadercache_settings::Settings;
+use shadercache_settings::{Settings, is_variable_name};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -36,20 +37,59 @@ const TERMINAL_VARIABLES: [&str; 14] = [
 #[error("{0}: no such compiler or command")]
 pub struct NotFound(String);
 
+#[derive(clap::Args)]
+pub struct ExecOptions {
+    /// Let the tool see this variable too, and key its value
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    env: Vec<String>,
+    /// The tool and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM [ARGS]")]
+    command: Vec<OsString>,
+}
+
+fn variable_name(text: &str) -> Result<String> {
+    ensure!(is_variable_name(text), "give a name without a value");
+    Ok(text.into())
+}
+
 pub fn run(name: &OsStr, args: &[OsString]) -> Result<u8> {
+    launch(name, args, |_, _| {})
+}
+
+/// `shadercache exec`, which stands for a table `[programs.NAME]` without `like`.
+pub fn exec(options: ExecOptions) -> Result<u8> {
+    launch(&options.command[0], &options.command[1..], |program, settings| {
+        let table = settings.programs.entry(program.file_name().into()).or_default();
+        table.like = None;
+        table.variables.extend(options.env);
+    })
+}
+
+fn launch(
+    name: &OsStr,
+    args: &[OsString],
+    adjust: impl FnOnce(&Program, &mut Settings),
+) -> Result<u8> {
     let program = program::find(name).ok_or_else(|| NotFound(name.to_string_lossy().into()))?;
+    let mut command = Command::new(&program.path);
     if !Settings::is_disabled_by_variable() {
-        let settings = settings()?;
+        let mut settings = settings()?;
+        adjust(&program, &mut settings);
         // Not even a bug of ours is to fail the build.
         let attempt = AssertUnwindSafe(|| serve_or_fall_back(&program, args, &settings));
         if let Some(status) = catch_unwind(attempt).unwrap_or(Ok(None))? {
             return Ok(status);
         }
+        // What a tool sees must not depend on whether the cache works.
+        if let Some(tool) = OwnCompiler::unknown_tool(&program, &settings)
+            && !settings.disable
+        {
+            command = Command::new(as_path(&tool.identity.toolchain.program));
+            Environment::of(&tool.identity.toolchain).apply(&mut command);
+        }
     }
-    let first_word = if program.is_behind_link { program.path.as_os_str() } else { name };
-    let mut command = Command::new(&program.path);
-    let error =
-        launcher::exec(command.args(args).envs([chain_variable(&program.path)]), first_word);
+    command.args(args).envs([chain_variable(&program.path)]);
+    let error = launcher::exec(&mut command, program.first_word.as_os_str());
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
 }
 
@@ -75,18 +115,26 @@ fn serve_or_fall_back(
 
 fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8, NoResult> {
     let daemon = Direct::open(settings)?;
-    let compiler = own_compiler::kind_of(program)?;
+    let compiler = own_compiler::kind_of(program, settings)?;
     let args = &expand_response_files(compiler, args)?;
     let invocation = &(compiler.parse)(args)?;
     let hasher = &FileHasher::new(&settings.places().private);
-    let own = &OwnCompiler::identify(compiler, &program.path, settings, hasher)?;
+    let mut own = OwnCompiler::of(compiler, program, settings, hasher)?;
+    // A second run of an unknown tool could do harm, so the first one has our streams' order.
+    let are_merged = invocation.is_observed() && streams::are_merged();
+    if are_merged {
+        let digest = &mut own.identity.toolchain.digest;
+        *digest = KeyBuilder::new("merged streams").field(*digest).finish();
+    }
+    let own = &own;
+    let files = &WithInput { hasher, limits: settings.limits() };
     let call = Call { own, args, invocation, settings, list_inputs: false, streams: None };
     let compile = |call: Call, layout: Layout| {
-        direct::block_on(call.compile(&daemon, hasher, async |job, fork_server| {
+        direct::block_on(call.compile(&daemon, files, async |job, fork_server| {
             own.record(&job, fork_server.as_deref(), layout, settings.limits(), hasher)
         }))
     };
-    let mut compiled = compile(call, Layout::default())?;
+    let mut compiled = compile(call, Layout { are_merged, ..Layout::default() })?;
     if shows_streams(compiler, &compiled.run) {
         // A failure is never stored, so recording it again would gain nothing.
         if compiled.run.status != 0 {
@@ -109,8 +157,9 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     }
     delivered.map_err(|_| NoResult::Undeliverable)?;
     if let Some(signal) = compiled.signal {
-        let source = invocation.sources().next().cloned().unwrap_or_default();
-        complain(format_args!("{} crashed (signal {signal}) on {source}", compiler.name()));
+        if let Some(source) = invocation.sources().next() {
+            complain(format_args!("{} crashed (signal {signal}) on {source}", compiler.name()));
+        }
         launcher::end_by(signal);
     }
     Ok(compiled.run.status as u8)

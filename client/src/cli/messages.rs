@@ -1,6 +1,6 @@
 //! What every command says to its user beside its result.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use shadercache_platform::streams::Stream;
 use shadercache_settings::Settings;
 use std::collections::BTreeMap;
@@ -11,6 +11,15 @@ pub fn settings() -> Result<Settings> {
     let settings = Settings::load()?;
     for name in &settings.unknown_variables {
         complain(format_args!("warning: {name} is not a setting"));
+    }
+    for (name, program) in &settings.programs {
+        if let Some(like) = &program.like {
+            let is_known = shadercache_compilers::named(like).is_some();
+            ensure!(
+                is_known,
+                "programs.{name}: `like` names {like}, which is not a known compiler"
+            );
+        }
     }
     Ok(settings)
 }

@@ -1,10 +1,12 @@
 //! `shadercache shims`: links named after compilers, for builds that take one program path.
 
+use super::messages::complain;
 use super::occ;
-use crate::program;
+use crate::{own_compiler, program};
 use anyhow::{Context, Result, bail};
 use shadercache_compilers::compilers;
 use shadercache_platform::program::{self as system, ProgramKind};
+use shadercache_settings::Settings;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
@@ -18,15 +20,25 @@ pub struct Options {
     compilers: Vec<PathBuf>,
 }
 
-pub fn make(options: Options) -> Result<()> {
+pub fn make(settings: &Settings, options: Options) -> Result<()> {
     let tied = options.compilers.iter().map(|given| {
         let found = program::find(given.as_os_str()).filter(|found| found.path.is_file());
-        let path = found.with_context(|| format!("{}: no such compiler", given.display()))?.path;
+        let found = found.with_context(|| format!("{}: no such compiler", given.display()))?;
+        if !found.is_launcher && own_compiler::kind_of(&found, settings).is_err() {
+            let name = found.file_name();
+            complain(format_args!(
+                "warning: {name} is not a known compiler, and runs uncached unless the settings \
+                 have a table [programs.\"{name}\"]"
+            ));
+        }
+        let path = found.path;
         Ok((options.dir.join(path.file_name().unwrap_or_default()), Some(path)))
     });
     let mut links: Vec<_> = tied.collect::<Result<_>>()?;
     if links.is_empty() {
-        links.extend(known_names().iter().map(|name| (options.dir.join(name), None)));
+        let mut names = known_names();
+        names.extend(settings.programs.keys().cloned());
+        links.extend(names.iter().map(|name| (options.dir.join(name), None)));
     }
     // One of ours dangles once shadercache has moved.
     let is_ours = |link: &Path| {

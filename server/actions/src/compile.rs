@@ -133,6 +133,9 @@ impl Compile {
         let is_in_both =
             |file: &&OutputFile| cached.files.contains(file) && fresh.files.contains(file);
         if let Some(file) = cached.files.iter().chain(&fresh.files).find(|file| !is_in_both(file)) {
+            if !file.name.is_empty() {
+                return Some(file.name.as_bstr().to_string());
+            }
             let output = self.job.invocation.outputs.get(file.output as usize);
             return Some(output.map_or("an output".into(), |output| output.path.to_string()));
         }

@@ -113,6 +113,14 @@ impl Compilers {
                 without_tiers = Context { shared: Vec::new(), ..context.clone() };
                 context = &without_tiers;
             }
+            _ if compile.job.invocation.needs_client() => {
+                executors = Vec::from_iter(client);
+                // Only the result says which words are outputs, and no other machine may choose.
+                if compile.job.invocation.is_observed() {
+                    without_tiers = Context { shared: Vec::new(), ..context.clone() };
+                    context = &without_tiers;
+                }
+            }
             _ => executors.extend([&local as &dyn Executor<_>].into_iter().chain(client)),
         }
         let answer = if compile.streams.is_empty() {
@@ -158,7 +166,7 @@ fn parse_launch(
     launch: Launch,
     args: &[BString],
 ) -> Result<Parsed, RequestError> {
-    let compiler = shadercache_compilers::named(&launch.compiler)
+    let compiler = shadercache_compilers::requested(&launch.compiler)
         .ok_or_else(|| invalid("unknown compiler"))?;
     let invocation = (compiler.parse)(args).map_err(invalid)?;
     let described = Toolchain::from(launch.toolchain.unwrap_or_default());

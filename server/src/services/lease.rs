@@ -30,7 +30,8 @@ impl Executor<Compile> for ClientExecutor<'_> {
         }
         // It stays alive for as long as this holds it.
         let mut fork_server = None;
-        if reuse == Reuse::All && compile.job.compiler.fork_server.is_some() {
+        let may_fork = reuse == Reuse::All && !compile.job.invocation.needs_client();
+        if may_fork && compile.job.compiler.fork_server.is_some() {
             let (workers, compile) = (self.workers.clone(), compile.clone());
             let started = blocking(move || {
                 let (runner, job) = (&workers.runner, &compile.job);

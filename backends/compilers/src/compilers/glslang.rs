@@ -97,11 +97,11 @@ const TABLE: &[Flag] = &[
         Keyed,
     ),
     (
-        "-E -c -h -m -t -v -dumpversion -dumpfullversion --dump-builtin-symbols --help --stdin
-         --version",
+        "-E -c -h -m -t -v -dumpversion -dumpfullversion --dump-builtin-symbols --help --version",
         Switch,
         TooHard,
     ),
+    ("--stdin", Switch, Keyed),
 ];
 
 /// In the order in which it writes their modules.
@@ -117,6 +117,9 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         if is_configuration(flag.values[0]) {
             flag.role = File;
         }
+    }
+    if flags.has("--stdin") {
+        flags.add_standard_input();
     }
     let mut invocation = flags.invocation(Binding::Free)?;
     let is_hlsl = flags.all("-D").any(|rest| rest.is_empty())

@@ -283,7 +283,6 @@ mod tests {
         let reason = |line| parsed(line).unwrap_err().to_string();
         assert_eq!(reason("-E x.frag"), "-E is not cached");
         assert_eq!(reason("-fnew=1 x.frag"), "unknown flag -fnew");
-        assert_eq!(reason("-fshader-stage=frag -"), "standard input");
         assert_eq!(reason("x.frag -o"), "-o lacks its value");
     }
 }

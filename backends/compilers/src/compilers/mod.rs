@@ -1,5 +1,6 @@
 //! The compilers that the launcher knows. Each has one file here, and one line in the list below.
 
+pub mod exec;
 mod response_file;
 mod spirv_tools;
 #[cfg(test)]
@@ -21,8 +22,12 @@ compilers! {
     glslc,
     glslang,
     llvm_spirv,
+    matc,
     metal,
+    naga,
     occ,
+    ocloc,
+    qsb,
     slangc,
     spirv_as,
     spirv_cross,
@@ -41,6 +46,11 @@ pub fn named(program: &str) -> Option<&'static Compiler> {
         _ => program,
     };
     ALL.iter().copied().find(|compiler| compiler.names.contains(&name))
+}
+
+/// Finds the compiler that a request names. No program is `exec` by its name alone.
+pub fn requested(name: &str) -> Option<&'static Compiler> {
+    if name == exec::COMPILER.name() { Some(&exec::COMPILER) } else { named(name) }
 }
 
 /// How a batch spells the jobs of a program. One with a name such as `dxc-nightly` runs uncached,

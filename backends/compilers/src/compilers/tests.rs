@@ -75,11 +75,10 @@ fn results_are_bound_to_the_paths_that_they_can_hold() {
 #[test]
 fn what_is_not_understood_is_refused_with_its_reason() {
     for (line, reason) in [
-        ("glslang --stdin -S vert", "--stdin is not cached"),
         ("dxc a.hlsl -fnew-flag=1", "unknown flag -fnew-flag"),
         ("slangc a.slang -Xdxc -Zi", "-X is not cached"),
         ("slangc a.slang -target exe -o a", "a program for the host is not cached"),
-        ("spirv-opt - -o a", "standard input"),
+        ("glslc a.frag -flimit-file -", "standard input"),
         ("llvm-spirv -r", "no source"),
         ("llvm-spirv a.bc --fnvar-spv-out=b", "-fnvar- is not cached"),
         ("clang -c a.c -fanything", "clang on other languages than OpenCL is not cached"),
@@ -151,7 +150,7 @@ proptest! {
     ) {
         for invocation in ALL.iter().filter_map(|compiler| (compiler.parse)(&args).ok()) {
             let source = invocation.sources().next().unwrap();
-            prop_assert!(args.iter().any(|word| word.ends_with(source)));
+            prop_assert!(invocation.reads_input() || args.iter().any(|word| word.ends_with(source)));
         }
     }
 }

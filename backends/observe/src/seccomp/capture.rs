@@ -26,6 +26,8 @@ type Place = (u32, Bytes);
 pub struct Capture<'a> {
     outputs: &'a [Output],
     working_folder: &'a [u8],
+    /// The paths that have proved to be outputs of an unknown tool.
+    adopted: Vec<Bytes>,
     /// The outputs as they stand, in the order of their making.
     files: Vec<(Place, Content)>,
     /// All that were ever opened. The compiler may write on after it has renamed one.
@@ -103,21 +105,37 @@ impl<'a> Capture<'a> {
 
     fn place_of(&self, path: &[u8]) -> Option<Place> {
         let name = as_path(path).file_name();
+        let absolute = |path| as_path(self.working_folder).join(as_path(path));
+        let mut adopted = self.adopted.iter().filter(|other| as_path(other).file_name() == name);
+        if let Some(found) = adopted.find(|other| absolute(other) == absolute(path)) {
+            return Some((0, found.clone()));
+        }
         let may_be = |output: &Output| {
             output.kind == OutputKind::Folder || as_path(&output.path).file_name() == name
         };
         if !self.outputs.iter().any(may_be) {
             return None;
         }
-        let absolute = |path| as_path(self.working_folder).join(as_path(path));
         let path = absolute(path);
         (0..).zip(self.outputs).find_map(|(index, output)| match output.kind {
             OutputKind::Folder if path.parent() == Some(&absolute(&output.path)) => {
                 Some((index, Bytes::copy_from_slice(as_bytes(path.file_name()?))))
             }
-            OutputKind::Folder => None,
+            OutputKind::Folder | OutputKind::Observed => None,
             _ => (path == absolute(&output.path)).then(|| (index, Bytes::new())),
         })
+    }
+
+    /// Makes the path an output of an unknown tool.
+    pub fn adopt(&mut self, path: &[u8]) {
+        if !self.is_output(path) {
+            self.adopted.push(Bytes::copy_from_slice(path));
+        }
+    }
+
+    /// The tool has made this folder, and a hit will make it too.
+    pub fn keep_folder(&mut self, path: &[u8]) {
+        self.remove(path);
     }
 
     fn content_at(&self, path: &[u8]) -> Option<&Content> {

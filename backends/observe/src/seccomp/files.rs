@@ -112,13 +112,19 @@ impl<'a> Files<'a> {
                 Some(_) => self.look(AccessKind::Link, path),
                 None => Reply::Continue,
             },
+            Action::Connect => self.step_aside(NotStored::Network)?,
             _ => self.step_aside(NotStored::Untraceable)?,
         };
         Ok(if self.has_stepped_aside { Reply::Continue } else { reply })
     }
 
+    /// An unknown tool may do all that a script may.
     pub fn is_scripted(&self) -> bool {
-        self.compile.is_some_and(|(job, _)| job.toolchain.scripted)
+        self.compile.is_some_and(|(job, _)| job.toolchain.scripted) || self.is_observed()
+    }
+
+    fn is_observed(&self) -> bool {
+        self.compile.is_some_and(|(job, _)| job.invocation.is_observed())
     }
 
     pub fn do_not_store(&mut self, problem: NotStored) -> Reply {
@@ -136,7 +142,7 @@ impl<'a> Files<'a> {
     /// The program writes in a way that a hit would not repeat.
     pub fn cannot_repeat(&mut self) -> io::Result<Reply> {
         match self.compile {
-            Some(_) => self.step_aside(NotStored::Untraceable),
+            Some(_) => self.step_aside(NotStored::Unrepeatable),
             None => Ok(Reply::Continue),
         }
     }
@@ -153,7 +159,7 @@ impl<'a> Files<'a> {
         Some(as_bytes(&as_path(&folder).join(as_path(path))).into())
     }
 
-    fn look(&mut self, access: AccessKind, path: &[u8]) -> Reply {
+    pub fn look(&mut self, access: AccessKind, path: &[u8]) -> Reply {
         if self.covered.contains(&(access, path)) || self.capture.has_touched(path) {
             return Reply::Continue;
         }
@@ -232,7 +238,7 @@ impl<'a> Files<'a> {
             require_unprivileged(&path)?;
             self.read(&path, OFlags::RDONLY)?;
             // The variables that a script reads are keyed only if the probe has met it.
-            if self.compile.is_some() && is_script(&path) {
+            if self.compile.is_some() && !self.is_observed() && is_script(&path) {
                 self.do_not_store(NotStored::HiddenScript);
             }
             loaded = interpreter(&path);
@@ -282,9 +288,7 @@ impl<'a> Files<'a> {
 
     fn write(&mut self, path: &[u8], flags: OFlags, mode: Mode) -> io::Result<Reply> {
         let is_new = !self.capture.has_touched(path);
-        // A hit would give the output the usual mode, and `mktemp` makes a private file.
-        let is_usual = mode.contains(Mode::ROTH) && !mode.contains(Mode::XUSR);
-        if is_new && flags.contains(OFlags::CREATE) && !is_usual && self.is_scripted() {
+        if is_new && flags.contains(OFlags::CREATE) && !is_usual(mode) && self.is_scripted() {
             self.of_unusual_mode.insert(path.into());
         }
         if self.capture.is_output(path) {
@@ -307,6 +311,7 @@ impl<'a> Files<'a> {
         let logs = self.compile.map_or(&[][..], |(job, _)| job.compiler.logs);
         let is_known_log = logs.iter().any(|log| file_name(path) == log.as_bytes());
         if is_new
+            && !self.is_observed()
             && flags.contains(OFlags::WRONLY)
             && (flags.contains(OFlags::APPEND) || is_known_log)
         {
@@ -333,6 +338,11 @@ impl<'a> Files<'a> {
             _ => self.cannot_repeat(),
         }
     }
+}
+
+/// A hit would give an output the usual mode, and `mktemp` makes a private file.
+pub fn is_usual(mode: Mode) -> bool {
+    mode.contains(Mode::ROTH) && !mode.contains(Mode::XUSR)
 }
 
 /// Under a seccomp filter the kernel ignores a program's setuid bits and capabilities.

@@ -2,11 +2,13 @@
 //!
 //! [`intercept`] stops a program at its system calls. `tracer` sorts them, and passes those on
 //! paths to `files`. What the program reads is kept in `reads`, and what it writes in `capture`.
+//! `observed` adds the rules for a tool of which nothing is known.
 
 mod answer;
 mod capture;
 mod files;
 pub mod intercept;
+mod observed;
 mod reads;
 mod recorder;
 mod streams;

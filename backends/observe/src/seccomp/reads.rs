@@ -14,7 +14,7 @@ use shadercache_engine::RecordError;
 use shadercache_key::{Job, Mentions};
 use shadercache_model::{
     AccessKind, Digest, FileKind, FileQuery, FileState, InputBudget, Limits, NotStored,
-    Observation, is_library,
+    Observation, STANDARD_INPUT, is_library,
 };
 use shadercache_platform::inputs::LOADER_CACHE;
 use shadercache_platform::stamp::Stamp;
@@ -108,8 +108,24 @@ impl<'a> Reads<'a> {
             file.rewind()?;
             self.note_stamped(AccessKind::Content, path, state, Some(stamp));
         }
-        self.nesting.open(path)?;
+        // An unknown tool may open a file often for other reasons than to include it.
+        if !self.job.is_some_and(|job| job.invocation.is_observed()) {
+            self.nesting.open(path)?;
+        }
         Ok(Reply::File(file))
+    }
+
+    /// Notes the content of the caller's standard input.
+    pub fn note_input(&mut self, content: &[u8]) {
+        if self.find(AccessKind::Content, STANDARD_INPUT.as_bytes()).is_some() {
+            return;
+        }
+        if let Err(limit) = self.budget.admit(STANDARD_INPUT.as_bytes(), content.len() as u64) {
+            self.problem = Some(NotStored::TooLarge(limit));
+        }
+        self.mentions |= self.job.map(|job| job.mentions_in(content)).unwrap_or_default();
+        let state = FileState::with_digest(FileKind::File, Digest::of(content));
+        self.note(AccessKind::Content, STANDARD_INPUT.as_bytes(), state);
     }
 
     /// Notes the content of a file that the program does not open.

@@ -2,6 +2,7 @@
 
 use super::files::Files;
 use super::intercept::Fork;
+use super::observed::Observer;
 use super::streams::Streams;
 use super::tracer::Tracer;
 use crate::environment::Environment;
@@ -14,9 +15,12 @@ use shadercache_model::{
     AccessKind, FilePath, LimitExceeded, Limits, NotStored, Observation, Report, Run, holds,
     is_library, resolved,
 };
+use shadercache_platform::held_input::HeldInput;
 use shadercache_platform::interruption::{self, Deferral};
+use shadercache_platform::process::close_other_descriptors;
 use shadercache_platform::streams::Layout;
 use shadercache_platform::{as_bytes, as_path};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Instant;
 
@@ -68,8 +72,15 @@ impl SeccompRecorder<'_> {
     ) -> Result<(Recording, bool), RecordError> {
         let compile = Some((job, self.identity));
         let tracer = || {
-            let files = Files::new(compile, &job.working_folder, self.hasher, limits);
-            Streams::new(self.layout).map(|streams| Tracer { files, streams, limits })
+            let mut files = Files::new(compile, &job.working_folder, self.hasher, limits);
+            let is_observed = job.invocation.is_observed();
+            // A plain file can be keyed at once, in whatever way an unknown tool comes to read it.
+            if job.invocation.reads_input() || (is_observed && HeldInput::is_plain_file()) {
+                let input = HeldInput::get(limits.compile_memory_bytes)?;
+                files.reads.note_input(&input.content);
+            }
+            let observer = is_observed.then(|| Observer::new(job, self.hasher, limits));
+            Streams::new(self.layout).map(|streams| Tracer { files, streams, limits, observer })
         };
         if let Some(address) = fork_server {
             match tracer()?.run_fork(fork(job, address)) {
@@ -79,7 +90,16 @@ impl SeccompRecorder<'_> {
         }
         let mut command = Command::new(as_path(&job.toolchain.program));
         command.args(job.args.iter().map(|arg| as_path(arg)));
-        Ok((tracer()?.run(command)?, false))
+        if let Some(name) = &self.identity.first_word {
+            Environment::of(&job.toolchain).apply(&mut command);
+            close_other_descriptors(command.arg0(as_path(name)));
+        }
+        let defaults = job.compiler.default_variables.iter().copied();
+        command.envs(defaults.filter(|(name, _)| std::env::var_os(name).is_none()));
+        let recording = tracer()?.run(command);
+        // The bare compiler may have to run after all.
+        HeldInput::if_held().map_or(Ok(()), HeldInput::rewind)?;
+        Ok((recording?, false))
     }
 }
 
@@ -102,9 +122,9 @@ pub(crate) fn record_command(
     limits: Limits,
 ) -> Result<Recording, RecordError> {
     let files = Files::new(None, working_folder, hasher, limits);
-    Tracer { files, streams: Streams::new(Layout::default())?, limits }
-        .run(command)
-        .map_err(spare_sleeper)
+    let tracer =
+        Tracer { files, streams: Streams::new(Layout::default())?, limits, observer: None };
+    tracer.run(command).map_err(spare_sleeper)
 }
 
 /// Runs a command that is not cached. Also returns the files that it read or missed, other than

@@ -4,6 +4,7 @@ use crate::recording::Obstacle;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use rustix::process::{Resource, getrlimit};
+use shadercache_platform::held_input::HeldInput;
 use shadercache_platform::process::MemoryFile;
 use shadercache_platform::stamp::Stamp;
 use shadercache_platform::streams::Layout;
@@ -66,6 +67,13 @@ impl Streams {
     pub fn is_own_input(thread: u32) -> bool {
         is_among(format!("/proc/{thread}/fd/0").as_bytes(), [io::stdin()])
     }
+}
+
+/// Whether the thread's standard input is the pipe that this process has read to its end.
+pub fn has_drained_input(thread: u32) -> bool {
+    let theirs = Stamp::of(format!("/proc/{thread}/fd/0").as_bytes());
+    let drained = HeldInput::if_held().and_then(|held| held.drained);
+    theirs.is_ok_and(|stamp| Some(stamp.identity()) == drained)
 }
 
 /// Whether the path leads to one of the open files.

@@ -6,6 +6,7 @@
 
 use super::files::{Files, require_unprivileged};
 use super::intercept::{self, Action, Call, Fork, Handler, Reply};
+use super::observed::Observer;
 use super::streams::{ProcessPath, Streams, is_among};
 use crate::recording::{Obstacle, Recording};
 use shadercache_engine::RecordError;
@@ -39,6 +40,8 @@ pub struct Tracer<'a> {
     pub files: Files<'a>,
     pub streams: Streams,
     pub limits: Limits,
+    /// Set for a tool of which nothing is known.
+    pub observer: Option<Observer<'a>>,
 }
 
 impl Tracer<'_> {
@@ -46,7 +49,9 @@ impl Tracer<'_> {
         require_room_for(SPARE_TASKS)?;
         let [stdout, stderr] = self.streams.for_child()?;
         command.stdout(stdout).stderr(stderr);
-        command.envs(recording_variables(command.get_program().as_ref()));
+        let [chain, disable] = recording_variables(command.get_program().as_ref());
+        // The chain differs between machines, and an unknown tool is to see nothing that is not keyed.
+        command.envs([disable]).envs(self.observer.is_none().then_some(chain));
         let status = intercept::run(command, || Ok(()), self.limits, &mut self)?;
         self.finish(shell_status(status), status.signal())
     }
@@ -63,15 +68,24 @@ impl Tracer<'_> {
     fn finish(mut self, status: i32, signal: Option<i32>) -> Result<Recording, RecordError> {
         self.tick()?;
         let [stdout, stderr] = self.streams.printed()?;
-        let observations = self.files.reads.finish(|path| self.files.capture.has_touched(path));
+        // What an unknown tool found at a path may have decided what it wrote there.
+        let is_known = self.observer.is_none();
+        let is_written = |path: &[u8]| is_known && self.files.capture.has_touched(path);
+        let mut observations = self.files.reads.finish(is_written);
+        let folders = self.observer.as_ref().map(|it| it.folders(&mut self.files.capture));
         let (files, unrepeatable) = self.files.capture.finish(signal_of(status).is_some())?;
+        let files = folders.into_iter().flatten().chain(files).collect();
+        let run = Run { status, stdout, stderr, files };
+        if let Some(observer) = &self.observer {
+            observer.finish(&mut self.files, &run, &mut observations);
+        }
         let limit = self.limits.result_bytes;
         let too_large = (self.files.capture.size() + self.streams.size() > limit)
             .then_some(NotStored::TooLarge(LimitExceeded::Result(limit)));
         let clock = self.files.reads.mentions.clock.then_some(NotStored::Clock);
         let of_compile = clock.or(unrepeatable).filter(|_| self.files.compile.is_some());
         Ok(Recording {
-            run: Run { status, stdout, stderr, files },
+            run,
             signal,
             observations,
             mentions_paths: self.files.reads.mentions.paths,
@@ -80,8 +94,11 @@ impl Tracer<'_> {
         })
     }
 
-    /// Our own standard input is left whole for the bare compiler, as no key covers it.
+    /// Our own standard input is left whole for the bare compiler, if no key covers it.
     fn read_input(&mut self, thread: u32) -> Result<Reply, RecordError> {
+        if self.files.compile.is_some_and(|(job, _)| job.invocation.reads_input()) {
+            return Ok(Reply::Continue);
+        }
         let is_ours = || self.files.is_fork || Streams::is_own_input(thread);
         if self.files.compile.is_some() && is_ours() {
             return Err(Obstacle::Input.into());
@@ -108,6 +125,11 @@ impl Tracer<'_> {
         let Some(path) = &self.files.resolve(&call.path, call.thread) else {
             return Ok(self.files.step_aside(NotStored::Untraceable)?);
         };
+        if let Some(observer) = &mut self.observer
+            && let Some(reply) = observer.reply_to(&mut self.files, call, path)?
+        {
+            return Ok(reply);
+        }
         self.files.has_changed_folder |= call.action == Action::ChangeFolder;
         match call.action {
             Action::Harmless | Action::NameWorkingFolder { .. } | Action::ChangeProcessGroup => {
@@ -148,7 +170,8 @@ impl Tracer<'_> {
         let is_incidental = INCIDENTAL.iter().any(|folder| holds(folder.as_bytes(), path));
         if is_incidental && !self.files.capture.is_output(path) {
             // A script may choose its options by the machine, as by /proc/cpuinfo.
-            let is_read = self.files.is_scripted() && matches!(call.action, Action::Open { .. });
+            let is_script = self.files.is_scripted() && self.observer.is_none();
+            let is_read = is_script && matches!(call.action, Action::Open { .. });
             if is_read && !READ_AT_START.iter().any(|folder| holds(folder.as_bytes(), path)) {
                 return Ok(self.files.do_not_store(NotStored::OddInput));
             }

@@ -51,7 +51,7 @@ pub enum Action {
     Remove,
     MakeFolder,
     MakeLink,
-    /// The path is that of a Unix socket, and empty for any other.
+    /// Uses a socket. The path is that of a Unix socket, and empty for any other.
     Connect,
     /// Asks for something that no file state holds, such as an extended attribute.
     Inspect,
@@ -186,6 +186,7 @@ fn decode(stopped: &Notification) -> Option<(Action, BString)> {
         libc::SYS_socket if a as i32 == libc::AF_UNIX && b as i32 & 0xf == libc::SOCK_STREAM => {
             alone(Action::Harmless)
         }
+        libc::SYS_socket | libc::SYS_bind => alone(Action::Connect),
         libc::SYS_statfs
         | libc::SYS_getxattr
         | libc::SYS_lgetxattr

@@ -19,6 +19,8 @@ pub enum Reply {
     Return(i64),
     /// An `open` gives this file.
     File(File),
+    /// This file becomes the process's standard input, and the kernel then carries the call out.
+    Input(File),
 }
 
 /// Receives the stopped calls of the thread that installed it, and of its descendants.
@@ -100,6 +102,17 @@ impl Listener {
             Reply::Continue => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Reply::Fail(error) => response.error = -error.raw_os_error(),
             Reply::Return(value) => response.val = value,
+            Reply::Input(file) => {
+                let mut given = libc::seccomp_notif_addfd {
+                    id: stopped.id,
+                    flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+                    srcfd: file.as_raw_fd() as u32,
+                    newfd: 0,
+                    newfd_flags: 0,
+                };
+                sent = self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut given);
+                response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+            }
             Reply::File(file) => {
                 let mut given = libc::seccomp_notif_addfd {
                     id: stopped.id,
