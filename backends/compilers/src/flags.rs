@@ -54,6 +54,15 @@ pub struct Found<'a> {
     pub values: Vec<&'a BStr>,
 }
 
+impl Found<'_> {
+    /// The arguments from which it was read.
+    pub fn words(&self) -> Vec<BString> {
+        let (tail, further) = self.values.split_at(usize::from(self.joined));
+        let first = bstr::concat([&self.spelling].into_iter().chain(tail));
+        [first.into()].into_iter().chain(further.iter().map(|&value| value.into())).collect()
+    }
+}
+
 /// A command line, split into flags and sources.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flags<'a>(pub Vec<Found<'a>>);

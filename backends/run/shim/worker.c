@@ -6,6 +6,7 @@
  * from the daemon, and every file that it writes goes there. */
 #define _GNU_SOURCE
 #include "globals.h"
+#include "optimiser.h"
 #include "parent.h"
 #include "poison.h"
 #include "sandbox.h"
@@ -29,7 +30,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE, REOPEN, FORESEEN = 12 };
+enum tag { READY, JOB, OPEN, CONTENT, ABSENT, WRITTEN, STDOUT, STDERR, DONE, REOPEN, MODULE, OPTIMISED, FORESEEN };
 
 typedef int (*main_function)(int, char **, char **);
 
@@ -46,6 +47,7 @@ static main_function compiler_main;
 static const char *ready_file, *options_file, *working_folder;
 static bool reentrant, in_job;
 static int daemon_socket;
+static size_t max_module_bytes;
 static void *files_by_path;
 static struct file *first_file, **last_file = &first_file;
 
@@ -205,6 +207,24 @@ static FILE *open_input(const char *path) {
     return fdopen(descriptor, "r");
 }
 
+size_t cutoff_bytes(void) { return in_job ? max_module_bytes : 0; }
+
+char *ask_optimised(const char *input, size_t size, uint32_t *module_size) {
+    char *module;
+    send_frames(MODULE, input, size);
+    if (receive_frame(&module, module_size) == CONTENT) return module;
+    free(module);
+    return NULL;
+}
+
+void tell_optimised(const void *module, size_t size) { send_frames(OPTIMISED, module, size); }
+
+size_t printed_bytes(void) {
+    fflush(stdout);
+    fflush(stderr);
+    return (size_t)(lseek(STDOUT_FILENO, 0, SEEK_CUR) + lseek(STDERR_FILENO, 0, SEEK_CUR));
+}
+
 static void free_nothing(void *node) { (void)node; }
 
 static void finish_job(int status, bool exiting) {
@@ -238,16 +258,17 @@ static void finish_at_exit(int status, void *unused) {
     _exit(0);
 }
 
-/* `words` are the working folder and the arguments, each ended by a zero. */
+/* `words` are the working folder, the number for cutoff_bytes and the arguments, each ended by a zero. */
 static int call_main(char *words, uint32_t size) {
     char **arguments = allocate(((size_t)size + 1) * sizeof *arguments);
     int count = 0;
     for (char *word = words; word < words + size; word += strlen(word) + 1) arguments[count++] = word;
     arguments[count] = NULL;
     working_folder = arguments[0];
+    max_module_bytes = strtoull(arguments[1], NULL, 10);
     in_job = true;
     clear_suspect_flags();
-    int status = compiler_main(count - 1, arguments + 1, environ);
+    int status = compiler_main(count - 2, arguments + 2, environ);
     free(arguments);
     return status;
 }

@@ -38,4 +38,4 @@ pub use runner::Runner;
 pub use sandbox::{NoSandbox, check_sandbox};
 pub use sources::{MemorySources, Sources};
 pub use subprocess::Subprocess;
-pub use task::{Ran, Task, Tool};
+pub use task::{OptimiserCache, Ran, Task, Tool};

@@ -72,6 +72,11 @@ impl Runner {
         verdict.inspect_err(|_| self.retire(tool))
     }
 
+    /// Whether what a warm job has given so far may be stored before that job has ended.
+    pub fn is_trusted(&self, tool: &Tool) -> bool {
+        self.check_warm(tool).is_ok() && tool.identity.still_holds(&self.hasher)
+    }
+
     /// It stays alive while the caller holds it.
     pub fn fork_server(&self, tool: &Tool) -> Result<Arc<RunningForkServer>, RunError> {
         if tool.compiler.fork_server.is_none() {

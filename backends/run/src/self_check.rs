@@ -111,8 +111,15 @@ fn check_worker(tool: &Tool, samples: &Samples) -> Result<(), NotWarm> {
     let pool = Pool::new(1, IdleTimeouts::default());
     let run = |args: &[BString]| {
         let invocation = &(tool.compiler.parse)(args).unwrap_or_default();
-        let task =
-            Task { tool, args, invocation, tenant: b"", working_folder: None, limits: LIMITS };
+        let task = Task {
+            tool,
+            args,
+            invocation,
+            tenant: b"",
+            working_folder: None,
+            limits: LIMITS,
+            optimiser: None,
+        };
         let files = samples.files.iter().map(|&(name, text)| (name.into(), text.into()));
         pool.run(task, &mut MemorySources(files.collect()))
     };

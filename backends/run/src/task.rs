@@ -47,6 +47,22 @@ pub struct Task<'a> {
     /// fails where the virtual file system could make a difference.
     pub working_folder: Option<&'a [u8]>,
     pub limits: Limits,
+    /// A persistent worker asks it before it runs SPIRV-Tools' optimiser.
+    pub optimiser: Option<&'a dyn OptimiserCache>,
+}
+
+/// Remembers what SPIRV-Tools' optimiser made of its inputs.
+pub trait OptimiserCache: Sync {
+    /// The module for `input`, if it is known. `optimise` is called at most once, and gives `None`
+    /// for a run that is not to be reused.
+    fn get_or_optimise(
+        &self,
+        input: &[u8],
+        optimise: &mut (dyn FnMut() -> Option<Bytes> + Send),
+    ) -> Option<Bytes>;
+
+    /// Checked now and then while the optimiser runs.
+    fn is_withdrawn(&self) -> bool;
 }
 
 /// What a tool did, whether or not it succeeded.

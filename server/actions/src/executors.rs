@@ -2,6 +2,7 @@
 
 use crate::compile::{Compile, Compiled, Plan};
 use crate::files::RecordedFiles;
+use crate::optimiser::Cutoffs;
 use crate::pipelines::PipelineRun;
 use crate::tools::{ToolResolver, ToolSet};
 use crate::workers::{Workers, request_error};
@@ -41,8 +42,10 @@ impl Executor<Compile> for LocalExecutor<'_> {
         let context = Context { reuse, ..context.clone() };
         let report = self.workers.run(move |runner, withdrawn| {
             let failure = OnceLock::new();
+            let cutoffs = &Cutoffs::new(&engine, runner, &context, withdrawn);
+            let context = &context;
             let execution =
-                Execution { compile: &action, context: &context, runner, withdrawn, failure };
+                Execution { compile: &action, context, runner, withdrawn, cutoffs, failure };
             let report = match &action.plan {
                 Plan::Own => execution.on_persistent_worker(),
                 Plan::Listed(tool) => execution.in_sandbox(tool).map(Some),
@@ -51,7 +54,10 @@ impl Executor<Compile> for LocalExecutor<'_> {
                 }
                 Plan::MissingTool(missing) => Err(missing.clone()),
             };
-            execution.failure.into_inner().map_or(report, Err)
+            let report = execution.failure.into_inner().map_or(report, Err)?;
+            Ok::<_, RequestError>(
+                report.map(|report| Report { cutoffs: cutoffs.take_reused(), ..report }),
+            )
         });
         Ok(match report.await?? {
             Some(report) => {
@@ -68,6 +74,7 @@ struct Execution<'a> {
     context: &'a Context,
     runner: &'a Runner,
     withdrawn: &'a CancellationToken,
+    cutoffs: &'a Cutoffs<'a>,
     failure: OnceLock<RequestError>,
 }
 
@@ -78,7 +85,8 @@ impl Execution<'_> {
         let run = || {
             let tool = self.runner.tool_of_client(job.compiler, &job.toolchain)?;
             let mut files = self.files();
-            let ran = self.runner.run_persistent(self.task(&tool), &mut files)?;
+            let run = |task: Task| self.runner.run_persistent(task, &mut files);
+            let ran = self.cutoffs.run(self.task(&tool), run)?;
             Ok(files.into_report(by_output(job, ran)?, true))
         };
         match run() {
@@ -99,7 +107,8 @@ impl Execution<'_> {
         drop(self.runner.check_warm(tool));
         let run = || {
             let mut files = self.files();
-            let ran = self.runner.run(self.task(tool), &mut files)?;
+            let ran =
+                self.cutoffs.run(self.task(tool), |task| self.runner.run(task, &mut files))?;
             let warm = ran.warm;
             Ok(files.into_report(by_output(job, ran)?, warm))
         };
@@ -119,8 +128,17 @@ impl Execution<'_> {
     ) -> Result<Option<Report>, RequestError> {
         let Self { compile, context, runner, withdrawn, .. } = *self;
         let working_folder = Some(as_path(&compile.job.working_folder));
-        let run =
-            PipelineRun { engine, runner, resolver, context, tools, working_folder, withdrawn };
+        let cutoffs = Some(self.cutoffs);
+        let run = PipelineRun {
+            engine,
+            runner,
+            resolver,
+            context,
+            tools,
+            working_folder,
+            withdrawn,
+            cutoffs,
+        };
         let mut files = self.files();
         let finished =
             run.run(&mut files, |stages| shadercache_pipeline::build(request, stages))?;
@@ -145,6 +163,7 @@ impl Execution<'_> {
             tenant: self.context.caller.namespace.as_bytes(),
             working_folder: Some(&job.working_folder),
             limits: self.context.limits,
+            optimiser: None,
         }
     }
 

@@ -105,6 +105,7 @@ impl Executor<HarnessBuild> for Compilers {
                 tools: &build.tools,
                 working_folder: None,
                 withdrawn,
+                cutoffs: None,
             };
             let finished = run.run(&mut NoFiles(withdrawn), |stages| build.plan.run(stages))?;
             let Some(finished) = finished else { return Ok(Executed::Declined) };

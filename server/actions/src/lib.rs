@@ -23,6 +23,7 @@ mod gate;
 mod harness;
 mod journal;
 mod listed;
+mod optimiser;
 mod pipelines;
 mod plain_stages;
 mod public;

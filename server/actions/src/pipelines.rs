@@ -1,5 +1,6 @@
 //! Chooses where a pipeline runs: in this daemon's sandbox, at the client, or as plain subprocesses.
 
+use crate::optimiser::Cutoffs;
 use crate::plain_stages::PlainStages;
 use crate::stage_runner::{Stages, Stopped};
 use crate::tools::{ToolResolver, ToolSet, Unusable};
@@ -19,6 +20,8 @@ pub(crate) struct PipelineRun<'a> {
     /// The caller's, if the front end reads its files.
     pub working_folder: Option<&'a Path>,
     pub withdrawn: &'a CancellationToken,
+    /// Set if its front end may be cut off.
+    pub cutoffs: Option<&'a Cutoffs<'a>>,
 }
 
 /// What a pipeline gave, and how it ran.
@@ -66,7 +69,14 @@ impl PipelineRun<'_> {
         pipeline: impl Fn(&dyn StageRunner) -> T,
     ) -> Result<Finished<T>, Stopped> {
         let installed = self.resolver.installed(self.tools).map_err(Stopped::Unusable)?;
-        let stages = Stages::new(self.engine, self.runner, self.context, &installed, user_files);
+        let stages = Stages::new(
+            self.engine,
+            self.runner,
+            self.context,
+            self.cutoffs,
+            &installed,
+            user_files,
+        );
         let output = pipeline(&stages);
         Ok(Finished { output, warm: stages.finish()?, not_stored: None })
     }

@@ -1,5 +1,6 @@
 //! Runs the calls of a pipeline. A call that sees none of the user's files is an action of its own.
 
+use crate::optimiser::Cutoffs;
 use crate::tools::{Installed, InstalledTools, Unusable};
 use crate::workers::request_error;
 use bstr::{BStr, BString};
@@ -34,6 +35,7 @@ pub(crate) struct Stages<'a> {
     engine: &'a Engine,
     runner: &'a Runner,
     context: Context,
+    cutoffs: Option<&'a Cutoffs<'a>>,
     tools: &'a InstalledTools,
     user_files: Mutex<&'a mut (dyn Sources + Send)>,
     /// Whether each front end ran warm.
@@ -47,13 +49,23 @@ impl<'a> Stages<'a> {
         engine: &'a Engine,
         runner: &'a Runner,
         context: &Context,
+        cutoffs: Option<&'a Cutoffs<'a>>,
         tools: &'a InstalledTools,
         user_files: &'a mut (dyn Sources + Send),
     ) -> Self {
         // Only the whole build is shared and rechecked.
         let context = Context { shared: Vec::new(), recheck: 0.0, ..context.clone() };
         let (warm, error) = Default::default();
-        Self { engine, runner, context, tools, user_files: Mutex::new(user_files), warm, error }
+        Self {
+            engine,
+            runner,
+            context,
+            cutoffs,
+            tools,
+            user_files: Mutex::new(user_files),
+            warm,
+            error,
+        }
     }
 
     /// Returns whether the front ends ran warm.
@@ -116,10 +128,14 @@ impl<'a> Stages<'a> {
             tenant: self.context.caller.namespace.as_bytes(),
             working_folder: None,
             limits: self.context.limits,
+            optimiser: None,
         };
         let ran = match self.context.reuse {
             _ if view.is_withdrawn() => Err(RunError::Withdrawn),
-            Reuse::All => self.runner.run(task, &mut view),
+            Reuse::All => match self.cutoffs {
+                Some(cutoffs) => cutoffs.run(task, |task| self.runner.run(task, &mut view)),
+                None => self.runner.run(task, &mut view),
+            },
             Reuse::Results | Reuse::Nothing => self.runner.run_sandboxed(task, &mut view),
         };
         let ran = ran.map_err(|error| self.not_run(call.tool, error))?;
@@ -220,7 +236,7 @@ impl Executor<Stage> for Stages<'_> {
 struct View<'a> {
     inputs: Vec<(BString, Bytes)>,
     is_front_end: bool,
-    user_files: &'a mut dyn Sources,
+    user_files: &'a mut (dyn Sources + Send),
 }
 
 impl View<'_> {

@@ -1,10 +1,10 @@
 //! glslang, formerly glslangValidator.
 
 use super::glslc;
-use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
 use crate::makefile::Escapes;
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::{BatchSyntax, TargetSyntax};
+use shadercache_model::{BatchSyntax, Cutoff, FirstPart, TargetSyntax, Toolchain, file_name};
 use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{
     Compiler, OPTIONS_FILE, PersistentWorker, READY_FILE, Samples, WARM_UP_FILE, WarmUp,
@@ -33,6 +33,7 @@ pub static COMPILER: Compiler = Compiler {
             ],
         },
     }),
+    cutoff: Some(cutoff),
     help: &["--help"],
     batch: BatchSyntax {
         entry: Some("-e"),
@@ -110,7 +111,10 @@ const STAGES: &str = "vert tesc tese geom frag comp rgen rint rahit rchit rmiss 
 /// These end the worker class of a job on HLSL, which has tables of its own.
 const HLSL_FLAGS: [&str; 3] = ["-D", "-e", "main"];
 
-fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+/// The flags of the preprocessor. `-D` without a name selects HLSL.
+const MACRO_FLAGS: &str = "-D -U -P --d --define-macro --u --undef-macro --p --preamble-text";
+
+fn read(args: &[BString]) -> Result<Flags<'_>, Uncacheable> {
     let lower_case = |word: &[u8]| word.starts_with(b"--").then(|| word.to_ascii_lowercase());
     let mut flags = Flags::read_respelled(TABLE, args, lower_case)?;
     for flag in flags.0.iter_mut().filter(|flag| flag.role == Source) {
@@ -121,10 +125,18 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     if flags.has("--stdin") {
         flags.add_standard_input();
     }
+    Ok(flags)
+}
+
+fn is_hlsl(flags: &Flags) -> bool {
+    flags.all("-D").any(|rest| rest.is_empty())
+        || flags.all("").any(|source| source.ends_with(b".hlsl") && !flags.has("-S"))
+}
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    let flags = read(args)?;
     let mut invocation = flags.invocation(Binding::Free)?;
-    let is_hlsl = flags.all("-D").any(|rest| rest.is_empty())
-        || flags.all("").any(|source| source.ends_with(b".hlsl") && !flags.has("-S"));
-    if is_hlsl {
+    if is_hlsl(&flags) {
         invocation.worker_class.extend(HLSL_FLAGS.map(BString::from));
     }
     let stages: Vec<_> = invocation
@@ -146,6 +158,33 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         }
     }
     Ok(invocation)
+}
+
+/// The optimiser runs for `-Os` and for HLSL. With debug information the module holds the source,
+/// so it changes with every edit.
+fn cutoff(args: &[BString], toolchain: &Toolchain) -> Option<Cutoff> {
+    let flags = read(args).ok()?;
+    let has_any = |names: &[&str]| names.iter().any(|name| flags.has(name));
+    if has_any(&["-Od", "-g", "-gV", "-gVS"]) || !(flags.has("-Os") || is_hlsl(&flags)) {
+        return None;
+    }
+    let options = glslc::optimiser_options(&flags, |flag| {
+        MACRO_FLAGS.split(' ').any(|name| name == flag.name) && !flag.values[0].is_empty()
+    });
+    let mut parts = toolchain.parts.iter();
+    if parts.any(|part| file_name(&part.path).starts_with(b"libSPIRV-Tools-opt")) {
+        return Some(Cutoff { first_part: FirstPart::UntilOptimiser, options });
+    }
+    // The optimiser is linked in, as in Debian's build. Under `-Od`, HLSL gets a warning of its own.
+    let shows_module = has_any(&["-H", "--spirv-dis", "--spirv-val"]);
+    let is_plain = flags.all("").count() == 1 && !flags.all("").any(|it| it.ends_with(b".hlsl"));
+    if shows_module || is_hlsl(&flags) || !is_plain {
+        return None;
+    }
+    // `-g0` would strip the module even so.
+    let kept = flags.0.iter().filter(|flag| flag.name != "-g0").flat_map(Found::words);
+    let first_args = ["-Od".into()].into_iter().chain(kept).collect();
+    Some(Cutoff { first_part: FirstPart::WithoutOptimiser(first_args), options })
 }
 
 /// The tables depend on the language, its version and the target. A fork builds those that the

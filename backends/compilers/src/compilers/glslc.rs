@@ -4,13 +4,13 @@ use crate::flags::Role::{
     Binds, DepfileTarget, File, Folder, Keyed, ShapesTables, TooHard, Writes,
 };
 use crate::flags::Shape::{Counted, Joined, JoinedOrSeparate, Separate, Switch};
-use crate::flags::{Flag, Flags};
+use crate::flags::{Flag, Flags, Found, Role};
 use crate::hash_order::libstdcxx_order;
 use bstr::{BString, ByteSlice};
 use shadercache_model::{
-    BatchError, BatchSyntax, Binding, Compiler, FilePath, Invocation, OutputKind, PersistentWorker,
-    READY_FILE, Samples, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax, TargetSyntax,
-    Uncacheable, WARM_UP_FILE, WarmUp, Word,
+    BatchError, BatchSyntax, Binding, Compiler, Cutoff, FilePath, FirstPart, Invocation,
+    OutputKind, PersistentWorker, READY_FILE, Samples, ShaderMakeFlags, ShaderMakeJob,
+    ShaderMakeSyntax, TargetSyntax, Toolchain, Uncacheable, WARM_UP_FILE, WarmUp, Word, file_name,
 };
 use std::collections::BTreeSet;
 
@@ -38,6 +38,7 @@ pub static COMPILER: Compiler = Compiler {
             ],
         },
     }),
+    cutoff: Some(cutoff),
     help: &["--help"],
     batch: BatchSyntax {
         entry: Some("-fentry-point="),
@@ -184,6 +185,36 @@ pub(super) fn version_line(source: &[u8]) -> String {
     };
     let profile = words.next().filter(|word| matches!(*word, b"es" | b"compatibility"));
     format!("#version {number} {}", profile.unwrap_or_default().as_bstr())
+}
+
+/// HLSL goes through the optimiser at any level. With `-g` the module holds the source, so it
+/// changes with every edit.
+fn cutoff(args: &[BString], _: &Toolchain) -> Option<Cutoff> {
+    let flags = Flags::read(FLAGS, args).ok()?;
+    let is_hlsl = flags.last("-x").is_some_and(|language| language == "hlsl")
+        || flags.all("").any(|source| source.ends_with(b".hlsl"));
+    if flags.has("-g") || !(is_hlsl || flags.has("-O") || flags.has("-Os")) {
+        return None;
+    }
+    let options = optimiser_options(&flags, |flag| matches!(flag.name, "-D" | "-MD"));
+    Some(Cutoff { first_part: FirstPart::UntilOptimiser, options })
+}
+
+/// Every flag but the paths and those that `ends_in_front_end`. A source's extension counts, as it
+/// chooses the language.
+pub(super) fn optimiser_options(
+    flags: &Flags,
+    ends_in_front_end: fn(&Found) -> bool,
+) -> Vec<BString> {
+    let words = |flag: &Found| match flag.role {
+        Folder | File | Writes(_) | DepfileTarget => Vec::new(),
+        Role::Source => {
+            Vec::from_iter(file_name(flag.values[0]).rsplit_str(".").next().map(BString::from))
+        }
+        _ if ends_in_front_end(flag) => Vec::new(),
+        _ => flag.words(),
+    };
+    flags.0.iter().flat_map(words).collect()
 }
 
 fn named_after(source: &[u8], suffix: &str) -> BString {

@@ -1,5 +1,6 @@
 //! The pool of persistent workers: the user's own programs, kept alive by `shim/worker.c`.
 
+mod optimiser;
 mod parent;
 mod wire;
 mod worker;

@@ -9,7 +9,8 @@ use std::os::unix::net::UnixStream;
 
 /// From the shim: a parent waits for sockets, or the worker with this 32-bit id waits for jobs.
 pub const READY: u32 = 0;
-/// To the shim: the working folder and the arguments, each ended by a zero.
+/// To the shim: the working folder, the size from which it sends no `MODULE`, and the arguments,
+/// each ended by a zero.
 pub const JOB: u32 = 1;
 /// From the shim: a path, answered by `CONTENT` or `ABSENT`.
 pub const OPEN: u32 = 2;
@@ -24,6 +25,10 @@ pub const STDERR: u32 = 7;
 pub const DONE: u32 = 8;
 /// From the shim: a path that the job has opened, and whose content it had. It is not answered.
 pub const REOPEN: u32 = 9;
+/// From the shim: the optimiser's input. `CONTENT` answers with its result, and `ABSENT` has it run.
+pub const MODULE: u32 = 10;
+/// From the shim: what the optimiser gave, or nothing if that is not to be reused.
+pub const OPTIMISED: u32 = 11;
 /// To the shim, before the answer to an `OPEN`: files that the job may open later. Each is a 32-bit
 /// size, which is [`NO_FILE`] if it is absent, a path, a zero, and the content.
 pub const FORESEEN: u32 = 12;

@@ -1,5 +1,6 @@
 //! One persistent worker.
 
+use super::optimiser;
 use super::parent::{Fork, Parent};
 use super::wire::{self, Wire};
 use crate::error::{NotWarm, RunError};
@@ -52,13 +53,7 @@ impl Worker {
         let mut foreseen = 0;
         let mut ran = Ran { warm: true, ..Ran::default() };
         loop {
-            let watch = || {
-                if sources.is_withdrawn() {
-                    Err(RunError::Withdrawn)
-                } else {
-                    Ok(watchdog.check(pid)?)
-                }
-            };
+            let watch = || watch_job(sources.is_withdrawn(), &mut watchdog, pid);
             let (tag, body) = self.wire.receive(task.limits.result_bytes, watch)?;
             match (tag, &body[..]) {
                 (wire::OPEN, path) => {
@@ -74,6 +69,11 @@ impl Worker {
                     let (path, content) = both.split_once_str("\0").ok_or(NotWarm::WorkerLost)?;
                     ran.files.retain(|(earlier, _)| earlier != path);
                     ran.files.push((path.into(), body.slice_ref(content)));
+                }
+                (wire::MODULE, input) => {
+                    let cache = task.optimiser.ok_or(NotWarm::WorkerLost)?;
+                    let watch = || watch_job(cache.is_withdrawn(), &mut watchdog, pid);
+                    optimiser::answer(&mut self.wire, input, cache, &task.limits, watch)?;
                 }
                 (wire::STDOUT, _) => ran.stdout = body,
                 (wire::STDERR, _) => ran.stderr = body,
@@ -99,7 +99,11 @@ impl Worker {
             _ => UNKNOWN_FOLDER,
         };
         let args = task.args.iter().map(|arg| arg.as_slice());
-        let words = [folder, &task.tool.toolchain().program].into_iter().chain(args);
+        let module_bytes = task.optimiser.map_or(0, |_| optimiser::max_module_bytes(&task.limits));
+        let module_bytes = module_bytes.to_string();
+        let words = [folder, module_bytes.as_bytes(), &task.tool.toolchain().program]
+            .into_iter()
+            .chain(args);
         let body = words.flat_map(|word| [word, b"\0"]).collect::<Vec<_>>().concat();
         self.wire.send(wire::JOB, &body)
     }
@@ -157,6 +161,10 @@ fn open(
         FileKind::Absent => Ok(None),
         _ => Err(NotWarm::NotAPlainFile(path.into()).into()),
     }
+}
+
+fn watch_job(is_withdrawn: bool, watchdog: &mut Watchdog, pid: u32) -> Result<(), RunError> {
+    if is_withdrawn { Err(RunError::Withdrawn) } else { Ok(watchdog.check(pid)?) }
 }
 
 fn check_result(ran: Ran, limits: &Limits) -> Result<Ran, RunError> {
