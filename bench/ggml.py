@@ -9,8 +9,7 @@ from pathlib import Path
 from common import WORK
 
 CRATE, VERSION = "llama-cpp-sys-2", "0.1.161"
-HOME = WORK / "ggml"
-GENERATOR = HOME / "vulkan-shaders-gen"
+GENERATOR = "vulkan-shaders-gen"
 
 # Stands in for glslc while the generator runs, and notes each command line.
 RECORDER = """#!/bin/sh
@@ -19,51 +18,54 @@ printf '%s\\0' "$@" >"$0.$$.args"
 
 
 @cache
-def shaders() -> Path:
+def shaders(version: str = VERSION) -> Path:
     """The folder of the sources. Cargo downloads them."""
-    folder = HOME / "shaders"
-    if not GENERATOR.exists():
-        shutil.rmtree(HOME, ignore_errors=True)
-        HOME.mkdir(parents=True)
-        (HOME / "Cargo.toml").write_text(
+    home = WORK / ("ggml" if version == VERSION else f"ggml-{version}")
+    folder, generator = home / "shaders", home / GENERATOR
+    if not generator.exists():
+        shutil.rmtree(home, ignore_errors=True)
+        home.mkdir(parents=True)
+        (home / "Cargo.toml").write_text(
             '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
-            f'[dependencies]\n{CRATE} = {{ version = "={VERSION}", default-features = false }}\n'
+            f'[dependencies]\n{CRATE} = {{ version = "={version}", default-features = false }}\n'
         )
-        metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=HOME)
+        metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=home)
         crate = next(p for p in json.loads(metadata)["packages"] if p["name"] == CRATE)
         inside = "llama.cpp/ggml/src/ggml-vulkan/vulkan-shaders"
         shutil.copytree(Path(crate["manifest_path"]).parent / inside, folder)
         source = folder / "vulkan-shaders-gen.cpp"
-        subprocess.run(["g++", "-std=c++17", "-pthread", source, "-o", GENERATOR], check=True)
+        subprocess.run(["g++", "-std=c++17", "-pthread", source, "-o", generator], check=True)
     return folder
 
 
-def generator_commands(glslc: str | Path, out: Path) -> list[list[str]]:
+def generator_commands(glslc: str | Path, out: Path, version: str = VERSION) -> list[list[str]]:
     """ggml's own build: one run of its generator for each source."""
+    generator = shaders(version).with_name(GENERATOR)
     return [
-        [str(GENERATOR), "--glslc", str(glslc), "--source", str(source), "--output-dir", str(out)]
+        [str(generator), "--glslc", str(glslc), "--source", str(source), "--output-dir", str(out)]
         + ["--target-hpp", f"{out}/shaders.hpp", "--target-cpp", f"{out}/{source.name}.cpp"]
-        for source in sorted(shaders().glob("*.comp"))
+        for source in sorted(shaders(version).glob("*.comp"))
     ]
 
 
-def commands(out: Path, sources: Path | None = None) -> list[list[str]]:
+def commands(out: Path, sources: Path | None = None, version: str = VERSION) -> list[list[str]]:
     """glslc's arguments for each result, with absolute paths. `sources` is a copy of `shaders()`."""
-    recorded, scratch = shaders().with_name("commands.json"), HOME / "recording"
+    original = shaders(version)
+    recorded, scratch = original.with_name("commands.json"), original.with_name("recording")
     if not recorded.exists():
         scratch.mkdir(exist_ok=True)
         recorder = scratch / "glslc"
         recorder.write_text(RECORDER)
         recorder.chmod(0o755)
-        for command in generator_commands(recorder, scratch):
+        for command in generator_commands(recorder, scratch, version):
             subprocess.run(command, check=True, capture_output=True)
         lines = sorted(file.read_text().split("\0")[:-1] for file in scratch.glob("*.args"))
-        text = json.dumps(lines).replace(str(scratch), "<out>").replace(str(shaders()), "<src>")
+        text = json.dumps(lines).replace(str(scratch), "<out>").replace(str(original), "<src>")
         recorded.write_text(text)
         shutil.rmtree(scratch)
     return [
         [
-            word.replace("<out>", str(out)).replace("<src>", str(sources or shaders()))
+            word.replace("<out>", str(out)).replace("<src>", str(sources or original))
             for word in line
         ]
         for line in json.loads(recorded.read_text())

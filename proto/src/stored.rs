@@ -5,8 +5,8 @@ use crate::generated as wire;
 use bytes::Bytes;
 use prost::Message;
 use shadercache_model::{
-    Digest, Entry, EntryKind, HarnessResult, ManifestEntry, Piece, Run, Step, StoredResult,
-    printable,
+    Contributor, Digest, Entry, EntryKind, HarnessResult, ManifestEntry, Piece, Run, Step,
+    StoredResult, printable,
 };
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -94,6 +94,9 @@ impl From<ManifestEntry> for wire::Trace {
             steps: entry.steps.into_iter().map(step).collect(),
             bound_to: digest_to_wire(entry.bound_to),
             installation: digest_to_wire(entry.installation),
+            contributors: Vec::from_iter(entry.contributors.into_iter().map(|it| {
+                wire::Contributor { producer: it.producer, created_micros: it.created_micros }
+            })),
         }
     }
 }
@@ -116,6 +119,10 @@ impl From<wire::Trace> for ManifestEntry {
             bound_to: digest_from_wire(&entry.bound_to),
             installation: digest_from_wire(&entry.installation),
             steps: entry.steps.into_iter().map(step).collect(),
+            contributors: Vec::from_iter(entry.contributors.into_iter().map(|it| Contributor {
+                producer: it.producer,
+                created_micros: it.created_micros,
+            })),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod bad_server;
+mod cutoff;
 mod distance;
 mod harness;
 mod outages;

@@ -1,6 +1,7 @@
 //! Random edits to a random include tree, compared with the bare compiler after each.
 //!
-//! `DIFFERENTIAL_STEPS` and `DIFFERENTIAL_SEED` choose a longer or another run.
+//! `DIFFERENTIAL_STEPS` and `DIFFERENTIAL_SEED` choose a longer or another run, and
+//! `DIFFERENTIAL_SUBJECT` one compiler, such as `NewGlslc`, which then always optimises.
 
 use super::subjects::{Subject, Subject::*};
 use crate::support::Project;
@@ -9,6 +10,8 @@ use std::collections::BTreeMap;
 
 const HEADERS: usize = 4;
 const FOLDERS: [&str; 4] = ["src", "src/sub", "one", "two"];
+const QUICK_STARTERS: [Subject; 7] =
+    [Glslc, NewGlslc, Glslang, NewGlslang, DxcSpirv, Dxil, DxcDepfile];
 const CHECKOUTS: [&str; 3] = ["a", "deep/b", "c #é"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +22,20 @@ enum Node {
     Folder,
 }
 
+/// Lines for a header that change nothing, or nearly nothing. Each compiler reads them alike.
+const SMALL_CHANGES: [&str; 10] = [
+    "",
+    "// A comment.\n\n",
+    "#define UNUSED 1\n",
+    "struct Unused { int a; };\n",
+    "int unused(int x) { return x + 1; }\n",
+    "int unused(int x) { return x + __LINE__; }\n",
+    "int unused(int x) { return undeclared; }\n",
+    "#define NEARLY 0\n",
+    "#define NEARLY (1 - 1)\n",
+    "#define NEARLY __LINE__\n",
+];
+
 /// A tree and a way to compile it.
 #[derive(Clone, Debug)]
 struct World {
@@ -28,16 +45,26 @@ struct World {
     search: Vec<&'static str>,
     is_absolute: bool,
     has_debug: bool,
+    is_optimised: bool,
+    /// What `base/common.h` holds, which every shader includes.
+    common: [&'static str; 2],
+    /// The value of a macro that nothing uses.
+    permutation: usize,
 }
 
 /// The slow starters come rarely.
 fn pick_subject(random: &mut Rng) -> Subject {
-    let quick = [Glslc, NewGlslc, Glslang, NewGlslang, DxcSpirv, Dxil, DxcDepfile];
     match random.usize(..100) {
         0 => Slangc,
         1..8 => Clang,
-        _ => random.choice(quick).unwrap(),
+        _ => random.choice(QUICK_STARTERS).unwrap(),
     }
+}
+
+fn chosen_subject() -> Option<Subject> {
+    let name = std::env::var("DIFFERENTIAL_SUBJECT").ok()?;
+    let mut all = QUICK_STARTERS.into_iter().chain([Slangc, Clang]);
+    Some(all.find(|subject| format!("{subject:?}") == name).expect("no such subject"))
 }
 
 /// Only of later headers, so that there are no cycles.
@@ -52,19 +79,22 @@ impl World {
         let base =
             (0..HEADERS).map(|n| (format!("base/h{n}.h"), Node::Header(n, 1, false, Vec::new())));
         Self {
-            subject: pick_subject(random),
+            subject: chosen_subject().unwrap_or_else(|| pick_subject(random)),
             nodes: base.collect(),
             includes: pick_includes(random, 0),
             search: vec!["one", "two"],
             is_absolute: random.bool(),
             has_debug: false,
+            is_optimised: chosen_subject().is_some() || random.usize(..4) != 0,
+            common: [""; 2],
+            permutation: 0,
         }
     }
 
     fn edit(&mut self, random: &mut Rng) {
         let (folder, number) = (random.choice(FOLDERS).unwrap(), random.usize(..HEADERS));
         let path = format!("{folder}/h{number}.h");
-        match random.usize(..20) {
+        match random.usize(..30) {
             0..8 => {
                 let (value, warns) = (random.usize(2..9), random.usize(..4) == 0);
                 let header = Node::Header(number, value, warns, pick_includes(random, number + 1));
@@ -88,7 +118,9 @@ impl World {
                     (0..random.usize(..4)).map(|_| random.choice(folders).unwrap()).collect();
             }
             18 => self.is_absolute ^= true,
-            _ => self.has_debug = random.usize(..3) == 0,
+            19 => self.has_debug = random.usize(..3) == 0,
+            20..22 => self.permutation = random.usize(..1000),
+            _ => self.common[random.usize(..2)] = random.choice(SMALL_CHANGES).unwrap(),
         }
     }
 
@@ -109,9 +141,11 @@ impl World {
         let mut files: BTreeMap<_, _> =
             self.nodes.iter().map(|(path, node)| (path.clone(), text(node))).collect();
         let defaults = (0..HEADERS).map(|n| format!("#ifndef H{n}\n#define H{n} 9\n#endif\n"));
+        files.insert("base/common.h".into(), Ok(self.common.concat()));
         let main = Self::directives(&self.includes)
+            + "#include \"common.h\"\n#ifndef NEARLY\n#define NEARLY 0\n#endif\n"
             + &defaults.collect::<String>()
-            + "#define VALUE (H0 + 10 * H1 + 100 * H2 + 1000 * H3)";
+            + "#define VALUE (H0 + 10 * H1 + 100 * H2 + 1000 * H3 + NEARLY)";
         files.insert(self.subject.file("src/main"), Ok(self.subject.source(&main)));
         files
     }
@@ -120,7 +154,9 @@ impl World {
         let top = if self.is_absolute { format!("{top}/") } else { String::new() };
         let search = self.search.iter().chain(&["base"]).map(|folder| format!("-I{top}{folder}"));
         let debug = self.has_debug.then(|| self.subject.debug_flag().into());
-        let flags: Vec<String> = search.chain(debug).collect();
+        let level = self.is_optimised.then(|| self.subject.optimising_flag().into());
+        let permutation = format!("-DPERMUTATION={}", self.permutation);
+        let flags: Vec<String> = search.chain(debug).chain(level).chain([permutation]).collect();
         let source = self.subject.file(&format!("{top}src/main"));
         self.subject.line(&source, &format!("{top}out"), &super::subjects::words(&flags))
     }
@@ -182,4 +218,5 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
     let stats = project.stats();
     eprintln!("{steps} steps, {succeeded} compiled: {stats:#}");
     assert!(succeeded > steps / 2 && stats["hits"].as_u64().unwrap() > steps / 8, "{stats:#}");
+    assert!(stats["cutoffs"].as_u64().unwrap() > steps / 50, "{stats:#}");
 }

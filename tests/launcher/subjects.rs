@@ -77,6 +77,14 @@ impl Subject {
         if matches!(self, DxcSpirv | Dxil | DxcDepfile) { "-Zi" } else { "-g" }
     }
 
+    pub fn optimising_flag(self) -> &'static str {
+        match self {
+            Glslc | NewGlslc => "-O",
+            Glslang | NewGlslang => "-Os",
+            _ => "-O2",
+        }
+    }
+
     /// Compiles to `OUT.bin`, with the depfile `OUT.d`.
     pub fn line(self, source: &str, out: &str, more: &[&str]) -> Vec<String> {
         let flags = match self {

@@ -1,12 +1,15 @@
 //! Which entries a caller may be served. An entry is refused unless a rule here admits it.
 
 use crate::context::Context;
-use shadercache_model::Entry;
+use shadercache_model::{Contributor, Entry};
 
 /// Every purge that this daemon has heard of, whichever farm or token a caller has set.
 pub trait PurgeRules: Send + Sync {
     /// Whether a purge voids the entry, which lies in `namespace`.
     fn cover(&self, namespace: &str, entry: &Entry) -> bool;
+
+    /// Whether a purge voids what was built on that contribution.
+    fn cover_contributor(&self, namespace: &str, contributor: &Contributor) -> bool;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

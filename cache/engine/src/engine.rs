@@ -128,6 +128,11 @@ impl Engine {
             if candidate.entry.kind != A::KIND || !self.admits(context, tier, &candidate.entry) {
                 continue;
             }
+            let is_purged = |it| self.purges.cover_contributor(&context.caller.namespace, it);
+            if manifest_entry.contributors.iter().any(is_purged) {
+                tier.remove(&candidate.entry);
+                continue;
+            }
             let Some(result) = tier.fetch(candidate, limit).await else { continue };
             let Some(output) = action.render(manifest_entry, result.clone()) else { continue };
             if source == Source::Shared && !context.read_only {

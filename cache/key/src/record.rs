@@ -64,7 +64,7 @@ impl Job {
         result.stdout = self.template(&run.stdout, &mut binding);
         result.stderr = self.template(&run.stderr, &mut binding);
         let bound_to = (binding > self.invocation.binding).then(|| self.place(binding));
-        Ok((ManifestEntry { steps, bound_to, installation }, result))
+        Ok((ManifestEntry { steps, bound_to, installation, contributors: Vec::new() }, result))
     }
 
     /// What the compiler would give this caller. `None` if the records do not fit the command line.

@@ -44,7 +44,7 @@ pub use file::{AccessKind, FileKind, FileQuery, FileState, Observation, Supplied
 pub use harness::{HarnessResult, PhaseTimes};
 pub use invocation::{Binding, Invocation, Output, OutputKind, STANDARD_INPUT, Uncacheable, Word};
 pub use limits::{InputBudget, LimitExceeded, Limits};
-pub use manifest::{ManifestEntry, Piece, Step, StoredResult};
+pub use manifest::{Contributor, ManifestEntry, Piece, Step, StoredResult};
 pub use miss::{Ingredient, Miss, Sort};
 pub use path::{FilePath, file_name, folder_of, holds, is_library, joined, normalized, resolved};
 pub use request::{RequestError, Role};

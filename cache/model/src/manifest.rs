@@ -15,6 +15,17 @@ pub struct ManifestEntry {
     pub bound_to: Option<Digest>,
     /// If the toolchain looked for files of its own, this is a digest of where it is installed.
     pub installation: Option<Digest>,
+    /// Who else had a hand in the result, through a cutoff. A purge of theirs voids it too.
+    pub contributors: Vec<Contributor>,
+}
+
+/// The producer of a remainder that a result was built on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contributor {
+    /// As in [`crate::Entry`].
+    pub producer: String,
+    /// When the remainder was stored, by the farm's clock, since 1970.
+    pub created_micros: u64,
 }
 
 /// One observation, with its path relative to an anchor of the command line.

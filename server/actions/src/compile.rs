@@ -7,15 +7,15 @@ use crate::tools::ToolSet;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_compilers::occ;
-use shadercache_engine::{Action, Candidate, Comparison, Matches, Record, Source};
+use shadercache_engine::{Action, Caller, Candidate, Comparison, Matches, Record, Source};
 use shadercache_key::explain::{absolute, description_key, keyed_parts};
 use shadercache_key::runtime::digest_without_runtime;
 use shadercache_key::{Job, Manifest};
 use shadercache_model::{
-    Digest, EntryKind, FileKind, FileQuery, FileState, Limits, ManifestEntry, Miss, NotStored,
-    Observation, OutputFile, Report, RequestError, Run, StoredResult,
+    Contributor, Digest, EntryKind, FileKind, FileQuery, FileState, Limits, ManifestEntry, Miss,
+    NotStored, Observation, OutputFile, Report, RequestError, Run, StoredResult,
 };
-use shadercache_proto::{FarmToolchain, Stored};
+use shadercache_proto::{FarmToolchain, Stored, micros};
 use shadercache_run::Tool;
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -218,7 +218,12 @@ impl Action for Compile {
             return Err(NotStored::Untraceable);
         }
         let run = report.run.as_ref().filter(|run| run.status == 0).ok_or(NotStored::Failed)?;
-        let (entry, result) = self.job.record(&self.sources, run, report)?;
+        let (mut entry, result) = self.job.record(&self.sources, run, report)?;
+        let foreign = report.cutoffs.iter().filter(|it| !Caller::is_local_name(&it.producer));
+        entry.contributors.extend(foreign.map(|remainder| Contributor {
+            producer: remainder.producer.clone(),
+            created_micros: micros(remainder.created),
+        }));
         // A hit saves the whole compile.
         let compile_micros =
             report.compile_micros.saturating_add(report.cutoff_micros().unwrap_or(0));

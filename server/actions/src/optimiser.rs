@@ -83,8 +83,9 @@ impl TaskCache<'_> {
         let is_module = |(path, _): &(BString, Bytes)| {
             outputs.iter().any(|output| output.kind == OutputKind::File && output.path == path[..])
         };
-        let Some(index) = first.files.iter().position(is_module).filter(|_| first.status == 0)
-        else {
+        // Only a warm run shows that no uninitialised memory makes the next one differ.
+        let is_usable = first.status == 0 && first.warm;
+        let Some(index) = first.files.iter().position(is_module).filter(|_| is_usable) else {
             return run(self.task);
         };
         let with_module = |module: Bytes| {

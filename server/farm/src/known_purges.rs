@@ -4,7 +4,7 @@ use crate::client::handshake::SavedHandshake;
 use crate::server::ledger::Ledger;
 use parking_lot::RwLock;
 use shadercache_engine::{Caller, PurgeRules};
-use shadercache_model::Entry;
+use shadercache_model::{Contributor, Digest, Entry, EntryKind};
 use shadercache_proto::micros;
 use shadercache_settings::Places;
 use std::collections::HashMap;
@@ -62,12 +62,17 @@ impl KnownPurges {
 impl PurgeRules for KnownPurges {
     fn cover(&self, namespace: &str, entry: &Entry) -> bool {
         let (key, created) = (entry.key, micros(entry.created));
+        let is_remainder = entry.kind == EntryKind::Cutoff;
         if !namespace.is_empty() {
-            let ledger = self.ledger.get();
-            return ledger.is_some_and(|it| it.covers(namespace, key, &entry.producer, created));
+            return self.ledger.get().is_some_and(|ledger| {
+                ledger.covers(namespace, key, &entry.producer, created)
+                    || (is_remainder && ledger.covers_remainders(namespace, created))
+            });
         }
         let covers = |saved: &Arc<SavedHandshake>| {
-            if let Some(host) = entry.producer.strip_prefix(EXPORTED) {
+            if is_remainder && saved.current().purged_remainders(created, is_made_here(entry)) {
+                true
+            } else if let Some(host) = entry.producer.strip_prefix(EXPORTED) {
                 saved.current().purged_imported(&key.0, host, created)
             } else if is_made_here(entry) {
                 saved.current().purged_own(&key.0, &self.host, created)
@@ -81,6 +86,18 @@ impl PurgeRules for KnownPurges {
             "" => handshakes.values().any(covers),
             origin => handshakes.get(origin).is_some_and(covers),
         }
+    }
+
+    fn cover_contributor(&self, namespace: &str, contributor: &Contributor) -> bool {
+        let Contributor { producer, created_micros } = contributor;
+        let no_key = Digest::default();
+        if !namespace.is_empty() {
+            let ledger = self.ledger.get();
+            return ledger
+                .is_some_and(|it| it.covers(namespace, no_key, producer, *created_micros));
+        }
+        let handshakes = self.handshakes.read();
+        handshakes.values().any(|it| it.current().purged(&no_key.0, producer, *created_micros))
     }
 }
 

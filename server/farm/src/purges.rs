@@ -20,16 +20,27 @@ pub fn now_micros() -> u64 {
 pub struct Purges {
     keys: HashMap<Bytes, u64>,
     producers: HashMap<String, u64>,
+    /// The moment of the last purge of a key.
+    latest_key: Option<u64>,
 }
 
 impl Purges {
     pub fn add(&mut self, rule: &PurgeRule) {
         let until = match rule.target.clone() {
-            Some(Target::Key(key)) => self.keys.entry(key).or_default(),
+            Some(Target::Key(key)) => {
+                self.latest_key = self.latest_key.max(Some(rule.until_micros));
+                self.keys.entry(key).or_default()
+            }
             Some(Target::Producer(producer)) => self.producers.entry(producer).or_default(),
             None => return,
         };
         *until = rule.until_micros.max(*until);
+    }
+
+    /// A remainder would bring back the result of a purged key. Nothing says which results hold
+    /// it, so the purge of any key voids it.
+    pub fn cover_remainders(&self, created_micros: u64) -> bool {
+        self.latest_key.is_some_and(|until| created_micros <= until)
     }
 
     pub fn cover(&self, key: &[u8], producer: &str, created_micros: u64) -> bool {

@@ -59,6 +59,12 @@ pub fn show(store: Arc<Store>, busy: Busy, name: EntryName) -> Replies<ShownEntr
 pub fn evict(store: &Store, name: &EntryName) -> u64 {
     let removed = named(store, &name.name).map(|entry| store.remove(&entry.key, Some(&entry.id)));
     let removed = removed.sum();
+    if removed > 0 {
+        // A cutoff would bring the result back, and nothing says which remainder it holds.
+        for remainder in store.scan(EntryKind::Cutoff) {
+            store.remove(&remainder.key, None);
+        }
+    }
     store.flush();
     removed
 }

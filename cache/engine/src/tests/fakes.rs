@@ -200,6 +200,10 @@ impl PurgeRules for FakePurges {
     fn cover(&self, _: &str, entry: &Entry) -> bool {
         self.0.lock().contains(&entry.label.as_str())
     }
+
+    fn cover_contributor(&self, _: &str, contributor: &shadercache_model::Contributor) -> bool {
+        self.0.lock().contains(&contributor.producer.as_str())
+    }
 }
 
 /// One daemon.

@@ -70,6 +70,12 @@ impl Handshake {
         self.purges.cover_any_token(key, host, created_micros)
     }
 
+    /// `is_own` says that the time is by this machine's clock.
+    pub fn purged_remainders(&self, created_micros: u64, is_own: bool) -> bool {
+        let lead = if is_own { self.clock_lead } else { 0 };
+        self.purges.cover_remainders(created_micros.saturating_add_signed(lead))
+    }
+
     /// For an entry that this machine made, and stamped by its own clock.
     pub fn purged_own(&self, key: &[u8], host: &str, created_micros: u64) -> bool {
         !self.welcome.purges.is_empty() && {

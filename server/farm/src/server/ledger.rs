@@ -66,6 +66,11 @@ impl Ledger {
         purges.is_some_and(|purges| purges.cover(&key.0, producer, created))
     }
 
+    pub fn covers_remainders(&self, namespace: &str, created: u64) -> bool {
+        let book = self.book.read();
+        book.by_namespace.get(namespace).is_some_and(|purges| purges.cover_remainders(created))
+    }
+
     pub fn of_namespace(&self, namespace: &str) -> Vec<PurgeRule> {
         let book = self.book.read();
         book.rules.values().filter(|rule| rule.namespace == namespace).cloned().collect()
