@@ -70,7 +70,7 @@ fn permutations_and_checkouts_share_a_remainder_unless_an_option_may_reach_it() 
         assert!(!project.succeed(&["explain"]).contains("cut off"));
         assert!(project.is_cut_off(subject, &["-DNOTHING=1", "-Iabsent"]), "{subject:?}");
         assert!(project.succeed(&["explain"]).contains("It was cut off, which saved"));
-        let other = if matches!(subject, Glslc | NewGlslc) { "-fpreserve-bindings" } else { "-g0" };
+        let other = if matches!(subject, Glslc | NewGlslc) { "-w" } else { "-g0" };
         assert!(!project.is_cut_off(subject, &[other]));
         assert!(project.is_cut_off(subject, &[other, "-DNOTHING"]));
         assert!(!project.is_cut_off(subject, &["-g"]));
