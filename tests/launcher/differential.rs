@@ -47,7 +47,7 @@ struct World {
     has_debug: bool,
     is_optimised: bool,
     /// What `base/common.h` holds, which every shader includes.
-    common: [&'static str; 2],
+    common: String,
     /// The value of a macro that nothing uses.
     permutation: usize,
 }
@@ -86,7 +86,7 @@ impl World {
             is_absolute: random.bool(),
             has_debug: false,
             is_optimised: chosen_subject().is_some() || random.usize(..4) != 0,
-            common: [""; 2],
+            common: String::new(),
             permutation: 0,
         }
     }
@@ -94,6 +94,9 @@ impl World {
     fn edit(&mut self, random: &mut Rng) {
         let (folder, number) = (random.choice(FOLDERS).unwrap(), random.usize(..HEADERS));
         let path = format!("{folder}/h{number}.h");
+        if self.common.contains("undeclared") {
+            self.common.clear();
+        }
         match random.usize(..30) {
             0..8 => {
                 let (value, warns) = (random.usize(2..9), random.usize(..4) == 0);
@@ -120,7 +123,9 @@ impl World {
             18 => self.is_absolute ^= true,
             19 => self.has_debug = random.usize(..3) == 0,
             20..22 => self.permutation = random.usize(..1000),
-            _ => self.common[random.usize(..2)] = random.choice(SMALL_CHANGES).unwrap(),
+            _ => {
+                self.common = "\n".repeat(random.usize(..3)) + random.choice(SMALL_CHANGES).unwrap()
+            }
         }
     }
 
@@ -141,7 +146,7 @@ impl World {
         let mut files: BTreeMap<_, _> =
             self.nodes.iter().map(|(path, node)| (path.clone(), text(node))).collect();
         let defaults = (0..HEADERS).map(|n| format!("#ifndef H{n}\n#define H{n} 9\n#endif\n"));
-        files.insert("base/common.h".into(), Ok(self.common.concat()));
+        files.insert("base/common.h".into(), Ok(self.common.clone()));
         let main = Self::directives(&self.includes)
             + "#include \"common.h\"\n#ifndef NEARLY\n#define NEARLY 0\n#endif\n"
             + &defaults.collect::<String>()
