@@ -81,7 +81,7 @@ impl World {
         Self {
             subject: chosen_subject().unwrap_or_else(|| pick_subject(random)),
             nodes: base.collect(),
-            includes: pick_includes(random, 0),
+            includes: (0..HEADERS).filter(|_| random.bool()).map(|n| format!("h{n}.h")).collect(),
             search: vec!["one", "two"],
             is_absolute: random.bool(),
             has_debug: false,
@@ -94,9 +94,6 @@ impl World {
     fn edit(&mut self, random: &mut Rng) {
         let (folder, number) = (random.choice(FOLDERS).unwrap(), random.usize(..HEADERS));
         let path = format!("{folder}/h{number}.h");
-        if self.common.contains("undeclared") {
-            self.common.clear();
-        }
         match random.usize(..30) {
             0..8 => {
                 let (value, warns) = (random.usize(2..9), random.usize(..4) == 0);
@@ -197,6 +194,7 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
     let mut on_disk: [Files; 3] = Default::default();
     let mut history = Vec::new();
     let mut succeeded = 0;
+    let mut optimised = 0;
     for step in 0..steps {
         if step % 25 == 0 {
             history = vec![World::new(&mut random)];
@@ -217,11 +215,18 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
         if !both_crashed {
             assert_eq!(cached, bare, "seed {seed}, step {step}: {line:?} {world:#?}");
         }
-        succeeded += u64::from(bare.status == Some(0));
-        history.push(world);
+        let has_compiled = bare.status == Some(0);
+        succeeded += u64::from(has_compiled);
+        let has_cutoff = world.subject.is_glsl() || chosen_subject().is_some();
+        optimised +=
+            u64::from(has_compiled && has_cutoff && world.is_optimised && !world.has_debug);
+        // Most further edits would leave a broken tree broken.
+        if has_compiled || random.usize(..4) == 0 {
+            history.push(world);
+        }
     }
     let stats = project.stats();
     eprintln!("{steps} steps, {succeeded} compiled: {stats:#}");
     assert!(succeeded > steps / 2 && stats["hits"].as_u64().unwrap() > steps / 8, "{stats:#}");
-    assert!(stats["cutoffs"].as_u64().unwrap() > steps / 50, "{stats:#}");
+    assert!(stats["cutoffs"].as_u64().unwrap() >= optimised / 10, "{stats:#}");
 }
