@@ -6,7 +6,14 @@ use std::{env, error::Error, path::PathBuf};
 const LIBRARIES: [(&str, &[&str]); 2] = [
     (
         "worker.so",
-        &["shim/worker.c", "shim/globals.c", "shim/optimiser.c", "shim/parent.c", "shim/sandbox.c", "shim/slabs.c"],
+        &[
+            "shim/worker.c",
+            "shim/globals.c",
+            "shim/optimiser.c",
+            "shim/parent.c",
+            "shim/sandbox.c",
+            "shim/slabs.c",
+        ],
     ),
     ("fork_server.so", &["shim/fork_server.c", "shim/jobs.c", "shim/slang.c"]),
 ];
