@@ -107,3 +107,22 @@ fn a_pdb_goes_into_its_folder_on_a_miss_and_on_a_hit() {
     }
     project.assert_counts([1, 1, 0]);
 }
+
+#[test]
+fn shadermakes_own_command_line_is_taken_with_its_rules_for_relative_paths() {
+    let project = Project::new();
+    project.write("fx/s.cfg", "a.hlsl -T cs");
+    for (folder, number) in [("fx", 1), (".", 2)] {
+        project.write(format!("{folder}/a.hlsl"), format!("#include <n{number}.h>\n{SHADER}"));
+        project.write(format!("{folder}/inc/n{number}.h"), format!("#define N {number}"));
+    }
+    let line = format!(
+        "batch --config fx/s.cfg -p SPIRV --compiler {} -I inc --project Game --serial --continue \
+         --relaxedInclude n1.h",
+        tool("dxc/bin/dxc")
+    );
+    for more in ["--out one", "--out two --ignoreConfigDir"] {
+        project.succeed(&Vec::from_iter(line.split(' ').chain(more.split(' '))));
+    }
+    assert_ne!(project.read("one/a.spirv"), project.read("two/a.spirv"));
+}

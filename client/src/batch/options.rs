@@ -3,15 +3,17 @@
 use super::files::Memory;
 use super::group::{Common, Mistake};
 use super::plan::Plan;
+use super::shadermake_options::IdleOptions;
 use anyhow::{Context, Result, anyhow};
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Stream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// A TOML manifest, or a ShaderMake config that ends in .cfg
-    pub manifest: PathBuf,
+    #[arg(required_unless_present = "config")]
+    manifest: Option<PathBuf>,
     /// Keep running, and rebuild what each saved file affects
     #[arg(long)]
     pub watch: bool,
@@ -29,17 +31,40 @@ pub struct Options {
     pub max_jobs: u64,
     #[command(flatten)]
     pub common: Common,
+    /// The config, as ShaderMake takes it: a relative -I then starts at its folder
+    #[arg(short, long, value_name = "FILE", conflicts_with = "manifest")]
+    config: Option<PathBuf>,
+    /// With --config, a relative -I and the sources start at the working folder
+    #[arg(long = "ignoreConfigDir", requires = "config")]
+    ignore_config_dir: bool,
+    #[command(flatten)]
+    _idle: IdleOptions,
 }
 
 impl Options {
+    pub fn manifest(&self) -> &Path {
+        self.manifest.as_deref().or(self.config.as_deref()).unwrap_or(Path::new(""))
+    }
+
+    fn common(&self) -> Result<Common> {
+        let mut common = self.common.clone();
+        if self.ignore_config_dir {
+            let sources = common.shadermake.source_dir.take().unwrap_or_default();
+            common.shadermake.source_dir = Some(std::env::current_dir()?.join(sources));
+        } else if let Some(folder) = self.config.as_deref().and_then(Path::parent) {
+            common.include = common.include.iter().map(|path| folder.join(path)).collect();
+        }
+        Ok(common)
+    }
+
     pub fn plan(&self, files: &Memory) -> Result<Plan> {
-        let path = &self.manifest;
+        let path = self.manifest();
         if self.watch {
             files.content_state(as_bytes(path));
         }
         let text =
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let plan = Plan::new(path, &text, &self.common, self.max_jobs)
+        let plan = Plan::new(path, &text, &self.common()?, self.max_jobs)
             .map_err(|Mistake { line, problem }| anyhow!("{}:{line}: {problem}", path.display()))?;
         if plan.count == 0 {
             let warning = "its conditions or exclusions leave no job";

@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
     async fn run_jobs(&self, plan: &Plan, mut earlier: HashMap<Digest, Settled>) -> Progress {
         let cores = self.daemons.settings.jobs();
         let compilers = &Compilers::new(&self.daemons, &self.files, cores);
-        let report = Report::new(&self.options.manifest, plan.count);
+        let report = Report::new(self.options.manifest(), plan.count);
         let progress = RefCell::new(Progress {
             report,
             inputs: HashSet::new(),
@@ -133,7 +133,7 @@ impl<'a> Batch<'a> {
         });
         self.settled.len() < before
             || self.listings.iter().any(|listing| changed.contains(listing))
-            || changed.contains(&self.files.content_state(as_bytes(&self.options.manifest)).0)
+            || changed.contains(&self.files.content_state(as_bytes(self.options.manifest())).0)
     }
 
     /// Writes what follows from all jobs together.
@@ -157,7 +157,8 @@ impl<'a> Batch<'a> {
         inputs: &HashSet<FileId>,
         is_complete: bool,
     ) -> Result<()> {
-        let Options { manifest, depfile, stamp, .. } = self.options;
+        let Options { depfile, stamp, .. } = self.options;
+        let manifest = self.options.manifest();
         let own_place = || {
             plan.out_dir.join(manifest.file_name().unwrap_or_default()).with_added_extension("d")
         };

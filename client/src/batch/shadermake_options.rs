@@ -83,6 +83,33 @@ pub struct ShaderMakeOptions {
     no_reg_shifts: bool,
 }
 
+/// These steer ShaderMake's progress, or its guesses of what is out of date. They are taken, so
+/// that a project's command line can stay as it is.
+#[derive(clap::Args)]
+#[command(rename_all = "camelCase")]
+pub struct IdleOptions {
+    #[arg(short, long, hide = true)]
+    force: bool,
+    #[arg(long, hide = true)]
+    serial: bool,
+    #[arg(long = "continue", hide = true)]
+    continue_on_error: bool,
+    #[arg(long, hide = true)]
+    colorize: bool,
+    #[arg(long, hide = true)]
+    verbose: bool,
+    #[arg(long, hide = true)]
+    compact_progress: bool,
+    #[arg(long, hide = true)]
+    slang: bool,
+    #[arg(long, hide = true)]
+    project: Option<String>,
+    #[arg(long, hide = true)]
+    retry_count: Option<u32>,
+    #[arg(long, hide = true)]
+    relaxed_include: Vec<PathBuf>,
+}
+
 impl ShaderMakeOptions {
     /// SPIR-V is the default of every compiler here, each of which has its own word for it.
     pub fn target(&self) -> Option<&'static str> {
