@@ -167,3 +167,18 @@ fn compilers_that_look_around_the_system_share_their_results() {
     }
     second.assert_work([4, 0, 0]);
 }
+
+#[test]
+fn a_result_with_observed_outputs_is_not_shared_but_one_from_standard_input_is() {
+    let farm = Replica::start(&[]);
+    let [first, second] = ["write-secret", "write-secret"].map(|token| farm.workstation(token));
+    for project in [&first, &second] {
+        let source = std::fs::File::open(project.write("a.frag", FRAGMENT)).unwrap();
+        let mut piped = project.client(&["glslc", "-fshader-stage=frag", "-", "-o", "a.spv"]);
+        assert!(piped.stdin(source).status().unwrap().success());
+        project.succeed(&["exec", "printf", "the same everywhere"]);
+        project.succeed(&["flush"]);
+    }
+    second.assert_counts([1, 1, 0]);
+    assert_eq!(second.read("a.spv"), first.read("a.spv"));
+}

@@ -116,6 +116,7 @@ fn what_cannot_be_replayed_is_not_stored_and_explain_says_why() {
         ("head -c4 /dev/urandom", "a random device"),
         ("cat /proc/uptime", "/proc"),
         ("echo line >> log", "appended to"),
+        ("(sleep 2; true) >/dev/null 2>&1 &", "left a process"),
         ("ln -sf log link", "made a link"),
         ("echo x > a; chmod +x a", "set a mode"),
         ("cd ..; mkdir -p far; echo x > far/a", "does not name"),
@@ -251,6 +252,10 @@ fn a_renamed_compiler_is_named_until_the_settings_say_what_it_is_like() {
     project.miss_then_hit(&line);
     assert!(project.command("links/hlsl-linux").args(&line[1..]).status().unwrap().success());
     project.assert_counts([2, 1, 1]);
+    let job = "source = 'a.hlsl'\nstage = 'cs_6_0'\noutput = 'a'";
+    project.write("m.toml", format!("[[shader]]\ncompiler = '{}'\n{job}", line[0]));
+    project.succeed(&["batch", "m.toml"]);
+    assert!(!project.read("out/a").is_empty());
 
     for (settings, message) in [
         ("[programs.a]\nlike = 'dcx'", "`like` names dcx, which is not a known compiler"),

@@ -89,6 +89,8 @@ pub enum NotStored {
     Unrepeatable,
     #[error("the tool used a terminal, a random device, /proc or /sys")]
     Machine,
+    #[error("the tool left a process running")]
+    Survivor,
     #[error("the tool read, examined or appended to a file that it writes")]
     OwnOutput,
     #[error("the compiler ran a script that it does not run for --version")]

@@ -3,6 +3,8 @@
 use super::job::Job;
 use super::shadermake_options::ShaderMakeOptions;
 use shadercache_model::BatchError;
+use shadercache_settings::ProgramSettings;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// Something wrong in a manifest.
@@ -76,6 +78,15 @@ pub struct Common {
     pub args: Vec<String>,
     #[command(flatten)]
     pub shadermake: ShaderMakeOptions,
+    #[arg(skip)]
+    pub programs: BTreeMap<String, ProgramSettings>,
+}
+
+impl Common {
+    /// The known compiler that the settings name for a program.
+    pub fn like(&self, program: Option<&str>) -> Option<String> {
+        self.programs.get(program?.rsplit('/').next()?)?.like.clone()
+    }
 }
 
 /// The jobs that one table or line stands for: one for each way to pick a value on every axis.

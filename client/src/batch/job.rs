@@ -13,6 +13,8 @@ pub struct Job {
     pub line: usize,
     /// With none, occ's command line is used, and the daemon picks the tools.
     pub compiler: Option<String>,
+    /// The known compiler that the settings say it is.
+    pub like: Option<String>,
     pub source: PathBuf,
     pub output: PathBuf,
     pub entry: Option<String>,
@@ -53,7 +55,7 @@ impl Job {
     }
 
     pub fn syntax(&self) -> &'static BatchSyntax {
-        match &self.compiler {
+        match self.like.as_ref().or(self.compiler.as_ref()) {
             Some(program) => batch_syntax(program.rsplit('/').next().unwrap_or(program)),
             None => &occ::BATCH_SYNTAX,
         }

@@ -143,8 +143,9 @@ impl Shader {
     /// It has no files yet.
     fn step(&self, step: &Step) -> Job {
         let Step { compiler, entry, target, stage, args } = step.clone();
+        let like = self.setting.common.like(Some(&compiler));
         let compiler = Some(compiler);
-        Job { line: self.line, compiler, entry, target, stage, args, ..Job::default() }
+        Job { line: self.line, compiler, like, entry, target, stage, args, ..Job::default() }
     }
 
     /// What tells apart the jobs of one source.
@@ -188,6 +189,7 @@ impl Group for Shader {
         let mut job = Job {
             line: self.line,
             compiler: table.compiler.clone(),
+            like: setting.common.like(table.compiler.as_deref()),
             source: setting.folder.join(picked[0].1),
             output: PathBuf::new(),
             entry: lookup(keys, "entry").map(String::from),

@@ -31,7 +31,8 @@ use shadercache_platform::streams::Stream;
 use shadercache_settings::Settings;
 use watch::Watcher;
 
-pub async fn run(settings: &Settings, options: Options) -> Result<u8> {
+pub async fn run(settings: &Settings, mut options: Options) -> Result<u8> {
+    options.common.programs.clone_from(&settings.programs);
     let mut batch = Batch::new(&options, settings, Memory::new(settings));
     loop {
         let outcome = match options.plan(&batch.files) {

@@ -98,6 +98,7 @@ impl Group for ConfigLine {
         let mut job = Job {
             line: self.line,
             compiler: common.compiler.clone(),
+            like: common.like(common.compiler.as_deref()),
             source: source_folder.join(&line.source),
             defines: [&line.defines[..], &common.defines].concat(),
             include: common.include.clone(),

@@ -192,6 +192,13 @@ impl Handler for Tracer<'_> {
         self.reply_to(call)
     }
 
+    /// A wrapper may leave a compile server. An unknown tool's process may yet write a result.
+    fn ended(&mut self, has_survivors: impl FnOnce() -> bool) {
+        if self.observer.is_some() && has_survivors() {
+            self.files.do_not_store(NotStored::Survivor);
+        }
+    }
+
     /// What the compiler writes to files in memory does not show in its own size.
     fn tick(&mut self) -> Result<(), RecordError> {
         if interruption::is_pending() {

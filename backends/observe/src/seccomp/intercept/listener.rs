@@ -5,11 +5,14 @@ use super::call::{Notification, open_flags};
 use super::filter::filter;
 use crate::recording::Obstacle;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::io::{Errno, retry_on_intr};
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+/// On a busy machine, a thread may wait this long for its turn to end.
+const SURVIVOR_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
 /// What becomes of a stopped call.
 pub enum Reply {
@@ -135,6 +138,23 @@ impl Listener {
                 Ok(())
             }
             answered => answered.and(sent),
+        }
+    }
+
+    /// Whether any process but the `starter` thread, which is about to end, still has the filter.
+    /// Their calls pass meanwhile.
+    pub fn has_survivors(&self, is_starter: impl Fn(&Notification) -> bool) -> bool {
+        loop {
+            let mut watched = [PollFd::new(&self.descriptor, PollFlags::IN)];
+            let _ = retry_on_intr(|| poll(&mut watched, Some(&SURVIVOR_TIMEOUT)));
+            let events = watched[0].revents();
+            if !events.contains(PollFlags::IN) {
+                return !events.contains(PollFlags::HUP);
+            }
+            let Some(stopped) = self.next() else { return true };
+            if self.reply(&stopped, Reply::Continue).is_err() || !is_starter(&stopped) {
+                return true;
+            }
         }
     }
 

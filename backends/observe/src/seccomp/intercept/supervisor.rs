@@ -31,6 +31,9 @@ pub trait Handler {
 
     /// Called now and then, even if the program makes no call.
     fn tick(&mut self) -> Result<(), Self::Error>;
+
+    /// The program has ended. `has_survivors` finds out whether any of its processes goes on.
+    fn ended(&mut self, _has_survivors: impl FnOnce() -> bool) {}
 }
 
 /// Runs the command to its end. `restrict` runs on the thread that starts it, and what it sets up
@@ -70,6 +73,8 @@ pub fn run<H: Handler>(
         if let Ok((listener, starter)) = take_listener.recv() {
             served = serve(&listener, starter, progress, limits, handler);
             status = take_child.try_recv().map_or(status, |mut child: Child| child.wait());
+            let is_starter = |it: &Notification| Pid::from_raw(it.pid as i32) == Some(starter);
+            handler.ended(|| listener.has_survivors(is_starter));
             if H::IS_TRANSPARENT {
                 listener.leave_to_caretaker();
             }
