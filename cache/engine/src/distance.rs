@@ -6,6 +6,8 @@ use tokio::time::{Instant, timeout_at};
 
 /// A tier that answers within this part of its timeout is always waited for.
 const NEAR: u32 = 20;
+/// One that takes more than so many timeouts is waited for only if compiles take longer still.
+const FAR: u32 = 2;
 /// After so many misses in a row, the next answer is expected to be one too.
 const MISSES_TO_DOUBT: u32 = 2;
 /// A call that is stuck while others are answered is waited for this many allowances.
@@ -41,8 +43,8 @@ impl Distance {
         Self { timeout, learnt: Mutex::default() }
     }
 
-    /// How long the tier may be silent. One that is farther away than its timeout gets its usual
-    /// time and a margin.
+    /// How long the tier may be silent. One whose answers come near its timeout, or after it, gets
+    /// its usual time and a margin.
     pub fn allowance(&self) -> Duration {
         let usual = self.learnt.lock().answer_time();
         self.limit().max(usual + self.limit().min(usual / 2))
@@ -101,7 +103,8 @@ impl Distance {
         let learnt = self.learnt.lock();
         let answer_time = learnt.answer_time();
         let is_near = answer_time <= self.timeout / NEAR;
-        let expects_hit = learnt.misses_in_a_row < MISSES_TO_DOUBT && answer_time <= self.limit();
+        let expects_hit =
+            learnt.misses_in_a_row < MISSES_TO_DOUBT && answer_time <= self.timeout * FAR;
         let expected_saving = learnt.compile_time / learnt.misses_in_a_row.saturating_add(1);
         is_near || expects_hit || expected_saving >= answer_time
     }

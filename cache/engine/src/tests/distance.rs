@@ -16,6 +16,13 @@ async fn a_tier_150_ms_away_gives_hits_from_the_first_request_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_tier_somewhat_past_its_timeout_gives_hits_once_its_distance_is_known() {
+    let (machine, shaders) = (machine("here", 100), shaders(0..20));
+    machine.build(&FarTier::new(&service_with(&shaders).await, 300), &shaders).await;
+    assert_eq!(machine.counts(), [18, 2, 2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_tier_costs_a_build_less_than_its_timeout_once() {
     let (machine, tier) = (machine("here", 10), FarTier::new(&farm("farm"), NEVER));
     assert_eq!(machine.build(&tier, &shaders(0..20)).await, 20 * 10 + 225);
