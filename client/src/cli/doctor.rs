@@ -46,7 +46,9 @@ pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
     }
     let mut farm = None;
     if let Some(connection) = &connection {
-        diagnosis.check_store(settings)?;
+        if !settings.preferences.read_only {
+            diagnosis.check_store(settings)?;
+        }
         farm = diagnosis.check_farm(connection, settings).await?;
     }
     diagnosis.check_compilers(settings, connection.as_ref(), farm.as_ref()).await?;
