@@ -4,6 +4,7 @@
 //! spellings back, since a build tool matches its names as text, and may read it in another folder.
 
 use bstr::{BString, ByteSlice};
+use shadercache_compilers::occ::Request;
 use shadercache_model::{
     Binding, Compiler, Invocation, OutputKind, Run, Word, folder_of, holds, joined, normalized,
     resolved,
@@ -34,13 +35,24 @@ pub fn rewrite(
     args: &[BString],
     invocation: &Invocation,
 ) -> Option<Rewritten> {
-    let working_folder = BString::from(as_bytes(&std::env::current_dir().ok()?));
-    let named = resolved(&working_folder, as_bytes(base_dir)).into();
-    let real = as_bytes(&base_dir.canonicalize().ok()?).into();
-    Base { named, real, working_folder }.rewrite(compiler, args, invocation)
+    Base::new(base_dir)?.rewrite(compiler, args, invocation)
+}
+
+/// The same for occ's command line, which has no depfile.
+pub fn rewrite_request(base_dir: &Path, request: &mut Request) {
+    if let Some(base) = Base::new(base_dir) {
+        request.respell_paths(|path| base.relative(path));
+    }
 }
 
 impl Base {
+    fn new(base_dir: &Path) -> Option<Self> {
+        let working_folder = BString::from(as_bytes(&std::env::current_dir().ok()?));
+        let named = resolved(&working_folder, as_bytes(base_dir)).into();
+        let real = as_bytes(&base_dir.canonicalize().ok()?).into();
+        Some(Self { named, real, working_folder })
+    }
+
     fn rewrite(
         &self,
         compiler: &Compiler,

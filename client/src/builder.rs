@@ -4,6 +4,7 @@
 //! run those very tools, it gives a lease: an ephemeral daemon builds, and the result is reported.
 
 use crate::answerer::Files;
+use crate::base_dir;
 use crate::compile::Compiled;
 use crate::daemons::Daemons;
 use crate::direct::{self, Direct};
@@ -132,7 +133,10 @@ impl<F: Files> Build<'_, F> {
 
     fn begin(&self, tools: ToolSearch, settings: &Settings) -> Result<Begin, NoResult> {
         let Self { request, files, outputs, list_inputs, .. } = *self;
-        let request = self.tools.complete(request);
+        let mut request = self.tools.complete(request);
+        if let Some(folder) = &self.daemons.settings.base_dir {
+            base_dir::rewrite_request(folder, request.to_mut());
+        }
         let job = begin::Job::Build(shadercache_proto::Build {
             request: request.encode().into(),
             ..tools.into()

@@ -70,6 +70,25 @@ fn a_batch_shares_its_debug_builds_too() {
 }
 
 #[test]
+fn occs_command_line_gives_what_it_would_for_the_relative_paths() {
+    let mut project = Project::new();
+    for (subject, flags) in [(Glslc, "--emit-debug-info"), (Clang, "--target spir")] {
+        let hits = project.counter("hits");
+        let mut results = Vec::new();
+        for (name, is_absolute) in [("one", false), ("second", true)] {
+            let top;
+            (project, top) = checkout(project, name, subject);
+            let top = if is_absolute { top.as_str() } else { ".." };
+            let source = subject.file("a");
+            let line = format!("--src {top}/src/{source} {flags} --out a.bin -- -I{top}/include");
+            project.succeed(&Vec::from_iter(line.split(' ')));
+            results.push(project.read("a.bin"));
+        }
+        assert_eq!((project.counter("hits"), &results[0]), (hits + 1, &results[1]));
+    }
+}
+
+#[test]
 fn a_script_that_changes_folder_gets_the_paths_as_they_are() {
     let (project, top) = checkout(Project::new(), "one", Glslc);
     let mut line = debug_line(Glslc, &top, &format!("{top}/build/a"));

@@ -92,6 +92,23 @@ impl Request {
         invocation
     }
 
+    /// Replaces each path of an input for which `new` gives another spelling.
+    pub fn respell_paths(&mut self, new: impl Fn(&[u8]) -> Option<Vec<u8>>) {
+        if let Some(source) = new(&self.source) {
+            self.source = source.into();
+        }
+        let of_shader = self.shader_options.iter_mut().filter_map(|word| match word {
+            Word::Source(path) | Word::File(path) | Word::Folder(path) => Some(path),
+            Word::Text(_) | Word::Output(_) => None,
+        });
+        let KernelOptions { folders, includes, .. } = &mut self.kernel_options;
+        for path in of_shader.chain(folders).chain(includes) {
+            if let Some(spelling) = new(path) {
+                *path = spelling.into();
+            }
+        }
+    }
+
     pub fn has(&self, switch: Switch) -> bool {
         self.switches.has(switch)
     }
