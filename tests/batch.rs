@@ -278,7 +278,7 @@ fn one_interrupt_ends_a_batch_of_slow_jobs_in_silence() {
     use crate::support::processes::{signal, wait_until};
     let project = Project::new();
     project.write("a.cl", crate::launcher::fork_server::ENDLESS);
-    let table = "source = 'a.cl'\ncompiler = 'clang-15'\ntarget = 'spir64'";
+    let table = "source = 'a.cl'\ncompiler = 'clang-15'\ntarget = 'spir64'\nargs = ['-O0']";
     project
         .write("m.toml", format!("[[shader]]\n{table}\nmatrix.N = {:?}", Vec::from_iter(0..500)));
     let running = project.client(&["batch", "m.toml"]).stderr(Stdio::piped()).spawn().unwrap();

@@ -3,6 +3,7 @@
 use crate::answerer::Files;
 use crate::base_dir::{self, Rewritten};
 use crate::fallback::{NoResult, not_cached};
+use crate::first_part;
 use crate::own_compiler::OwnCompiler;
 use crate::session::{self, Daemon, Reply, broken_off};
 use bstr::BString;
@@ -47,7 +48,7 @@ impl Call<'_> {
         &self,
         daemon: &impl Daemon,
         files: &impl Files,
-        record: impl AsyncFnOnce(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
+        record: impl AsyncFnMut(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
     ) -> Result<Compiled, NoResult> {
         // A script may change folder before it starts the compiler.
         let base =
@@ -70,7 +71,7 @@ impl Call<'_> {
         &self,
         daemon: &impl Daemon,
         files: &impl Files,
-        record: impl AsyncFnOnce(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
+        mut record: impl AsyncFnMut(Job, Option<Bytes>) -> Result<(Run, Report), RecordError>,
     ) -> Result<Compiled, NoResult> {
         let Self { own, args, invocation, settings, list_inputs, streams } = *self;
         let begin = || {
@@ -80,10 +81,11 @@ impl Call<'_> {
             Ok(Begin {
                 list_inputs,
                 streams,
+                runs_first_part: true,
                 ..session::begin(launch, args, invocation, settings, files)?
             })
         };
-        let lease = match daemon.request(begin, files).await? {
+        let mut lease = match daemon.request(begin, files).await? {
             Reply::Lease(lease) => lease,
             reply => return Compiled::of(reply),
         };
@@ -92,6 +94,14 @@ impl Call<'_> {
             return Err(Uncacheable::TooHard("an output that is also a source").into());
         }
         let job = own.job(args.to_vec(), invocation.clone(), &session::working_folder()?)?;
+        if lease.is_first_part {
+            let fork_server = lease.fork_server.clone();
+            let report = first_part::run(&job, async |job| record(job, fork_server).await).await?;
+            lease = match lease.report_first_part(report).await? {
+                Reply::Lease(lease) => lease,
+                reply => return Compiled::of(reply),
+            };
+        }
         let (run, report) = record(job, lease.fork_server.clone()).await?;
         let signal = report.signal;
         let past_limit = match &report.not_stored {

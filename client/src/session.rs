@@ -47,6 +47,7 @@ pub enum Reply<T> {
 /// The client is to run the compiler. Equal requests wait until it reports or drops this.
 pub struct Lease<T> {
     pub fork_server: Option<Bytes>,
+    pub is_first_part: bool,
     transport: T,
 }
 
@@ -108,8 +109,8 @@ pub async fn run<T: Transport>(
             DaemonMessage::Conditions(conditions) => {
                 ClientMessage::Comparison(transport.compare(&conditions))
             }
-            DaemonMessage::Lease { fork_server } => {
-                return Ok(Reply::Lease(Lease { fork_server, transport }));
+            DaemonMessage::Lease { fork_server, is_first_part } => {
+                return Ok(Reply::Lease(Lease { fork_server, is_first_part, transport }));
             }
             DaemonMessage::Outcome(outcome) => {
                 transport.release();
@@ -120,6 +121,20 @@ pub async fn run<T: Transport>(
 }
 
 impl<T: Transport> Lease<T> {
+    /// The daemon answers with the result, or with a lease for the whole compile.
+    pub async fn report_first_part(mut self, report: Report) -> Result<Reply<T>, RequestError> {
+        match self.transport.exchange(ClientMessage::Report(report.into())).await? {
+            DaemonMessage::Lease { fork_server, is_first_part: false } => {
+                Ok(Reply::Lease(Self { fork_server, is_first_part: false, ..self }))
+            }
+            DaemonMessage::Outcome(outcome) => {
+                self.transport.release();
+                Ok(Reply::Outcome(outcome))
+            }
+            _ => Err(broken_off()),
+        }
+    }
+
     /// Returns the daemon's notice once it has stored the result. A compile stands, stored or not.
     pub async fn report(mut self, report: Report) -> String {
         match self.transport.exchange(ClientMessage::Report(report.into())).await {

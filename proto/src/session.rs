@@ -27,6 +27,8 @@ pub enum DaemonMessage {
     /// The client is to run the compiler: a fork from this fork server, or else a new process.
     Lease {
         fork_server: Option<Bytes>,
+        /// Whether only the first part of a compile with a cutoff is to run.
+        is_first_part: bool,
     },
     /// The client is to compare these with its own.
     Conditions(Bytes),
@@ -89,9 +91,10 @@ impl From<DaemonMessage> for wire::DaemonTurn {
             DaemonMessage::Wish(queries) => {
                 Turn::Wish(wire::Need { questions: all(queries), search_folders: Vec::new() })
             }
-            DaemonMessage::Lease { fork_server } => {
-                Turn::Lease(wire::Lease { parked: fork_server.unwrap_or_default() })
-            }
+            DaemonMessage::Lease { fork_server, is_first_part } => Turn::Lease(wire::Lease {
+                parked: fork_server.unwrap_or_default(),
+                first_part: is_first_part,
+            }),
             DaemonMessage::Conditions(encoded) => Turn::Conditions(wire::Conditions { encoded }),
             DaemonMessage::Outcome(outcome) => Turn::Outcome(outcome.into()),
         })
@@ -111,6 +114,7 @@ impl wire::DaemonTurn {
             Turn::Wish(wish) => DaemonMessage::Wish(all(wish.questions)),
             Turn::Lease(lease) => DaemonMessage::Lease {
                 fork_server: Some(lease.parked).filter(|address| !address.is_empty()),
+                is_first_part: lease.first_part,
             },
             Turn::Conditions(conditions) => DaemonMessage::Conditions(conditions.encoded),
             Turn::Outcome(outcome) => DaemonMessage::Outcome(outcome.into()),

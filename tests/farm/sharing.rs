@@ -182,3 +182,19 @@ fn a_result_with_observed_outputs_is_not_shared_but_one_from_standard_input_is()
     second.assert_counts([1, 1, 0]);
     assert_eq!(second.read("a.spv"), first.read("a.spv"));
 }
+
+#[test]
+fn the_first_edit_on_another_workstation_is_cut_off_for_dxc_and_clang() {
+    use crate::launcher::subjects::Subject::{Clang, Dxil};
+    let farm = Replica::start(&[]);
+    let [first, second] = ["write-secret", "read-secret"].map(|token| farm.workstation(token));
+    for (project, comment) in [(&first, ""), (&second, "// new\n")] {
+        for subject in [Dxil, Clang] {
+            let source = subject.file("b");
+            project.write(&source, subject.source(&format!("{comment}#define VALUE 1")));
+            project.compare(&subject.line(&source, "b", &["-O1"]));
+        }
+        project.succeed(&["flush"]);
+    }
+    assert_eq!(second.counter("cutoffs"), 2);
+}

@@ -115,10 +115,10 @@ fn a_fork_server_that_is_killed_is_replaced_and_ends_with_the_daemon() {
 fn an_interrupted_compile_leaves_no_process_and_no_temporary_file() {
     for cold in ["0", "1"] {
         let project = Project::new().with_env("SHADERCACHE_COLD", cold);
-        // This keeps clang busy, with its temporary output open.
+        // This keeps clang busy, with its temporary output open. `-O0` has no first part.
         project.write("a.cl", ENDLESS);
         let daemon = project.daemon_pid();
-        let line = ["clang-15", "-c", "-emit-llvm", "--target=spir64", "a.cl"];
+        let line = ["clang-15", "-O0", "-c", "-emit-llvm", "--target=spir64", "a.cl"];
         let mut client = project.client(&line).spawn().unwrap();
         let files = || std::fs::read_dir(&project.root).unwrap().count();
         wait_until("the temporary file", || files() == 2);

@@ -8,6 +8,7 @@ mod differential;
 mod exec;
 mod explain;
 mod files;
+mod first_parts;
 pub mod fork_server;
 mod other_compilers;
 mod sharing;

@@ -52,6 +52,8 @@ static std::string header(const std::string &object, const std::string &variable
 static void deliver_all(IDxcCompiler3 *compiler, IDxcResult *result, Options &options) {
   CComPtr<IDxcBlob> blob;
   require(SUCCEEDED(result->GetResult(&blob)) && blob, "no result");
+  if (options.count("-P"))
+    return save(options["-Fi"], bytes(blob));
   if (options.count("-MF"))
     return save(options["-MF"], bytes(blob));
   std::string object = deliver(result, DXC_OUT_OBJECT);
@@ -72,7 +74,7 @@ static void deliver_all(IDxcCompiler3 *compiler, IDxcResult *result, Options &op
 // How many of the words after a flag are its values.
 static int values_of(const std::string &flag) {
   const std::pair<int, std::string> rows[] = {
-      {1, " -D -E -Fc -Fd -Fe -Fh -Fo -Fre -Frs -Fsh -HV -I -MF -T -Vn -auto-binding-space"
+      {1, " -D -E -Fc -Fd -Fe -Fh -Fi -Fo -Fre -Frs -Fsh -HV -I -MF -T -Vn -auto-binding-space"
           " -default-linkage -denorm -encoding -exports -force-rootsig-ver -fspv-max-id"
           " -rootsig-define -setprivate -setrootsignature -validator-version "},
       {2, " -fvk-b-shift -fvk-s-shift -fvk-t-shift -fvk-u-shift -fvk-bind-globals"

@@ -26,4 +26,19 @@ pub enum FirstPart {
     /// A run with these arguments differs from the whole compile only in that the file of
     /// [`crate::OutputKind::File`] holds the module that the optimiser would be given.
     WithoutOptimiser(Vec<BString>),
+    /// The client runs a command that writes the preprocessed text, with `#line` markers.
+    Preprocessor(Vec<BString>),
+    /// The client runs a command that writes the unoptimised module. It also gives the compile's
+    /// diagnostics and its depfile.
+    FrontEnd(Vec<BString>),
+}
+
+impl FirstPart {
+    /// The arguments of a command that the client runs. The path of its output is to follow them.
+    pub fn command(&self) -> Option<&[BString]> {
+        match self {
+            Self::Preprocessor(args) | Self::FrontEnd(args) => Some(args),
+            _ => None,
+        }
+    }
 }

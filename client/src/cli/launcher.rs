@@ -149,6 +149,11 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
         if shown.notice.is_empty() {
             shown.notice = compiled.notice;
         }
+        // Only the text is taken from a stored run, as evictions and purges name the ordinary entry.
+        if !shown.is_written {
+            shown.run.files = compiled.run.files;
+            shown.is_written = compiled.is_written;
+        }
         compiled = shown;
     }
     let delivered = deliver(&call, &compiled);

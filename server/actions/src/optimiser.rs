@@ -56,6 +56,8 @@ impl<'a> Cutoffs<'a> {
         match &cutoff.first_part {
             FirstPart::UntilOptimiser => run(Task { optimiser: Some(&cache), ..task }),
             FirstPart::WithoutOptimiser(args) => cache.in_two_runs(args, run),
+            // Only a client runs these.
+            FirstPart::Preprocessor(_) | FirstPart::FrontEnd(_) => run(task),
         }
     }
 }

@@ -4,6 +4,7 @@ use super::comparison::{CompareFirst, Comparer};
 use super::contexts::Contexts;
 use super::deadline::Deadline;
 use super::lease::ClientExecutor;
+use super::payoff::Payoffs;
 use super::session::{Messages, Session};
 use crate::replacement::Replacement;
 use shadercache_actions::{Compilers, Plan};
@@ -19,6 +20,7 @@ use tonic::{Request, Response, Status, Streaming};
 pub struct CompileService {
     pub compilers: Arc<Compilers>,
     pub contexts: Contexts,
+    pub payoffs: Payoffs,
     pub shutdown: Shutdown,
     pub replacement: Arc<Replacement>,
 }
@@ -117,8 +119,11 @@ impl CompileService {
         let (programs, remote) = (farm.programs(&caller), farm.remote_executor(&caller, &begin));
         let preferences = begin.preferences.take().unwrap_or_default();
         let mut context = self.contexts.of(caller, &preferences).await?;
+        let runs_first_part = begin.runs_first_part;
         let compile = self.compilers.prepare(&context, &programs, begin, session.clone()).await?;
-        let client = ClientExecutor { session, workers: &self.compilers.workers };
+        let Compilers { workers, engine, .. } = &*self.compilers;
+        let client =
+            ClientExecutor { session, workers, engine, payoffs: &self.payoffs, runs_first_part };
         let remote = remote.as_ref().map(|remote| remote as &dyn Executor<_>);
         let compare_first = CompareFirst { comparer, remote };
         let first = match compile.plan {

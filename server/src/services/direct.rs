@@ -106,7 +106,8 @@ mod tests {
     async fn a_client_that_compiles_for_an_hour_is_sent_nothing_after_its_lease() {
         let ((mut ours, theirs), (outgoing, messages)) =
             (tokio::io::duplex(4096), mpsc::channel(1));
-        let lease = DaemonTurn::from(DaemonMessage::Lease { fork_server: None });
+        let lease =
+            DaemonTurn::from(DaemonMessage::Lease { fork_server: None, is_first_part: false });
         let mut frame = Vec::new();
         append_frame(&mut frame, Ok(&lease));
         outgoing.send(Ok(lease)).await.unwrap();

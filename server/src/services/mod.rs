@@ -11,6 +11,7 @@ mod harness;
 mod inspect;
 mod lease;
 mod local_socket;
+mod payoff;
 mod session;
 mod transfer;
 
@@ -49,6 +50,7 @@ impl Services {
         let compile = Arc::new(CompileService {
             compilers: compilers.clone(),
             contexts: contexts.clone(),
+            payoffs: payoff::Payoffs::default(),
             shutdown: shutdown.clone(),
             replacement: parts.replacement.clone(),
         });

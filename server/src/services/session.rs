@@ -63,8 +63,13 @@ impl Session {
 
     /// The client keeps the time limit, as a batch may first wait for a core. Equal requests have a
     /// limit of their own.
-    pub async fn lease(&self, fork_server: Option<Bytes>) -> Result<Report, RequestError> {
-        match self.exchange(Some(DaemonMessage::Lease { fork_server }), Duration::MAX).await? {
+    pub async fn lease(
+        &self,
+        fork_server: Option<Bytes>,
+        is_first_part: bool,
+    ) -> Result<Report, RequestError> {
+        let lease = DaemonMessage::Lease { fork_server, is_first_part };
+        match self.exchange(Some(lease), Duration::MAX).await? {
             ClientMessage::Report(report) => Ok(*report),
             _ => Err(out_of_order()),
         }

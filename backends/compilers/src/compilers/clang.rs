@@ -1,12 +1,13 @@
 //! clang, on OpenCL C and C++ for OpenCL. Apple's `metal` and `occ` build on its table.
 
 use super::response_file;
-use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
 use crate::makefile::{Escapes, with_extension, without_leading_dots};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{
-    BatchError, BatchSyntax, Binding, Compiler, FilePath, ForkServer, Invocation, Output,
-    OutputKind, Samples, TargetRequest, TargetSyntax, Uncacheable, Word, Writing, file_name,
+    BatchError, BatchSyntax, Binding, Compiler, Cutoff, FilePath, FirstPart, ForkServer,
+    Invocation, Output, OutputKind, Samples, TargetRequest, TargetSyntax, Toolchain, Uncacheable,
+    Word, Writing, file_name,
 };
 
 pub static COMPILER: Compiler = Compiler {
@@ -19,6 +20,7 @@ pub static COMPILER: Compiler = Compiler {
     response_file: Some(response_file::read_as_llvm),
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
     without_working_folder: &[DEBUG_FOLDER, "."],
+    cutoff: Some(cutoff),
     batch: BatchSyntax { target: batch_target, ..BatchSyntax::COMPILER },
     ..Compiler::CAUTIOUS
 };
@@ -185,15 +187,58 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     Ok(invocation)
 }
 
-fn hides_working_folder(flags: &Flags) -> bool {
-    let is_opencl = flags.last("-x").map_or_else(
+fn is_opencl(flags: &Flags) -> bool {
+    flags.last("-x").map_or_else(
         || flags.all("").all(|source| source.ends_with(b".cl") || source.ends_with(b".clcpp")),
         |language| language.starts_with(b"cl"),
-    );
+    )
+}
+
+fn hides_working_folder(flags: &Flags) -> bool {
     let shows_it = ["-fdebug-compilation-dir=", "-fdiagnostics-absolute-paths"];
-    is_opencl
+    is_opencl(flags)
         && flags.last(DEBUG_FOLDER).is_some_and(|folder| folder == ".")
         && !shows_it.iter().any(|flag| flags.has(flag))
+}
+
+/// The front end leaves out the static functions that nothing calls. With debug information, its
+/// module changes with every edit.
+fn cutoff(args: &[BString], _: &Toolchain) -> Option<Cutoff> {
+    let flags = Flags::read(TABLE, args).ok()?.without_empty_words();
+    let invocation = parse(args).ok()?;
+    let level = flags.0.iter().rfind(|flag| flag.name.starts_with("-O"));
+    let skips_or_links =
+        |word: &BStr| word.starts_with(b"-disable-llvm") || word.starts_with(b"-mlink");
+    // CUDA and HIP run a front end for each device.
+    if !is_opencl(&flags)
+        || invocation.binding != Binding::Inputs
+        || flags.last("-o").is_some_and(|path| path == "-")
+        || level.is_some_and(|flag| flag.name == "-O0")
+        || flags.has("-cl-opt-disable")
+        || flags.all("-Xclang").any(skips_or_links)
+    {
+        return None;
+    }
+    let option = |flag: &Found| match flag.role {
+        Folder => Vec::new(),
+        Writes(_) | DepfileTarget => vec![flag.name.into()],
+        _ if matches!(flag.name, "-D" | "-U") => Vec::new(),
+        _ => flag.words(),
+    };
+    let is_for_output =
+        |flag: &&Found| matches!(flag.role, Writes(_) | DepfileTarget) || flag.name == "-S";
+    let kept = flags.0.iter().filter(|flag| !is_for_output(flag));
+    let mut first_args: Vec<_> = kept.flat_map(Found::words).collect();
+    // The depfile and its target would otherwise be named after this command's output.
+    for depfile in invocation.outputs.iter().filter(|output| output.kind == OutputKind::Depfile) {
+        first_args.extend(["-MF".into(), depfile.path[..].into()]);
+        let targets = invocation.depfile_targets.iter();
+        first_args.extend(targets.flat_map(|target| ["-MT".into(), target.clone()]));
+    }
+    first_args
+        .extend(["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o"].map(BString::from));
+    let options = flags.0.iter().flat_map(option).collect();
+    Some(Cutoff { first_part: FirstPart::FrontEnd(first_args), options })
 }
 
 /// The invocation of a driver that compiles one source, by default to a file with that `ending`.

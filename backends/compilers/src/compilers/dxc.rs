@@ -1,12 +1,12 @@
 //! The DirectX Shader Compiler, to DXIL and to SPIR-V.
 
-use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
 use crate::makefile::{cut_at_last_dot, without_leading_dots};
 use crate::shadermake::{shift_flags, switch_flags, versioned_profile};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
 use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
-use shadercache_model::{Compiler, ForkServer, Samples};
+use shadercache_model::{Compiler, Cutoff, FirstPart, ForkServer, Samples, Toolchain, file_name};
 use shadercache_model::{ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
 
 pub static COMPILER: Compiler = Compiler {
@@ -20,6 +20,7 @@ pub static COMPILER: Compiler = Compiler {
         start_args: &[],
         samples: SAMPLES,
     }),
+    cutoff: Some(cutoff),
     help: &["--help"],
     batch: BatchSyntax {
         entry: Some("-E"),
@@ -137,6 +138,43 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     }
     invocation.depfile_targets = vec![flags.last("-Fo").map_or(source, BString::from)];
     Ok(invocation)
+}
+
+/// These read macros after the preprocessor has run, or list the files and lines of the source.
+const NEEDS_SOURCE: &str = "-H -MD -MF -Fe -Vi -binding-table-define -extractrootsignature
+    -getprivate -ignore-opt-semdefs -ignore-semdef -override-semdef -rootsig-define";
+
+/// Its front end is half of a compile, so the cutoff comes before it. A dxc whose `-P` ignores
+/// the target knows no `-Fi`, and fails.
+fn cutoff(args: &[BString], _: &Toolchain) -> Option<Cutoff> {
+    let flags = Flags::read_respelled(TABLE, args, with_dash).ok()?.without_empty_words();
+    let invocation = parse(args).ok()?;
+    if invocation.binding != Binding::Free
+        || invocation.outputs.is_empty()
+        || flags.0.iter().any(|flag| flag.role == File)
+        || NEEDS_SOURCE.split_ascii_whitespace().any(|name| flags.has(name))
+        // Its entry point is a macro.
+        || flags.all("-T").any(|profile| profile.starts_with(b"rootsig"))
+    {
+        return None;
+    }
+    let option = |flag: &Found| match flag.role {
+        Folder => Vec::new(),
+        Source => vec![file_name(flag.values[0]).into()],
+        Writes(_) => vec![flag.name.into()],
+        // `#pragma pack_matrix` is expanded only by the parser.
+        _ if flag.name == "-D" && !flag.values[0].contains_str("_major") => Vec::new(),
+        _ => flag.words(),
+    };
+    // `-P` warns of these.
+    let is_for_output = |flag: &&Found| {
+        matches!(flag.role, Writes(_)) || matches!(flag.name, "-Vn" | "-no-warnings")
+    };
+    let kept = flags.0.iter().filter(|flag| !is_for_output(flag)).flat_map(Found::words);
+    // An old `-P` would take the next word for its output.
+    let first_args = kept.chain(["-Fi", "-", "-P", "-Fi"].map(BString::from)).collect();
+    let options = flags.0.iter().flat_map(option).collect();
+    Some(Cutoff { first_part: FirstPart::Preprocessor(first_args), options })
 }
 
 /// `/Fo` is `-Fo` on Linux too, but `/Work/a.hlsl` is no warning flag.
