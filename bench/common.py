@@ -114,7 +114,9 @@ def run_all(
     """Runs the commands as `make -j` would, and returns the seconds taken. All must succeed."""
     lines = [[str(shutil.which(command[0])), *map(str, command[1:])] for command in commands]
     variables = {name.encode(): value.encode() for name, value in env.items()}
-    actions = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)] if quiet else []
+    actions = [
+        (os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2) if quiet
+    ]
     running: dict[int, list[str]] = {}
 
     def finish_one() -> None:
