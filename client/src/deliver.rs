@@ -28,6 +28,7 @@ impl<'a> Delivery<'a> {
             }
             Writing::RewriteFile { unless_equal: true } if holds(&path, content) => return Ok(()),
             Writing::Replace => PendingOutput::replacing(path, content)?,
+            Writing::ReplacePrivately => PendingOutput::replacing_privately(path, content)?,
             _ => PendingOutput::rewriting(path, content)?,
         });
         Ok(())

@@ -67,6 +67,16 @@ impl<'a> PendingOutput<'a> {
         Ok(Self { path, content, step })
     }
 
+    /// As by `mktemp` and `mv`.
+    pub fn replacing_privately(path: PathBuf, content: &'a [u8]) -> io::Result<Self> {
+        if fs::metadata(&path).is_ok_and(|old| !old.is_file()) {
+            return Err(io::Error::other("it is no regular file"));
+        }
+        let draft = Draft::beside(&path)?;
+        rustix::fs::fchmod(draft.file(), Mode::RUSR | Mode::WUSR)?;
+        Ok(Self { step: Step::Rename(filled(draft, content)?), path, content })
+    }
+
     pub fn commit(self) -> io::Result<()> {
         match self.step {
             Step::Rename(draft) => draft.replace(&self.path),

@@ -70,6 +70,29 @@ fn a_file_that_was_looked_for_a_listing_and_the_tool_itself_are_inputs() {
 }
 
 #[test]
+fn a_temporary_file_that_becomes_the_output_stays_private() {
+    let project = Project::new();
+    let script =
+        "t=$(mktemp -p .); echo a > $t; mv $t private; echo b > public; echo c > /dev/stderr";
+    let modes = |command: &mut std::process::Command| {
+        project.write("private", "old");
+        assert_eq!(command.output().unwrap().stderr, b"c\n");
+        assert_eq!(project.read("private"), b"a\n");
+        ["private", "public"].map(|name| {
+            let mode = fs::metadata(project.path(name)).unwrap().permissions();
+            project.delete(name);
+            mode
+        })
+    };
+    let bare = modes(project.command("sh").args(["-c", script]));
+    assert_ne!(bare[0], bare[1]);
+    for _ in 0..2 {
+        assert_eq!(modes(&mut project.client(&["exec", "sh", "-c", script])), bare);
+    }
+    project.assert_counts([1, 1, 0]);
+}
+
+#[test]
 fn a_hit_makes_the_folders_that_the_tool_made() {
     let project = Project::new();
     for _ in 0..2 {

@@ -31,6 +31,8 @@ pub enum Writing {
     },
     /// A new file is renamed over it. Its other names, and the target of a link, keep their content.
     Replace,
+    /// The same, and only its owner may read the new file, as if `mktemp` had made it.
+    ReplacePrivately,
     /// A plain file is rewritten. For a link or a device, the compiler has to run.
     Unknown,
 }

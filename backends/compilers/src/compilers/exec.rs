@@ -4,6 +4,9 @@
 use bstr::BString;
 use shadercache_model::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word, Writing};
 
+/// The output under which the files count that only their owner may read. All others are output 0.
+pub const PRIVATE_FILES: u32 = 1;
+
 pub static COMPILER: Compiler = Compiler {
     names: &["exec"],
     parse,
@@ -19,7 +22,10 @@ pub static COMPILER: Compiler = Compiler {
         "TMPDIR",
         "TZ",
     ],
-    writing: |_, _, _| Writing::Unknown,
+    writing: |invocation, output, _| {
+        let is_private = *output == invocation.outputs[PRIVATE_FILES as usize];
+        if is_private { Writing::ReplacePrivately } else { Writing::Unknown }
+    },
     ..Compiler::PLAIN
 };
 
@@ -27,5 +33,6 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     let words = args.iter().cloned().map(Word::Text).collect();
     let mut invocation = Invocation { words, binding: Binding::CommandLine, ..Default::default() };
     invocation.writes(".", OutputKind::Observed);
+    invocation.writes("./", OutputKind::Observed);
     Ok(invocation)
 }

@@ -33,7 +33,7 @@ pub struct Files<'a> {
     /// The outputs whose real names the compiler asked for, as it does for a header.
     resolved_outputs: HashSet<BString>,
     /// The files that a script made with another mode than a compiler would.
-    of_unusual_mode: HashSet<BString>,
+    pub of_unusual_mode: HashSet<BString>,
     pub programs: usize,
     pub has_changed_folder: bool,
     /// A program learns its umask by clearing it and setting it again.

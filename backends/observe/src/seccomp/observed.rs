@@ -10,6 +10,7 @@ use crate::hasher::FileHasher;
 use crate::recording::{file_speaks_of_date, is_time_zone, speaks_of_date};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{Mode, OFlags};
+use shadercache_compilers::compilers::exec::PRIVATE_FILES;
 use shadercache_engine::RecordError;
 use shadercache_key::Job;
 use shadercache_model::{
@@ -46,6 +47,8 @@ pub struct Observer<'a> {
     has_python_asked_time: bool,
     /// Such a program can learn the working folder from its own path.
     has_relative_program: bool,
+    /// Whether it has moved a file of `mktemp` into an output's place.
+    has_private_file: bool,
 }
 
 impl<'a> Observer<'a> {
@@ -59,6 +62,7 @@ impl<'a> Observer<'a> {
             appended: Vec::new(),
             has_python_asked_time: false,
             has_relative_program: false,
+            has_private_file: false,
         }
     }
 
@@ -98,7 +102,11 @@ impl<'a> Observer<'a> {
             Action::List => self.list(files, path)?,
             Action::Rename { to } => {
                 let to = files.resolve(to, call.thread).filter(|to| self.job.leads_to(to));
-                to.inspect(|to| files.capture.adopt(to));
+                if let Some(to) = to {
+                    files.capture.adopt(&to);
+                    self.has_private_file |=
+                        is_private(path) && files.of_unusual_mode.remove(path.as_bstr());
+                }
             }
             _ if files.capture.has_touched(path) => {}
             Action::Open { flags, .. } if flags.contains(OFlags::TMPFILE) => {}
@@ -182,7 +190,12 @@ impl<'a> Observer<'a> {
     }
 
     /// Judges the finished run, whose real outputs are written.
-    pub fn finish(&self, files: &mut Files, run: &Run, observations: &mut Vec<Observation>) {
+    pub fn finish(&self, files: &mut Files, run: &mut Run, observations: &mut Vec<Observation>) {
+        for file in &mut run.files {
+            if self.has_private_file && is_private(&file.name) {
+                file.output = PRIVATE_FILES;
+            }
+        }
         let read = observations
             .iter()
             .filter(|seen| seen.state.kind == FileKind::File && seen.state.digest.is_some());
@@ -223,6 +236,11 @@ impl<'a> Observer<'a> {
 /// Also notes what is there.
 fn is_absent(files: &mut Files, path: &[u8]) -> bool {
     matches!(files.look(AccessKind::Link, path), Reply::Fail(_))
+}
+
+fn is_private(path: &[u8]) -> bool {
+    let is_owners = |mode| Mode::from_raw_mode(mode) == Mode::RUSR | Mode::WUSR;
+    rustix::fs::lstat(path).is_ok_and(|file| is_owners(file.st_mode))
 }
 
 fn seconds(time: SystemTime) -> u32 {

@@ -9,6 +9,7 @@ use super::intercept::{self, Action, Call, Fork, Handler, Reply};
 use super::observed::Observer;
 use super::streams::{ProcessPath, Streams, is_among};
 use crate::recording::{Obstacle, Recording};
+use rustix::fs::OFlags;
 use shadercache_engine::RecordError;
 use shadercache_model::{LimitExceeded, Limits, NotStored, Run, holds};
 use shadercache_platform::interruption;
@@ -75,9 +76,9 @@ impl Tracer<'_> {
         let folders = self.observer.as_ref().map(|it| it.folders(&mut self.files.capture));
         let (files, unrepeatable) = self.files.capture.finish(signal_of(status).is_some())?;
         let files = folders.into_iter().flatten().chain(files).collect();
-        let run = Run { status, stdout, stderr, files };
+        let mut run = Run { status, stdout, stderr, files };
         if let Some(observer) = &self.observer {
-            observer.finish(&mut self.files, &run, &mut observations);
+            observer.finish(&mut self.files, &mut run, &mut observations);
         }
         let limit = self.limits.result_bytes;
         let too_large = (self.files.capture.size() + self.streams.size() > limit)
@@ -110,6 +111,14 @@ impl Tracer<'_> {
     fn open_descriptor(&mut self, call: &Call, path: ProcessPath) -> Result<Reply, RecordError> {
         if self.files.is_fork {
             return Err(Obstacle::Descriptor.into());
+        }
+        // A script's `> /dev/stderr` only prints.
+        if let ProcessPath::Descriptor(number @ (1 | 2)) = path
+            && matches!(call.action, Action::Open { flags, .. } if flags.contains(OFlags::WRONLY))
+            && self.observer.is_some()
+            && let Some(stream) = self.streams.reopen(call.thread, number)
+        {
+            return Ok(Reply::File(stream));
         }
         let reply = self.files.do_not_store(NotStored::OddInput);
         match path {
