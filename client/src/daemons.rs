@@ -118,6 +118,7 @@ pub fn ephemeral_settings(settings: &Settings, folder: &Path) -> Settings {
         Settings { dir: folder.into(), private: None, idle_time, ..settings.clone() };
     settings.preferences.farm = None;
     settings.preferences.read_only = false;
+    settings.preferences.storage = None;
     settings.preferences.limits = Some(without_sizes(settings.limits()).into());
     settings
 }

@@ -26,6 +26,8 @@ const OWN_LIMITS: [Resource; 6] = [
 pub fn start(mut command: Command, timeout: Duration) -> io::Result<Vec<u8>> {
     let (mut printed, theirs) = io::pipe()?;
     command.env_clear().current_dir("/").stdin(Stdio::null());
+    // OpenDAL has no option for this, and would speak a protocol that GitHub has retired.
+    command.env("ACTIONS_CACHE_SERVICE_V2", "true");
     let mut child = command.stdout(theirs.try_clone()?).stderr(theirs).spawn()?;
     drop(command);
     // A host that outlives the daemon is not to keep a zombie.

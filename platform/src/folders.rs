@@ -37,6 +37,19 @@ pub fn temporary() -> [PathBuf; 3] {
     [std::env::temp_dir(), "/tmp".into(), "/dev/shm".into()]
 }
 
+/// Opens a file, and the folders between it and `ancestor`, to those who may use `ancestor`.
+pub fn share_like_ancestor(file: &Path, ancestor: &Path) -> io::Result<()> {
+    let mode = fs::metadata(ancestor)?.mode() & 0o2777;
+    fs::set_permissions(file, fs::Permissions::from_mode(mode & 0o666))?;
+    for folder in file.ancestors().skip(1).take_while(|&folder| folder != ancestor) {
+        let found = fs::metadata(folder)?;
+        if found.mode() & 0o077 == 0 && owner(&found) == Owner::ThisUser {
+            fs::set_permissions(folder, fs::Permissions::from_mode(mode))?;
+        }
+    }
+    Ok(())
+}
+
 /// Tells this user's files from others' in a folder that all share.
 pub fn user_id() -> u32 {
     geteuid().as_raw()

@@ -5,11 +5,13 @@
 mod farm;
 mod places;
 mod programs;
+mod storage;
 mod values;
 
 pub use farm::FarmFiles;
 pub use places::{FolderError, Places};
 pub use programs::{ProgramSettings, ProgramsError, is_variable_name};
+pub use storage::DEFAULT_NAMESPACE;
 pub use values::{ValueError, check_max_size};
 
 use shadercache_model::Limits;
@@ -56,6 +58,7 @@ pub struct Settings {
     /// Variables with our prefix that are no setting.
     pub unknown_variables: Vec<String>,
     pub farm_files: FarmFiles,
+    pub storage: storage::StorageSettings,
 }
 
 type Setter = fn(&mut Settings, &OsStr) -> Result<(), ValueError>;
@@ -85,6 +88,12 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("server_timeout", |s, v| {
         timeout(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
     }),
+    ("storage", |s, v| text(v).map(|url| s.storage.url = url.into())),
+    ("storage_also_read", |s, v| storage::namespaces(v).map(|names| s.storage.also_read = names)),
+    ("storage_namespace", |s, v| {
+        storage::namespace(v).map(|name| s.storage.namespace = Some(name))
+    }),
+    ("storage_token", |s, v| text(v).map(|token| s.storage.token = token.into())),
     ("system_runtime", |s, v| values::is_ignored(v).map(|it| s.ignores_runtime = it)),
     ("tls_ca", |s, v| values::path(v).map(|path| s.farm_files.ca = Some(path))),
     ("tls_cert", |s, v| values::path(v).map(|path| s.farm_files.certificate = Some(path))),
@@ -123,12 +132,22 @@ pub enum FileError {
 
 impl Settings {
     pub fn load() -> Result<Self, SettingsError> {
+        Self::load_overridden(None)
+    }
+
+    /// As if the variable of this setting had this value.
+    pub fn load_with(setting: &str, value: &str) -> Result<Self, SettingsError> {
+        Self::load_overridden(Some((format!("{PREFIX}{setting}").into(), value.into())))
+    }
+
+    fn load_overridden(last: Option<(OsString, OsString)>) -> Result<Self, SettingsError> {
         let is_ours = |name: &OsStr| name.as_encoded_bytes().starts_with(PREFIX.as_bytes());
         let mut variables: Vec<_> = std::env::vars_os()
             .filter(|(name, value)| is_ours(name) && !value.is_empty())
             .collect();
         // As in the file, `token_file` then wins over `token`.
         variables.sort();
+        variables.extend(last);
         let mut settings = Self::in_folder(places::default_dir());
         match variables.iter().find(|(name, _)| name == "SHADERCACHE_CONFIG") {
             Some((_, file)) => settings.apply_file(Path::new(file))?,
@@ -138,6 +157,12 @@ impl Settings {
         }
         settings.apply_variables(&variables)?;
         settings.private = settings.places().private_elsewhere();
+        if !settings.storage.url.is_empty() {
+            let mut shared = settings.farm_mut().clone();
+            FarmFiles { token: None, ..settings.farm_files.clone() }.read_into(&mut shared);
+            let access = settings.storage.access(shared, settings.preferences.read_only);
+            settings.preferences.storage = Some(access);
+        }
         settings.preferences.farm.take_if(|farm| farm.url.is_empty());
         if let Some(farm) = &mut settings.preferences.farm {
             settings.farm_files.read_into(farm);
@@ -172,6 +197,7 @@ impl Settings {
             preferences,
             unknown_variables: Vec::new(),
             farm_files: FarmFiles::default(),
+            storage: Default::default(),
         }
     }
 

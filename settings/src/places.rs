@@ -62,6 +62,11 @@ impl Places {
         }
     }
 
+    /// Holds a file for each farm or storage service for which uploads wait.
+    pub fn backlogs(&self) -> PathBuf {
+        self.private.join("backlogs")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.private.join("socket")
     }

@@ -10,7 +10,8 @@ use crate::support::processes::wait_until;
 use crate::support::{Project, text};
 use prost::Message;
 use shadercache_client::harness::{Address, Blocking};
-use shadercache_proto::SharedEntry;
+use shadercache_model::{Digest, unseal};
+use shadercache_proto::{PurgeRules, SharedEntry, StoredManifest};
 use std::fs;
 use std::path::Path;
 
@@ -74,6 +75,28 @@ fn layout(objects: &[(String, Vec<u8>)]) -> String {
     lines.concat()
 }
 
+/// Today's manifests and list of purges, as the single objects in which the release held the same.
+fn as_single_objects(objects: &[(String, Vec<u8>)]) -> Vec<(String, Vec<u8>)> {
+    let mut single = vec![("v1/probe".into(), "shadercache".into())];
+    for (name, content) in objects.iter().filter(|(name, _)| name != "v1/entries/probe") {
+        let record = unseal(content).unwrap();
+        let Some(folder) = name.strip_suffix(".manifest") else {
+            assert_eq!(name, "v1/purges/all");
+            let rules = PurgeRules::decode(record).unwrap().rules;
+            let object = |rule: Vec<u8>| (format!("v1/purges/{}", Digest::of(&rule)), rule);
+            single.extend(rules.iter().map(Message::encode_to_vec).map(object));
+            continue;
+        };
+        for stored in StoredManifest::decode(record).unwrap().entries {
+            let entry = stored.entry.unwrap();
+            let name = format!("{folder}/{}", Digest::of(&entry.trace));
+            single.push((name, shadercache_model::seal(&entry.encode_to_vec())));
+            single.push((format!("v1/results/{}", hex(&entry.result)), stored.packed.into()));
+        }
+    }
+    single
+}
+
 fn fill_a_farm(store: &ObjectStore, programs: &Path) {
     let farm = replica_on(store, programs, "written");
     let machine = |token| Machine::new(programs).with_farm(&farm.url, token);
@@ -94,7 +117,10 @@ fn fill_a_farm(store: &ObjectStore, programs: &Path) {
     reader.run("stop");
     let has_purge = |(name, _): &(String, Vec<u8>)| name.starts_with("v1/purges/");
     wait_until("the purge is in the bucket", || download(store, "written").iter().any(has_purge));
-    let objects = download(store, "written");
+    let mut objects = download(store, "written");
+    if objects.iter().any(|(name, _)| name.ends_with(".manifest")) {
+        objects = as_single_objects(&objects);
+    }
     record_or_compare("bucket.txt", &layout(&objects));
     record_or_compare("replica-keys.txt", &keys(&farm.home.cache));
     if recorded_programs().is_none() {
@@ -136,11 +162,24 @@ fn upload(store: &ObjectStore, folder: &Path, path: &str) {
 
 /// One test, as the object store is slow to start.
 #[test]
-fn the_bucket_is_written_as_the_release_wrote_it_and_the_releases_is_served() {
+fn the_bucket_gets_the_entries_that_the_release_wrote_and_the_releases_is_served() {
     let store = ObjectStore::start();
     fill_a_farm(&store, recorded_programs().as_deref().unwrap_or(today()));
     upload(&store, &fixture("bucket"), "/released");
     assert_serves_the_releases_entries(&replica_on(&store, today(), "released"));
+
+    // So is a workstation with no replica, and what is used moves into manifests.
+    upload(&store, &fixture("bucket"), "/direct");
+    let mut direct = Machine::new(today());
+    direct.project.env.extend(with_keys().env.clone());
+    direct.project.env.insert("SHADERCACHE_STORAGE".into(), store.url("direct"));
+    direct.project.env.insert("SHADERCACHE_SERVER_TIMEOUT".into(), "30s".into());
+    assert_as_recorded("farm.txt", &build(&direct));
+    direct.run("flush");
+    let moved = download(&store, "direct").into_iter().filter(|it| it.0.ends_with(".manifest"));
+    assert_eq!(moved.count(), 2);
+    direct.run(PURGED);
+    direct.project.assert_work([2, 1, 1]);
 }
 
 #[test]

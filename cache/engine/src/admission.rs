@@ -26,7 +26,7 @@ pub(crate) fn judge(purges: &dyn PurgeRules, context: &Context, entry: &Entry) -
         return Admission::Purged;
     }
     let is_untied = entry.origin.is_empty();
-    if is_untied || context.shared.iter().any(|tier| tier.origin() == entry.origin) {
+    if is_untied || context.shared.iter().any(|tier| tier.vouches_for(&entry.origin)) {
         return Admission::Admitted;
     }
     Admission::Foreign

@@ -24,6 +24,11 @@ pub trait Tier: Send + Sync {
         None
     }
 
+    /// Whether the callers of this tier may be served the local copies of that origin.
+    fn vouches_for(&self, origin: &str) -> bool {
+        origin == self.origin()
+    }
+
     /// The entries under `key`, the newest first. A tier may leave out the `known` ones.
     async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates>;
 

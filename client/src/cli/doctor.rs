@@ -2,6 +2,7 @@
 
 use super::farm::Farm;
 use super::messages::complain;
+use super::storage::Storage;
 use super::toolchains::difference;
 use crate::own_compiler::OwnCompiler;
 use crate::tools::tool_search;
@@ -14,7 +15,7 @@ use shadercache_key::explain::keyed_parts;
 use shadercache_model::Compiler;
 use shadercache_observe::FileHasher;
 use shadercache_platform::program::recording_variables;
-use shadercache_proto::{InspectRequest, StatsRequest};
+use shadercache_proto::{InspectRequest, StatsRequest, StorageRequest};
 use shadercache_settings::Settings;
 use shadercache_tools::MissingTool;
 use std::io::{self, Write};
@@ -39,7 +40,8 @@ struct Diagnosis {
 pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
     let text: Box<dyn Write> =
         if options.json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
-    let mut diagnosis = Diagnosis { text, json: json!({ "farm": null }), problems: Vec::new() };
+    let mut diagnosis =
+        Diagnosis { text, json: json!({ "farm": null, "storage": null }), problems: Vec::new() };
     let connection = diagnosis.check_daemon(settings).await?;
     if let Some(base_dir) = settings.base_dir.as_ref().filter(|folder| !folder.is_dir()) {
         diagnosis.problems.push(format!("base_dir: {} is no folder", base_dir.display()));
@@ -50,6 +52,7 @@ pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
             diagnosis.check_store(settings)?;
         }
         farm = diagnosis.check_farm(connection, settings).await?;
+        diagnosis.check_storage(connection, settings).await?;
     }
     diagnosis.check_compilers(settings, connection.as_ref(), farm.as_ref()).await?;
     diagnosis.check_tools(settings)?;
@@ -113,6 +116,16 @@ impl Diagnosis {
         self.json["farm"] = farm.json();
         self.problems.extend(farm.problem());
         Ok(Some(farm))
+    }
+
+    async fn check_storage(&mut self, connection: &Connection, settings: &Settings) -> Result<()> {
+        let probe = StorageRequest { probe: true, ..StorageRequest::default() };
+        if let Some(storage) = Storage::inspect(connection, settings, probe).await? {
+            storage.print_diagnosis(&mut self.text)?;
+            self.json["storage"] = storage.json();
+            self.problems.extend(storage.problem());
+        }
+        Ok(())
     }
 
     async fn check_compilers(

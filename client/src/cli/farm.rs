@@ -36,17 +36,25 @@ pub async fn purge(settings: &Settings, options: PurgeOptions) -> Result<()> {
     purged.map(drop).map_err(plain).context("cannot purge")
 }
 
-/// With no daemon, nothing waits. A token that may not write fails nothing, as the job of a pull
-/// request often has one on purpose.
+/// A token that may not write fails nothing, as the job of a pull request often has one on purpose.
 pub async fn flush(settings: &Settings) -> Result<()> {
-    let Some(connection) = Connection::to_running(&settings.places()).await? else { return Ok(()) };
-    flush_over(&connection, settings.preferences.farm.clone()).await?;
+    let (places, given) = (settings.places(), &settings.preferences);
+    let has_backlog = std::fs::read_dir(places.backlogs()).is_ok_and(|mut it| it.next().is_some());
+    let connection = match Connection::to_running(&places).await? {
+        Some(connection) => connection,
+        None if has_backlog => Connection::open(settings).await?,
+        None => return Ok(()),
+    };
+    let to_storage = super::storage::flush(&connection, settings).await;
+    if given.farm.is_some() || given.storage.is_none() {
+        flush_over(&connection, given.farm.clone()).await?;
+    }
     let farm = Farm::inspect(&connection, settings, InspectRequest::default()).await?;
     for (why, &count) in farm.iter().flat_map(|farm| &farm.status.not_uploaded_reasons) {
         let results = counted(count, "result was", "results were");
         complain(format_args!("{results} not uploaded to the farm: {why}"));
     }
-    Ok(())
+    to_storage
 }
 
 /// Without a `farm`, for all.

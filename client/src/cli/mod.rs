@@ -13,6 +13,7 @@ mod occ;
 mod shims;
 mod stats;
 mod stop;
+mod storage;
 mod toolchains;
 mod transfer;
 

@@ -2,10 +2,11 @@
 
 use super::farm::Farm;
 use super::messages::reasons;
+use super::storage::Storage;
 use crate::Connection;
 use anyhow::Result;
 use bytesize::ByteSize;
-use shadercache_proto::{InspectRequest, Statistics, StatsRequest};
+use shadercache_proto::{InspectRequest, Statistics, StatsRequest, StorageRequest};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 
@@ -26,12 +27,19 @@ pub async fn show(settings: &Settings, options: Options) -> Result<()> {
     let stats = connection.admin().stats(request).await?.into_inner();
     let inspect = InspectRequest { zero: options.zero, ..InspectRequest::default() };
     let farm = Farm::inspect(&connection, settings, inspect).await?;
+    let inspect = StorageRequest { zero: options.zero, ..StorageRequest::default() };
+    let storage = Storage::inspect(&connection, settings, inspect).await?;
     let out = &mut io::stdout().lock();
     match options.json {
-        true => writeln!(out, "{:#}", json(&stats, settings, farm.as_ref()))?,
+        true => {
+            let mut all = json(&stats, settings, farm.as_ref());
+            all["storage"] = storage.as_ref().map(Storage::json).into();
+            writeln!(out, "{all:#}")?;
+        }
         false => {
             table(out, &stats, settings)?;
             farm.iter().try_for_each(|farm| farm.print_counters(out))?;
+            storage.iter().try_for_each(|storage| storage.print_counters(out))?;
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use crate::client::uplink::{Uplink, Uplinks};
 use crate::known_purges::KnownPurges;
 use crate::outbox::Stuck;
 use crate::server::replica::Replica;
+use crate::storage::pool::Storages;
 use shadercache_actions::Programs;
 use shadercache_engine::{Caller, Context, Engine, Reuse};
 use shadercache_proto::{Begin, Preferences};
@@ -12,7 +13,8 @@ use std::sync::Arc;
 
 pub struct Farm {
     pub(crate) uplinks: Arc<Uplinks>,
-    /// Set if the daemon listens on TCP or has an object store.
+    pub(crate) storages: Storages,
+    /// Set if the daemon listens on TCP or has `--shared-store`.
     replica: Option<Arc<Replica>>,
 }
 
@@ -22,7 +24,8 @@ impl Farm {
         purges: Arc<KnownPurges>,
         replica: Option<Arc<Replica>>,
     ) -> Self {
-        Self { uplinks: Arc::new(Uplinks::new(engine, purges)), replica }
+        let storages = Storages::new(engine.clone(), purges.clone());
+        Self { uplinks: Arc::new(Uplinks::new(engine, purges)), storages, replica }
     }
 
     pub fn is_replica(&self) -> bool {
@@ -46,6 +49,9 @@ impl Farm {
             uplink.link.ready().await;
             context.shared = vec![uplink];
         }
+        if let Some(access) = given.storage.as_ref().filter(|_| context.caller.is_local()) {
+            context.shared.push(self.storages.get(access));
+        }
         context
     }
 
@@ -64,11 +70,13 @@ impl Farm {
         Some(RemoteExecutor::new(self.uplink(caller, given)?, begin))
     }
 
-    /// Waits for everything that is on its way to a farm or an object store.
+    /// Waits for everything that is on its way to a farm or a storage service.
     pub async fn flush(&self) -> Result<(), Stuck> {
-        let to_farms = self.uplinks.flush().await;
-        let Some(replica) = &self.replica else { return to_farms };
-        replica.outbox.flush().await.and(to_farms)
+        let (to_farms, to_storage) = tokio::join!(self.uplinks.flush(), self.storages.flush());
+        if let Some(replica) = &self.replica {
+            replica.flush().await?;
+        }
+        to_farms.and(to_storage)
     }
 
     /// A network peer cannot make the daemon connect anywhere.

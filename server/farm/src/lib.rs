@@ -3,10 +3,12 @@
 //! | Side | What it adds to the engine |
 //! |---|---|
 //! | `client`, on a workstation | A tier and a remote executor for each farm and token |
-//! | `server`, on a replica | The TCP port with its tokens, and the object store as a tier |
+//! | `server`, on a replica | The TCP port with its tokens, and an upstream farm |
+//! | `storage`, on both | A storage service as a tier |
 //!
 //! [`Farm`] gives each request the tiers and the programs that its caller may use.
 
+mod backlog;
 mod caller;
 mod client;
 mod farm;
@@ -15,6 +17,7 @@ mod outbox;
 pub mod packing;
 mod purges;
 mod server;
+mod storage;
 mod transport;
 
 pub use caller::{caller_of, require_local};
@@ -25,3 +28,4 @@ pub use known_purges::KnownPurges;
 pub use server::options::FarmOptions;
 pub use server::port::Port;
 pub use server::tokens;
+pub use storage::service::StorageService;

@@ -1,20 +1,22 @@
 //! Entries that wait to be sent on. Only their names wait here; the bytes stay in the store.
 
+use crate::backlog::Backlog;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use shadercache_key::Digest;
 use std::collections::VecDeque;
+use std::path::Path;
 use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 
 const CAPACITY: usize = 1_000_000;
+/// How many names of sent entries a backlog may hold before it is written anew.
+const SPENT_NAMES: usize = 100_000;
 const PARALLEL_SENDS: usize = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// An entry's key and id.
-pub type Name = (Digest, Digest);
+pub use crate::backlog::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{waiting} uploads are still waiting: {why}")]
@@ -33,23 +35,50 @@ pub struct Outbox {
 #[derive(Default)]
 struct State {
     queue: VecDeque<Name>,
-    sending: usize,
+    sending: Vec<Name>,
+    backlog: Option<Backlog>,
     flushers: Vec<oneshot::Sender<Result<(), Stuck>>>,
 }
 
+impl State {
+    fn waiting(&self) -> usize {
+        self.queue.len() + self.sending.len()
+    }
+
+    fn tidy_backlog(&mut self) {
+        let waiting = self.waiting();
+        let is_due =
+            |backlog: &&mut Backlog| waiting == 0 || backlog.length > waiting + SPENT_NAMES;
+        if let Some(backlog) = self.backlog.as_mut().filter(is_due) {
+            backlog.clear();
+            backlog.append(self.queue.iter().chain(&self.sending));
+        }
+    }
+}
+
 impl Outbox {
+    /// Keeps what waits in a file of `folder`, and takes over what an earlier daemon left there.
+    pub fn keep_in(&self, folder: &Path, destination: &str) {
+        let (backlog, left) = Backlog::open(folder, destination);
+        let mut state = self.state.lock();
+        state.queue.extend(left);
+        state.backlog = Some(backlog);
+    }
+
     pub fn push(&self, name: Name) {
         let mut state = self.state.lock();
         if state.queue.len() == CAPACITY {
             state.queue.pop_front();
         }
         state.queue.push_back(name);
+        if let Some(backlog) = &mut state.backlog {
+            backlog.append([&name]);
+        }
         self.pushed.notify_one();
     }
 
     pub fn waiting(&self) -> usize {
-        let state = self.state.lock();
-        state.queue.len() + state.sending
+        self.state.lock().waiting()
     }
 
     /// Skips any back-off, and waits until all is sent or an attempt has failed.
@@ -57,7 +86,7 @@ impl Outbox {
         let (flusher, flushed) = oneshot::channel();
         {
             let mut state = self.state.lock();
-            if state.queue.len() + state.sending == 0 {
+            if state.waiting() == 0 {
                 return Ok(());
             }
             state.flushers.push(flusher);
@@ -110,18 +139,21 @@ impl Outbox {
             };
             let Some((name, outcome)) = ended else { return failure };
             let mut state = self.state.lock();
-            state.sending -= 1;
+            if let Some(position) = state.sending.iter().position(|&it| it == name) {
+                state.sending.swap_remove(position);
+            }
             if let Err(why) = outcome {
                 state.queue.push_back(name);
                 failure = Some(why.to_string());
             }
+            state.tidy_backlog();
         }
     }
 
     fn take(&self) -> Option<Name> {
         let mut state = self.state.lock();
         let name = state.queue.pop_front()?;
-        state.sending += 1;
+        state.sending.push(name);
         Some(name)
     }
 
@@ -140,6 +172,7 @@ impl Outbox {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use shadercache_key::Digest;
     use std::collections::HashSet;
     use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 

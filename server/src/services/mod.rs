@@ -22,11 +22,12 @@ use compile::CompileService;
 use contexts::Contexts;
 use harness::HarnessService;
 use shadercache_engine::Caller;
-use shadercache_farm::UplinkService;
+use shadercache_farm::{StorageService, UplinkService};
 use shadercache_platform::local_socket::Listener;
 use shadercache_proto::admin_server::AdminServer;
 use shadercache_proto::compiler_server::CompilerServer;
 use shadercache_proto::harness_server::HarnessServer;
+use shadercache_proto::storage_server::StorageServer;
 use shadercache_proto::uplink_server::UplinkServer;
 use shadercache_proto::{DESCRIPTORS, LOCAL_WINDOW_BYTES, MAX_HARNESS_MESSAGE_BYTES};
 use std::sync::Arc;
@@ -75,6 +76,7 @@ impl Services {
         let routes = Routes::new(CompilerServer::new(compile::Grpc(compile.clone())))
             .add_service(AdminServer::new(admin))
             .add_service(UplinkServer::new(UplinkService(farm.clone())))
+            .add_service(StorageServer::new(StorageService(farm.clone())))
             .add_service(
                 HarnessServer::new(harness).max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES),
             )

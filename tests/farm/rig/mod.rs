@@ -1,7 +1,9 @@
 //! The parts of a farm. Each is stopped when it is dropped.
 
+pub mod mock;
 pub mod peer;
 pub mod relay;
+pub mod services;
 pub mod stock;
 
 use crate::support::processes::wait_until;
@@ -11,7 +13,8 @@ use std::path::PathBuf;
 use std::process::{Child, Command};
 
 pub const TOKENS: &str = "write write-secret default ci\ncompile compile-secret default artists\n\
-    read read-secret\nwrite other-secret other contractor\nwrite second-secret default nightly\n";
+    read read-secret\nwrite other-secret other contractor\nwrite second-secret default nightly\n\
+    write pull-secret pulls pull reads=default\n";
 pub const GLSLC: [&str; 2] = ["--toolchain", "/usr/bin/glslc"];
 
 /// A process that a test started, with its output in a file.

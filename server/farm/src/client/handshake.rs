@@ -6,10 +6,12 @@ use shadercache_model::Role;
 use shadercache_proto::Welcome;
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The newest handshake with one farm under one token, and its file.
 pub struct SavedHandshake {
+    /// Stands for the address, once a link uses this token.
+    pub farm: OnceLock<String>,
     file: PathBuf,
     current: RwLock<Arc<Handshake>>,
 }
@@ -18,7 +20,7 @@ impl SavedHandshake {
     pub fn load(file: PathBuf) -> Self {
         let saved =
             Handshake { clock_lead: 0, ..Handshake::new(purges::load(&file).unwrap_or_default()) };
-        Self { file, current: RwLock::new(saved.into()) }
+        Self { farm: OnceLock::new(), file, current: RwLock::new(saved.into()) }
     }
 
     pub fn current(&self) -> Arc<Handshake> {
@@ -28,18 +30,27 @@ impl SavedHandshake {
     /// A purge is never taken back, but a new replica may not have heard of it yet.
     pub fn accept(&self, mut welcome: Welcome) {
         let before = &self.current().welcome;
+        welcome.farm = self.farm.get().cloned().unwrap_or_default();
+        welcome.has_moved = before.has_moved
+            || !(before.namespace.is_empty() || scope(before).1 == scope(&welcome).1);
         if before.namespace == welcome.namespace {
             let known: HashSet<_> = before.purges.iter().collect();
             let news = welcome.purges.iter().filter(|rule| !known.contains(rule));
             welcome.purges = before.purges.iter().chain(news).cloned().collect();
         }
-        if (welcome.role, &welcome.purges) != (before.role, &before.purges)
+        if (welcome.role, &welcome.purges, scope(&welcome))
+            != (before.role, &before.purges, scope(before))
             && let Err(error) = purges::save(&self.file, &welcome)
         {
             tracing::warn!("cannot save the farm's purges in {}: {error}", self.file.display());
         }
         *self.current.write() = Handshake::new(welcome).into();
     }
+}
+
+/// The farm, and the namespaces that a token reads there.
+fn scope(welcome: &Welcome) -> (&str, (&str, &[String])) {
+    (&welcome.farm, (&welcome.namespace, &welcome.also_reads))
 }
 
 #[derive(Default)]
@@ -58,6 +69,12 @@ impl Handshake {
 
     pub fn may(&self, role: Role) -> bool {
         Role::from(self.welcome.role()) >= role
+    }
+
+    /// Whether this token may read all that has ever come with the other one.
+    pub fn reads_the_same_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.welcome, &other.welcome);
+        !ours.farm.is_empty() && !theirs.has_moved && scope(ours) == scope(theirs)
     }
 
     /// For an entry that came from the farm.

@@ -43,6 +43,7 @@ pub struct Uplink {
     /// What each compiler has looked at on this machine outside any build, and so will again.
     pub prefetch_hints: Mutex<HashMap<&'static str, HashSet<FileQuery>>>,
     published: Memory<Name, ()>,
+    purges: Arc<KnownPurges>,
 }
 
 impl Uplinks {
@@ -68,7 +69,11 @@ impl Uplinks {
             host: self.purges.host.clone(),
             prefetch_hints: Mutex::default(),
             published: Memory::new(REMEMBERED_UPLOADS),
+            purges: self.purges.clone(),
         });
+        let farm = || Digest::of(access.url.as_bytes()).to_string();
+        self.purges.handshake(uplink.origin()).farm.get_or_init(farm);
+        uplink.link.outbox.keep_in(&self.purges.backlogs, uplink.origin());
         let task = tokio::spawn(uplink.clone().run()).abort_handle();
         open.insert(access, Open { uplink: uplink.clone(), task, used: Instant::now() });
         uplink
@@ -139,6 +144,16 @@ impl Tier for Uplink {
 
     fn distance(&self) -> Option<&Distance> {
         Some(self.link.distance())
+    }
+
+    /// A token that replaces another keeps the entries of their namespace.
+    fn vouches_for(&self, origin: &str) -> bool {
+        origin == self.origin()
+            || (self.link.trouble() != Some(LinkError::Token)
+                && self
+                    .link
+                    .handshake()
+                    .reads_the_same_as(&self.purges.handshake(origin).current()))
     }
 
     async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {

@@ -87,6 +87,9 @@ async fn serve(
         let mut outcome = compilers.answer(&context, &compile, None, None).await?;
         let (source, peer) = (compile.label(), &context.caller.name);
         tracing::info!(source, peer, hit = outcome.hit, "answered a remote compile");
+        if let Some(id) = outcome.entry_id.filter(|_| !outcome.hit) {
+            replica.forward(&context.caller, compile.key(), id);
+        }
         // A workstation that arrives at the same key gets the entry, which it can keep.
         let id = outcome.entry_id.filter(|_| key == compile.key().as_ref());
         let parcel = entry_to_send(&replica, &context, compile.key(), id).await;

@@ -1,10 +1,10 @@
-//! A replica's purge rules, for all namespaces: on its disk, and merged with the object store's.
+//! Purge rules by namespace: on this machine's disk, and merged with a storage service's.
 
 use crate::purges::{self, Purges};
-use crate::server::tokens::scoped;
 use bytes::Bytes;
 use parking_lot::RwLock;
 use prost::Message;
+use shadercache_engine::scoped;
 use shadercache_key::Digest;
 use shadercache_proto::purge_rule::Target;
 use shadercache_proto::{PurgeRule, PurgeRules};
@@ -69,6 +69,11 @@ impl Ledger {
     pub fn covers_remainders(&self, namespace: &str, created: u64) -> bool {
         let book = self.book.read();
         book.by_namespace.get(namespace).is_some_and(|purges| purges.cover_remainders(created))
+    }
+
+    /// For a workstation, whose keys have no namespace in them.
+    pub fn any_namespace(&self, covers: impl Fn(&str, &Purges) -> bool) -> bool {
+        self.book.read().by_namespace.iter().any(|(namespace, purges)| covers(namespace, purges))
     }
 
     pub fn of_namespace(&self, namespace: &str) -> Vec<PurgeRule> {

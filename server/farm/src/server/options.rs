@@ -1,17 +1,21 @@
 //! The options that make the daemon a replica.
 
 use super::activity::Activity;
-use super::bucket::Bucket;
 use super::ledger::Ledger;
 use super::listener::{ListenOptions, Listener};
 use super::port::Port;
 use super::replica::Replica;
+use super::upstream::Upstream;
+use crate::client::uplink::Uplinks;
 use crate::known_purges::KnownPurges;
-use crate::outbox::Outbox;
-use anyhow::{Result, ensure};
+use crate::storage::address::Address;
+use crate::storage::error::StorageError;
+use crate::storage::tier::{Storage, User};
+use anyhow::{Context, Result, bail, ensure};
 use quick_cache::sync::Cache as Memory;
 use shadercache_actions::{Compilers, ListedToolchains};
 use shadercache_engine::{BySize, Shutdown};
+use shadercache_proto::StorageAccess;
 use shadercache_settings::Settings;
 use shadercache_store::Store;
 use std::sync::Arc;
@@ -24,9 +28,13 @@ const SOURCE_FILES: usize = 50_000;
 pub struct FarmOptions {
     #[command(flatten)]
     listen: ListenOptions,
-    /// The object store of all replicas, such as s3://BUCKET/PREFIX?region=REGION
+    /// The storage service of all replicas, such as s3://BUCKET/PREFIX?region=REGION
     #[arg(long, value_name = "URL")]
     shared_store: Option<String>,
+
+    /// A farm behind this one. SHADERCACHE_TOKEN and the TLS settings are used for it
+    #[arg(long, value_name = "URL", requires = "listen")]
+    upstream: Option<String>,
 
     /// A compiler or tool that peers may have run, in a sandbox. Repeat it for each
     #[arg(long, value_name = "[NAME=]PATH", requires = "listen")]
@@ -44,23 +52,46 @@ impl FarmOptions {
         settings: &Settings,
         compilers: Arc<Compilers>,
         store: Arc<Store>,
-        purges: &KnownPurges,
+        purges: &Arc<KnownPurges>,
         shutdown: Shutdown,
     ) -> Result<(Arc<Replica>, Option<Port>)> {
         let listener = Listener::open(&self.listen).await?;
-        let bucket = self.shared_store.as_deref().map(Bucket::open).transpose()?;
         let file = settings.dir.join("purges");
         let (ledger, is_damaged) = Ledger::open(file.clone());
-        // A failure is logged, and the replica starts on its own disk.
-        let is_synced = match &bucket {
-            Some(bucket) => bucket.sync(&ledger).await.is_ok(),
+        let ledger = purges.ledger.get_or_init(|| ledger.into()).clone();
+        let (engine, activity) = (compilers.engine.clone(), Activity::default());
+        let storage = self.storage_access()?.map(|access| {
+            let mut storage = Storage::new(&access, User::Replica, engine.clone(), ledger.clone());
+            storage.reads = activity.totals.bucket_reads.clone();
+            storage.outbox.keep_in(&purges.backlogs, "shared-store");
+            Arc::new(storage)
+        });
+        let is_synced = match &storage {
             None => false,
+            Some(storage) => match storage.sync().await {
+                Err(why @ StorageError::Settings(_)) => bail!("--shared-store is unusable: {why}"),
+                // A failure is logged, and the replica starts on its own disk.
+                synced => synced.is_ok(),
+            },
         };
         ensure!(
             is_synced || !is_damaged,
             "{} is damaged, so purged results could be served: remove it, and repeat the purges",
             file.display()
         );
+        let mut upstream = None;
+        if let Some(url) = &self.upstream {
+            let access = Settings::load_with("SERVER", url)?.preferences.farm;
+            let uplink =
+                Uplinks::new(engine, purges.clone()).get(&access.context("--upstream is empty")?);
+            uplink.link.probe().await;
+            let opened = upstream.insert(Arc::new(Upstream::new(uplink, ledger.clone()))).clone();
+            opened.outbox.keep_in(&purges.backlogs, "upstream");
+            tokio::spawn(async move { opened.run().await });
+        }
+        if let Some(storage) = &storage {
+            tokio::spawn(storage.clone().run());
+        }
         let replica = Arc::new(Replica {
             toolchains: ListedToolchains::identify(&self.toolchain, &compilers.workers.runner)?
                 .into(),
@@ -68,14 +99,26 @@ impl FarmOptions {
             store,
             shutdown,
             limits: settings.limits(),
-            ledger: purges.ledger.get_or_init(|| ledger.into()).clone(),
-            bucket,
-            outbox: Outbox::default(),
-            activity: Activity::default(),
+            ledger,
+            storage,
+            upstream,
+            activity,
             sources: Memory::with_weighter(SOURCE_FILES, SOURCE_MEMORY, BySize),
             presence: Arc::default(),
         });
-        tokio::spawn(replica.clone().run());
         Ok((replica.clone(), listener.map(|listener| Port { replica, listener })))
+    }
+
+    /// With the credentials of the daemon's own environment.
+    fn storage_access(&self) -> Result<Option<StorageAccess>> {
+        let Some(url) = &self.shared_store else { return Ok(None) };
+        let access = Settings::load_with("STORAGE", url)?.preferences.storage.unwrap_or_default();
+        let address = Address::parse(&access).context("--shared-store is unusable")?;
+        ensure!(
+            !address.has_secret_in_url(),
+            "--shared-store shows in process lists, so it takes no secret; set AWS_ACCESS_KEY_ID \
+             and AWS_SECRET_ACCESS_KEY, their like for your cloud, or SHADERCACHE_STORAGE_TOKEN"
+        );
+        Ok(Some(access))
     }
 }

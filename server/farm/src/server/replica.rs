@@ -1,19 +1,20 @@
-//! One replica of a farm: its own store in front of the object store that all replicas share.
+//! One replica of a farm: its own store in front of the storage service that all replicas share.
 
 use super::activity::Activity;
-use super::bucket::{Bucket, BucketError};
 use super::ledger::Ledger;
 use super::monitor::{BucketVitals, Monitored, Vitals};
-use crate::outbox::{Name, Outbox};
-use crate::packing::load_packed;
+use super::upstream::Upstream;
+use crate::outbox::Stuck;
+use crate::storage::tier::Storage;
 use bytes::Bytes;
+use futures_util::future::join_all;
 use quick_cache::sync::Cache as Memory;
-use shadercache_actions::{Compilers, ListedToolchains, candidates_of};
+use shadercache_actions::{Compilers, ListedToolchains};
 use shadercache_engine::{
     BySize, Caller, Candidate, Candidates, Context, Engine, Event, Shutdown, Tier, async_trait,
 };
 use shadercache_model::{Digest, Entry, Limits};
-use shadercache_proto::{SharedEntry, Usage};
+use shadercache_proto::Usage;
 use shadercache_store::Store;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -25,9 +26,8 @@ pub struct Replica {
     /// The operator's, which hold for every network peer.
     pub limits: Limits,
     pub ledger: Arc<Ledger>,
-    pub bucket: Option<Bucket>,
-    /// Entries on their way to the bucket.
-    pub outbox: Outbox,
+    pub storage: Option<Arc<Storage>>,
+    pub upstream: Option<Arc<Upstream>>,
     pub toolchains: Arc<ListedToolchains>,
     pub activity: Activity,
     /// The files of remote compiles, by namespace and ticket. They never reach a disk.
@@ -41,10 +41,21 @@ impl Replica {
         &self.compilers.engine
     }
 
-    /// The operator's settings, with the object store as the one shared tier.
+    /// The operator's settings, with the storage service as a shared tier.
     pub fn context(self: &Arc<Self>, caller: Caller) -> Context {
-        let tier = BucketTier { replica: self.clone(), namespace: caller.namespace.clone() };
-        Context { limits: self.limits, shared: vec![Arc::new(tier)], ..Context::new(caller) }
+        let figures = Figures { replica: self.clone(), namespace: caller.namespace.clone() };
+        let shared = self.storage_tier().into_iter().chain([Arc::new(figures) as _]).collect();
+        Context { limits: self.limits, shared, ..Context::new(caller) }
+    }
+
+    /// Where a workstation's key is looked for after this replica's own disk, in that order.
+    pub fn tiers_behind(&self, caller: &Caller, plain_key: Digest) -> Vec<Arc<dyn Tier>> {
+        let upstream = self.upstream.as_ref().and_then(|farm| farm.tier(caller, plain_key));
+        self.storage_tier().into_iter().chain(upstream).collect()
+    }
+
+    fn storage_tier(&self) -> Option<Arc<dyn Tier>> {
+        Some(self.storage.clone()?)
     }
 
     /// The entries on this replica's own disk but for the `known` ones, the newest first.
@@ -63,33 +74,24 @@ impl Replica {
         self.own_entries(context, key, &[]).await.into_iter().find(|own| own.entry.id == id)
     }
 
-    /// The result of an entry, from this replica's disk or else from the object store.
-    pub async fn result_of(&self, context: &Context, key: Digest, id: Digest) -> Option<Bytes> {
-        let (engine, limit) = (self.engine(), self.limits.result_bytes);
-        if let Some(own) = self.own_entry(context, key, id).await
-            && let Some(result) = engine.local().fetch(&own, limit).await
-        {
-            return Some(result);
+    /// Keeps an entry that a workstation is given from expiring in the storage service.
+    pub fn renew(&self, entry: &Entry) {
+        if let Some(storage) = &self.storage {
+            storage.renew(entry);
         }
-        let entry = self.bucket.as_ref()?.entry(key, id).await.ok()??.into_entry(key, "")?;
-        let tier =
-            context.shared.first().filter(|tier| engine.admits(context, &***tier, &entry))?;
-        engine.pull(&**tier, &entry.into(), limit).await
     }
 
-    /// Keeps the object store and this replica in step for as long as it is polled.
-    pub async fn run(self: Arc<Self>) {
-        let Some(bucket) = &self.bucket else { return };
-        let send = async |(key, id): Name| -> Result<(), BucketError> {
-            if bucket.trouble().is_some() {
-                bucket.sync(&self.ledger).await?;
-            }
-            match load_packed(self.engine().local(), key, id).await {
-                Some((entry, packed)) => bucket.put(&SharedEntry::from(&entry), packed).await,
-                None => Ok(()),
-            }
-        };
-        tokio::join!(bucket.keep_in_sync(&self.ledger, &self.outbox), self.outbox.run(&send));
+    /// Passes a new entry on to the upstream farm.
+    pub fn forward(&self, caller: &Caller, plain_key: Digest, id: Digest) {
+        if let Some(upstream) = &self.upstream {
+            upstream.forward(caller, plain_key, id);
+        }
+    }
+
+    pub async fn flush(&self) -> Result<(), Stuck> {
+        let to_storage = self.storage.iter().map(|storage| &storage.outbox);
+        let outboxes = to_storage.chain(self.upstream.iter().map(|upstream| &upstream.outbox));
+        join_all(outboxes.map(|outbox| outbox.flush())).await.into_iter().collect()
     }
 }
 
@@ -105,10 +107,12 @@ impl Monitored for Replica {
             bytes: usage.bytes,
             max_bytes: self.store.max_size(),
             workstations: Arc::strong_count(&self.presence) as u64 - 1,
-            bucket: self.bucket.as_ref().map(|bucket| BucketVitals {
-                trouble: bucket.trouble().map(|trouble| trouble.to_string()),
-                errors: bucket.errors(),
-                waiting: self.outbox.waiting() as u64,
+            bucket: self.storage.as_ref().map(|it| it.status(false)).map(|status| BucketVitals {
+                trouble: [status.trouble, status.write_refusal]
+                    .into_iter()
+                    .find(|it| !it.is_empty()),
+                errors: status.errors,
+                waiting: status.waiting_uploads,
             }),
         }
     }
@@ -118,39 +122,25 @@ impl Monitored for Replica {
     }
 }
 
-/// The object store, if there is one, for the callers of one namespace. It also keeps their figures.
-struct BucketTier {
+/// A tier that holds nothing, and keeps the figures of one namespace.
+struct Figures {
     replica: Arc<Replica>,
     namespace: String,
 }
 
 #[async_trait]
-impl Tier for BucketTier {
-    async fn lookup(&self, key: Digest, known: &[Digest]) -> Option<Candidates> {
-        let found = self.replica.bucket.as_ref()?.entries(key, known).await.ok()?;
-        let entries = found.into_iter().filter_map(|entry| entry.into_entry(key, ""));
-        Some(candidates_of(entries.map(Candidate::from), false))
+impl Tier for Figures {
+    async fn lookup(&self, _: Digest, _: &[Digest]) -> Option<Candidates> {
+        None
     }
 
-    async fn fetch(&self, candidate: &Candidate, max_bytes: u64) -> Option<Bytes> {
-        let bucket = self.replica.bucket.as_ref()?;
-        let result = bucket.result(candidate.entry.result, max_bytes).await.ok()??;
-        self.replica.activity.totals.bucket_reads.inc();
-        Some(result)
+    async fn fetch(&self, _: &Candidate, _: u64) -> Option<Bytes> {
+        None
     }
 
     async fn put(&self, entry: &Entry, _: &Bytes) -> std::io::Result<()> {
         self.replica.activity.record_entry(&self.namespace, entry.key, &entry.into());
-        if self.replica.bucket.is_some() {
-            self.replica.outbox.push((entry.key, entry.id));
-        }
         Ok(())
-    }
-
-    fn remove(&self, entry: &Entry) {
-        let (replica, key, id) = (self.replica.clone(), entry.key, entry.id);
-        // If this fails, the purge's rule still holds.
-        tokio::spawn(async move { replica.bucket.as_ref()?.remove(key, id).await.ok() });
     }
 
     fn note(&self, event: Event) {

@@ -1,6 +1,7 @@
 //! The `Farm` service. Keys on the wire are the workstation's; here the namespace is folded in.
 
 use super::hosting;
+use super::lookup::{self, PIECE_BYTES};
 use super::replica::Replica;
 use super::tokens::{Grant, Tokens};
 use crate::caller::caller_of;
@@ -8,7 +9,7 @@ use crate::packing::{pack, unpack_checked};
 use crate::purges::now_micros;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use shadercache_engine::{Candidate, Context};
+use shadercache_engine::{Caller, Context};
 use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{Digest, Role, printable};
 use shadercache_proto::purge_rule::Target;
@@ -19,13 +20,10 @@ use shadercache_proto::{
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
-use tokio::time::{timeout, timeout_at};
+use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-/// Also the most that is sent along with a lookup, where it may turn out to be the wrong result.
-const PIECE_BYTES: usize = 256 << 10;
-const CANDIDATE_BYTES: usize = 2 << 20;
 const MAX_MANIFEST_BYTES: usize = 8 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(25);
 /// How long an upload waits for the object store before it is left to the background.
@@ -44,6 +42,15 @@ impl FarmService {
         let caller = caller_of(&call)?;
         caller.require(role).map_err(to_status)?;
         Ok((self.replica.context(caller), call.into_inner()))
+    }
+
+    /// A context for each namespace that the token reads, its own first.
+    fn admit_reader<T>(&self, call: Request<T>) -> Result<(Vec<Context>, T), Status> {
+        let others = call.extensions().get::<Grant>().map(|grant| grant.also_reads.clone());
+        let (own, message) = self.admit(call, Role::Read)?;
+        let name = own.caller.name.clone();
+        let context = |other: String| self.replica.context(Caller::peer(Role::Read, &other, &name));
+        Ok(([own].into_iter().chain(others.into_iter().flatten().map(context)).collect(), message))
     }
 }
 
@@ -75,11 +82,10 @@ impl farm_server::Farm for FarmService {
 
     async fn lookup(&self, call: Request<LookupRequest>) -> Answer<Candidates> {
         let began = Instant::now();
-        let (context, request) = self.admit(call, Role::Read)?;
-        let caller = &context.caller;
+        let (contexts, request) = self.admit_reader(call)?;
+        let caller = &contexts[0].caller;
         let plain_key = digest(&request.key)?;
-        let mut candidates =
-            look_up(&self.replica, &context, caller.scoped(plain_key), &request).await;
+        let mut candidates = lookup::look_up(&self.replica, &contexts, plain_key, &request).await;
         for entry in candidates.parcels.iter_mut().filter_map(|parcel| parcel.entry.as_mut()) {
             entry.key = request.key.clone();
             self.replica.activity.record_entry(&caller.namespace, plain_key, entry);
@@ -94,13 +100,9 @@ impl farm_server::Farm for FarmService {
     }
 
     async fn fetch(&self, call: Request<FetchRequest>) -> Answer<Self::FetchStream> {
-        let (context, request) = self.admit(call, Role::Read)?;
-        let caller = &context.caller;
-        let result = self.replica.result_of(
-            &context,
-            caller.scoped(digest(&request.key)?),
-            digest(&request.id)?,
-        );
+        let (contexts, request) = self.admit_reader(call)?;
+        let (key, id) = (digest(&request.key)?, digest(&request.id)?);
+        let result = lookup::fetch(&self.replica, &contexts, key, id);
         let result = result.await.ok_or_else(|| Status::not_found("no such entry"))?;
         // Frames of zstd can be joined, so the first piece need not wait for the last.
         let count = result.len().div_ceil(PIECE_BYTES).max(1);
@@ -129,13 +131,15 @@ impl farm_server::Farm for FarmService {
         let producer = caller.on_host(&sent.producer).name;
         let entry = SharedEntry { producer, created_micros: now_micros(), ..sent };
         self.replica.activity.record_entry(&caller.namespace, plain_key, &entry);
+        let id = Digest::of(&entry.trace);
         accept(&self.replica, key, entry, parcel.packed).await?;
+        self.replica.forward(caller, plain_key, id);
         Ok(Response::new(Empty {}))
     }
 
     async fn purge(&self, call: Request<PurgeRule>) -> Answer<PurgeRule> {
         let (Context { caller, .. }, asked) = self.admit(call, Role::Write)?;
-        let Replica { store, ledger, bucket, .. } = &*self.replica;
+        let Replica { store, ledger, storage, .. } = &*self.replica;
         match &asked.target {
             Some(Target::Key(key)) => {
                 store.remove(&caller.scoped(digest(key)?), None);
@@ -149,8 +153,8 @@ impl farm_server::Farm for FarmService {
             Status::unavailable(format!("the purge holds on one replica only so far, as {why}"))
         };
         ledger.add(vec![rule.clone()]).map_err(|error| only_here(&error))?;
-        if let Some(bucket) = bucket {
-            bucket.sync(ledger).await.map_err(|error| only_here(&error))?;
+        if let Some(storage) = storage {
+            storage.sync().await.map_err(|error| only_here(&error))?;
         }
         Ok(Response::new(rule))
     }
@@ -173,11 +177,13 @@ impl farm_server::Farm for FarmService {
 fn welcome(replica: &Replica, grant: &Grant) -> Welcome {
     let listed =
         |(name, toolchain)| FarmToolchain::new(name, toolchain, digest_without_runtime(toolchain));
+    let namespaces = grant.also_reads.iter().chain([&grant.namespace]);
     Welcome {
         role: shadercache_proto::Role::from(grant.role).into(),
         namespace: grant.namespace.clone(),
         name: grant.name.clone(),
-        purges: replica.ledger.of_namespace(&grant.namespace),
+        also_reads: grant.also_reads.clone(),
+        purges: namespaces.flat_map(|namespace| replica.ledger.of_namespace(namespace)).collect(),
         now_micros: now_micros(),
         toolchains: replica.toolchains.describe().map(listed).collect(),
         no_compiling: replica
@@ -186,64 +192,8 @@ fn welcome(replica: &Replica, grant: &Grant) -> Welcome {
             .err()
             .map(|why| why.to_string())
             .unwrap_or_default(),
+        ..Welcome::default()
     }
-}
-
-/// The object store is asked only if the replica has nothing, or the caller could use none of it.
-async fn look_up(
-    replica: &Arc<Replica>,
-    context: &Context,
-    key: Digest,
-    request: &LookupRequest,
-) -> Candidates {
-    let mut known: Vec<_> = request.known.iter().filter_map(|id| Digest::from_slice(id)).collect();
-    let mut found = replica.own_entries(context, key, &known).await;
-    let mut first_result = match found.first() {
-        Some(first) => replica.engine().local().fetch(first, PIECE_BYTES as u64).await,
-        None => None,
-    };
-    let (has_own, mut more) = (!found.is_empty(), replica.bucket.is_some());
-    if let Some(bucket) =
-        context.shared.first().filter(|_| more && (!has_own || !request.known.is_empty()))
-    {
-        known.extend(found.iter().map(|own| own.entry.id));
-        // A slow object store must not make the workstation give up on the whole farm.
-        let wait = Duration::from_millis(request.patience_millis.into()).mul_f64(0.7);
-        let deadline = tokio::time::Instant::now() + wait;
-        let shared =
-            timeout_at(deadline, replica.engine().entries(context, &**bucket, key, &known));
-        found.extend(shared.await.unwrap_or_default());
-        more = false;
-        if let Some(first) = found.first().cloned().filter(|_| !has_own) {
-            let (replica, bucket, limit) =
-                (replica.clone(), bucket.clone(), replica.limits.result_bytes);
-            let pull =
-                tokio::spawn(async move { replica.engine().pull(&*bucket, &first, limit).await });
-            first_result = timeout_at(deadline, pull).await.ok().and_then(Result::ok).flatten();
-        }
-    }
-    let sent =
-        |it: &Candidate| Parcel { entry: Some(SharedEntry::from(&it.entry)), packed: Bytes::new() };
-    let mut parcels: Vec<_> = found.iter().map(sent).collect();
-    let first_result = first_result.filter(|result| result.len() <= PIECE_BYTES);
-    if let Some((first, result)) = parcels.first_mut().zip(first_result) {
-        first.packed = pack(&result).unwrap_or_default();
-    }
-    fit(Candidates { parcels, more })
-}
-
-/// Leaves what would make the answer slow for the next lookup.
-fn fit(mut candidates: Candidates) -> Candidates {
-    let mut bytes = 0;
-    let last = candidates.parcels.iter().position(|parcel| {
-        bytes += prost::Message::encoded_len(parcel);
-        bytes > CANDIDATE_BYTES
-    });
-    if let Some(last) = last {
-        candidates.parcels.truncate(last + 1);
-        candidates.more = true;
-    }
-    candidates
 }
 
 async fn holds(replica: &Replica, context: &Context, key: Digest, sent: &SharedEntry) -> bool {
@@ -251,6 +201,7 @@ async fn holds(replica: &Replica, context: &Context, key: Digest, sent: &SharedE
     let Some(own) = own.filter(|own| own.entry.result.as_ref() == sent.result) else {
         return false;
     };
+    replica.renew(&own.entry);
     replica.engine().local().fetch(&own, replica.limits.result_bytes).await.is_some()
 }
 
@@ -268,13 +219,10 @@ async fn accept(
     // With a full disk, the object store can still take it.
     let _ = replica.engine().local().put(&entry, &result).await;
     replica.activity.totals.uploads.inc();
-    if let Some(bucket) = &replica.bucket
-        && !matches!(
-            timeout(WRITE_THROUGH_TIME, bucket.put(&(&entry).into(), packed)).await,
-            Ok(Ok(()))
-        )
+    if let Some(storage) = &replica.storage
+        && timeout(WRITE_THROUGH_TIME, storage.upload(&entry, packed)).await != Ok(Ok(()))
     {
-        replica.outbox.push((key, entry.id));
+        storage.outbox.push((key, entry.id));
     }
     Ok(())
 }

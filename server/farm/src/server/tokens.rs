@@ -1,24 +1,24 @@
-//! The token file: a line `ROLE TOKEN [NAMESPACE [NAME]]` for each token.
+//! The token file: a line `ROLE TOKEN [NAMESPACE [NAME]] [reads=NAMESPACE,…]` for each token.
 //!
 //! No message quotes the file, because a misplaced word may be a token.
 
 use crate::server::reloading::Reloading;
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_model::Role;
+use shadercache_settings::DEFAULT_NAMESPACE;
 use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
 pub use shadercache_engine::scoped;
 
-/// The namespace of a token whose line names none.
-const DEFAULT_NAMESPACE: &str = "default";
-
 /// What a token stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     pub role: Role,
     pub namespace: String,
+    /// Further namespaces whose entries it is served.
+    pub also_reads: Vec<String>,
     /// Recorded as the producer of entries.
     pub name: String,
     /// Tokens are held and compared only as this hash, so timing tells nothing about them.
@@ -97,6 +97,14 @@ fn parse_line(words: &[&str]) -> Result<Grant, &'static str> {
     if words.iter().any(|word| word.contains('\0')) {
         return Err("the file looks like UTF-16; save it as UTF-8");
     }
+    let last = words.last().filter(|_| words.len() > 2);
+    let also_reads = last.and_then(|last| last.strip_prefix("reads="));
+    let words = &words[..words.len() - usize::from(also_reads.is_some())];
+    let also_reads =
+        Vec::from_iter(also_reads.iter().flat_map(|it| it.split(',')).map(String::from));
+    if also_reads.iter().any(String::is_empty) {
+        return Err("expected `reads=NAMESPACE`, with commas between several");
+    }
     let ([role, token, rest @ ..], ..=4) = (words, words.len()) else {
         return Err("expected `ROLE TOKEN [NAMESPACE [NAME]]`");
     };
@@ -113,7 +121,7 @@ fn parse_line(words: &[&str]) -> Result<Grant, &'static str> {
     if name.contains('@') {
         return Err("a name cannot contain @");
     }
-    Ok(Grant { role, namespace, name, fingerprint })
+    Ok(Grant { role, namespace, also_reads, name, fingerprint })
 }
 
 #[cfg(test)]
@@ -145,6 +153,7 @@ mod tests {
             (&b"\nsesame read"[..], "line 2: the first word must be read, compile or write"),
             (b"sesame", "line 1: expected `ROLE TOKEN [NAMESPACE [NAME]]`"),
             (b"read sesame a b c", "line 1: expected `ROLE TOKEN [NAMESPACE [NAME]]`"),
+            (b"read sesame a reads=", "expected `reads=NAMESPACE`, with commas between several"),
             (b"read sesame\nwrite sesame", "line 2: this token is listed twice"),
             (b"read sesame\xff", "line 1: a token must be printable ASCII"),
             (&utf16, "line 1: the file looks like UTF-16; save it as UTF-8"),

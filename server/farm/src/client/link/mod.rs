@@ -1,7 +1,7 @@
 //! A workstation's link to one farm under one token.
 
 mod calls;
-mod connect;
+pub mod connect;
 mod error;
 mod health;
 mod state;

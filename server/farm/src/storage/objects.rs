@@ -1,0 +1,206 @@
+//! Named objects in any service. A passing error is retried, and only a service that has
+//! stopped answering altogether counts as down.
+
+use super::address::{Address, Service};
+use super::error::StorageError;
+use super::operator::OpenDal;
+use super::remote_cache::RemoteCache;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use shadercache_engine::blocking;
+use shadercache_model::Digest;
+use shadercache_proto::StorageStatus;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::{Notify, OnceCell, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+
+/// Before each further try. A service that refuses connections is given up after their sum.
+const PAUSES: [Duration; 3] =
+    [Duration::ZERO, Duration::from_millis(10), Duration::from_millis(50)];
+const SMALL_OBJECT_TIME: Duration = Duration::from_secs(5);
+const LARGE_OBJECT_TIME: Duration = Duration::from_secs(60);
+/// A read that takes this many times as long as usual was probably lost, and is sent again.
+const OVERDUE: u32 = 4;
+const SHORTEST_OVERDUE: Duration = Duration::from_millis(25);
+const FIRST_GUESS: Duration = Duration::from_millis(100);
+/// In bytes a second.
+const SLOWEST_UPLOAD: f64 = 20_000.0;
+
+enum Backend {
+    OpenDal(OpenDal),
+    RemoteCache(RemoteCache),
+}
+
+pub struct Objects {
+    pub address: Result<Arc<Address>, StorageError>,
+    /// `None` while the service is up. It starts as [`StorageError::Connecting`].
+    pub trouble: watch::Sender<Option<StorageError>>,
+    /// Rung when a failure calls for a look at the service.
+    pub failed: Notify,
+    pub counters: Mutex<StorageStatus>,
+    backend: OnceCell<Backend>,
+    timeout: Duration,
+    answers: Mutex<Answers>,
+}
+
+struct Answers {
+    last: Instant,
+    usual_time: Duration,
+}
+
+impl Objects {
+    /// A small object may take `timeout`, if that is longer than usual.
+    pub fn new(address: Result<Address, StorageError>, timeout: Duration) -> Self {
+        Self {
+            address: address.map(Arc::new),
+            trouble: watch::Sender::new(Some(StorageError::Connecting)),
+            failed: Notify::new(),
+            counters: Mutex::default(),
+            backend: OnceCell::new(),
+            timeout: timeout.max(SMALL_OBJECT_TIME),
+            answers: Mutex::new(Answers { last: Instant::now(), usual_time: FIRST_GUESS }),
+        }
+    }
+
+    pub fn is(&self, service: Service) -> bool {
+        self.address.as_ref().is_ok_and(|address| address.service == service)
+    }
+
+    pub fn set_down(&self, why: &StorageError) {
+        if let None | Some(StorageError::Connecting) = self.trouble.send_replace(Some(why.clone()))
+        {
+            tracing::warn!("carrying on without the storage service for now: {why}");
+        }
+    }
+
+    pub fn set_up(&self) {
+        if self.trouble.send_replace(None).is_some() {
+            tracing::info!("the storage service is up");
+        }
+    }
+
+    /// For a manifest or less.
+    pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
+        let overdue = SHORTEST_OVERDUE.max(self.answers.lock().usual_time * OVERDUE);
+        self.persist(overdue, self.timeout, |backend| async move {
+            let began = Instant::now();
+            let content = backend.read(path).await?;
+            let mut answers = self.answers.lock();
+            answers.usual_time = (answers.usual_time * 3 + began.elapsed()) / 4;
+            Ok(content)
+        })
+        .await
+    }
+
+    pub async fn read_large(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
+        self.persist(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |backend| backend.read(path)).await
+    }
+
+    pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
+        let time = self.timeout + Duration::from_secs_f64(content.len() as f64 / SLOWEST_UPLOAD);
+        self.persist(time / 2, time, |backend| backend.write(path, content.clone())).await
+    }
+
+    /// The digests that name objects in a folder, the newest first.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Digest>, StorageError> {
+        let names = self.persist(self.timeout / 2, self.timeout, |backend| backend.list(folder));
+        Ok(names.await?.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    async fn backend(&self) -> Result<&Backend, StorageError> {
+        let open = async || {
+            let address = self.address.clone()?;
+            let opened = blocking(move || match address.service {
+                Service::RemoteCache => RemoteCache::open(address).map(Backend::RemoteCache),
+                _ => OpenDal::open(address).map(Backend::OpenDal),
+            });
+            opened.await.map_err(|error| StorageError::Passing(error.to_string()))?
+        };
+        self.backend.get_or_try_init(open).await
+    }
+
+    async fn persist<'a, T, F>(
+        &'a self,
+        overdue: Duration,
+        limit: Duration,
+        attempt: impl Fn(&'a Backend) -> F,
+    ) -> Result<T, StorageError>
+    where
+        F: Future<Output = Result<T, StorageError>>,
+    {
+        let began = Instant::now();
+        let tries = async {
+            let backend = self.backend().await?;
+            self.first_answer(overdue, || attempt(backend)).await
+        };
+        let outcome = timeout(limit, tries).await.unwrap_or(Err(StorageError::Silent(limit)));
+        match &outcome {
+            Ok(_) => self.answers.lock().last = Instant::now(),
+            Err(error) => {
+                self.counters.lock().errors += 1;
+                if error.may_pass() && self.answers.lock().last <= began {
+                    self.set_down(error);
+                }
+                self.failed.notify_one();
+            }
+        }
+        outcome
+    }
+
+    /// Starts another try when one has failed, or beside one that is overdue.
+    async fn first_answer<T, F>(
+        &self,
+        mut overdue: Duration,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, StorageError>
+    where
+        F: Future<Output = Result<T, StorageError>>,
+    {
+        let mut running = FuturesUnordered::from_iter([attempt()]);
+        let mut pauses = PAUSES.iter().peekable();
+        let mut next_start = Instant::now() + overdue;
+        loop {
+            tokio::select! {
+                biased;
+                Some(outcome) = running.next() => match (outcome, pauses.peek()) {
+                    (Err(error), Some(&&pause)) if error.may_pass() => next_start = Instant::now() + pause,
+                    (Err(error), None) if error.may_pass() && !running.is_empty() => {}
+                    (outcome, _) => return outcome,
+                },
+                () = sleep_until(next_start), if pauses.peek().is_some() => {
+                    pauses.next();
+                    self.counters.lock().retries += 1;
+                    running.push(attempt());
+                    overdue *= 2;
+                    next_start = Instant::now() + overdue;
+                }
+            }
+        }
+    }
+}
+
+impl Backend {
+    async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
+        match self {
+            Self::OpenDal(service) => Box::pin(service.read(path)).await,
+            Self::RemoteCache(service) => Box::pin(service.read(path)).await,
+        }
+    }
+
+    async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
+        match self {
+            Self::OpenDal(service) => Box::pin(service.write(path, content)).await,
+            Self::RemoteCache(service) => Box::pin(service.write(path, content)).await,
+        }
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError> {
+        match self {
+            Self::OpenDal(service) => Box::pin(service.list(folder)).await,
+            Self::RemoteCache(_) => Ok(Vec::new()),
+        }
+    }
+}
