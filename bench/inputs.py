@@ -43,7 +43,7 @@ def timed(cache: Cache, line: list[str]) -> tuple[float, bytes]:
 
 
 def main() -> None:
-    rows = []
+    rows: list[list[object]] = []
     with fresh_cache() as cache:
         for case in CASES:
             line = write_shader(cache.folder / str(len(rows)), *case)
