@@ -10,7 +10,7 @@ fn write_shader(project: &Project) -> Vec<String> {
     let mut source = "#version 450\n#extension GL_GOOGLE_include_directive : enable\n".to_owned();
     for header in 0..HEADERS {
         let text = format!("const float h{header} = 1.0;\n");
-        project.write(&format!("inc{}/h{header}.h", header % FOLDERS), text);
+        project.write(format!("inc{}/h{header}.h", header % FOLDERS), text);
         source += &format!("#include \"h{header}.h\"\n");
     }
     project.write("inc0/unused.h", "");
