@@ -10,9 +10,11 @@ use shadercache_model::{NotStored, RELEASE, seal, unseal};
 use shadercache_platform::as_bytes;
 use shadercache_platform::inputs::LOADER_VARIABLES;
 use shadercache_platform::stamp::Stamp;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 const PREFIX: &str = "toolchain-";
 
@@ -50,6 +52,12 @@ pub fn identify(
     if let Some(identity) = load(&file).and_then(adopt) {
         return Ok(identity);
     }
+    // The jobs of a batch arrive together, and would each hash the same libraries.
+    let turn = turn_for(&file);
+    let _probing = turn.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(identity) = load(&file).and_then(adopt) {
+        return Ok(identity);
+    }
     let note = probe.run(hasher).or_else(|error| match error {
         ToolchainError::Unclear(NotStored::Changed) => probe.run(hasher),
         ToolchainError::Untraceable(RecordError::System(error))
@@ -62,6 +70,14 @@ pub fn identify(
     // Without a note, the next call probes again.
     let _ = save(&note, &file).and_then(|()| remove_oldest_notes(notes, PREFIX));
     adopt(note).ok_or(NotStored::Changed.into())
+}
+
+/// The lock that this process's threads share while any of them wants to write that note.
+fn turn_for(note: &Path) -> Arc<Mutex<()>> {
+    static TURNS: Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    let mut turns = TURNS.lock().unwrap_or_else(PoisonError::into_inner);
+    turns.retain(|_, turn| Arc::strong_count(turn) > 1);
+    turns.entry(note.into()).or_default().clone()
 }
 
 fn load(file: &Path) -> Option<Note> {
