@@ -52,6 +52,8 @@ def write_build(folder: Path, launcher: list[str]) -> None:
     sources = sorted(source.name for source in shaders().glob("*.hlsl"))
     jobs = itertools.product(sources, PRECISIONS, itertools.product("01", repeat=len(OPTIONS)))
     for number, (source, precision, values) in enumerate(jobs):
+        if "luminance" in source and "16bit" in precision:
+            continue  # FSR 2 has no such permutation.
         defines = [f"-DFFX_FSR2_OPTION_{n}={v}" for n, v in zip(OPTIONS, values, strict=True)]
         lines.append(f"build {number}.dxil: dxc ../shaders/{source} | ../shaders/ffx_core.h")
         lines.append(f"  flags = {precision} {' '.join(defines)}")
