@@ -67,7 +67,8 @@ impl Call<'_> {
         Ok(compiled)
     }
 
-    async fn compile_as_spelled(
+    /// As [`Self::compile`], but without regard to `base_dir`.
+    pub async fn compile_as_spelled(
         &self,
         daemon: &impl Daemon,
         files: &impl Files,

@@ -29,6 +29,7 @@ mod program;
 mod runtime;
 mod session;
 mod start;
+mod steps;
 mod tools;
 
 pub use connection::Connection;

@@ -108,11 +108,12 @@ impl OwnCompiler {
         limits: Limits,
         hasher: &FileHasher,
     ) -> Result<(Run, Report), RecordError> {
-        SeccompRecorder { identity: &self.identity, hasher, layout }.record(
-            job,
-            fork_server,
-            limits,
-        )
+        self.recorder(layout, hasher).record(job, fork_server, limits)
+    }
+
+    pub fn recorder<'a>(&'a self, layout: Layout, hasher: &'a FileHasher) -> SeccompRecorder<'a> {
+        let environment = &Environment::Own;
+        SeccompRecorder { identity: &self.identity, hasher, layout, environment, steps: None }
     }
 }
 

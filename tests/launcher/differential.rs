@@ -185,9 +185,21 @@ fn update(project: &Project, old: &mut Files, new: Files) {
 
 #[test]
 fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
+    compare_after_random_edits(100, None);
+}
+
+/// These are slow, and share less between checkouts, so each result is also asked for again.
+#[test]
+fn after_any_edit_the_result_is_that_of_the_bare_gpu_compiler() {
+    for subject in [Nvcc, ClangCuda, ClangHip, Hipcc] {
+        compare_after_random_edits(5, Some(subject));
+    }
+}
+
+fn compare_after_random_edits(default_steps: u64, only: Option<Subject>) {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (steps, seed): (u64, u64) =
-        (number("DIFFERENTIAL_STEPS", 100), number("DIFFERENTIAL_SEED", 1));
+        (number("DIFFERENTIAL_STEPS", default_steps), number("DIFFERENTIAL_SEED", 1));
     let mut random = Rng::with_seed(seed);
     let mut project = Project::new();
     let tops = CHECKOUTS.map(|name| project.path(name));
@@ -198,6 +210,7 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
     for step in 0..steps {
         if step % 25 == 0 {
             history = vec![World::new(&mut random)];
+            history[0].subject = only.unwrap_or(history[0].subject);
         }
         let mut world = history[history.len() - 1 - random.usize(..history.len().min(3))].clone();
         if random.usize(..4) != 0 {
@@ -216,6 +229,9 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
             assert_eq!(cached, bare, "seed {seed}, step {step}: {line:?} {world:#?}");
         }
         let has_compiled = bare.status == Some(0);
+        if only.is_some() && has_compiled {
+            project.assert_hit(&line, &bare);
+        }
         succeeded += u64::from(has_compiled);
         let has_cutoff = world.subject.is_glsl() || chosen_subject().is_some();
         optimised +=

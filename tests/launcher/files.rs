@@ -146,6 +146,21 @@ fn no_edit_gives_a_stale_hit_with_clang() {
     follow_every_edit(&[Clang]);
 }
 
+#[test]
+fn no_edit_gives_a_stale_hit_with_clang_on_device_code() {
+    follow_every_edit(&[ClangCuda, ClangHip]);
+}
+
+#[test]
+fn no_edit_gives_a_stale_hit_with_hipcc() {
+    follow_every_edit(&[Hipcc]);
+}
+
+#[test]
+fn no_edit_gives_a_stale_hit_with_nvcc() {
+    follow_every_edit(&[Nvcc]);
+}
+
 /// Runs a wrapper that stops before and after its compiler, and calls `meanwhile` at both stops.
 fn run_with_stops(project: &Project, line: &[String], meanwhile: impl Fn(usize)) {
     let mut client = project.client(&words(line)).stdout(Stdio::null()).spawn().unwrap();

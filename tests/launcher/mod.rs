@@ -3,6 +3,7 @@
 mod base_dir;
 mod build_systems;
 mod chains;
+mod cuda;
 pub mod cutoff;
 mod differential;
 mod exec;

@@ -14,6 +14,10 @@ pub enum Subject {
     DxcDepfile,
     Slangc,
     Clang,
+    ClangCuda,
+    ClangHip,
+    Hipcc,
+    Nvcc,
 }
 
 use Subject::*;
@@ -30,7 +34,10 @@ impl Subject {
             NewGlslang => tool("shaderc/bin/glslang"),
             DxcSpirv | Dxil | DxcDepfile => tool("dxc/bin/dxc"),
             Slangc => tool("slang/slangtorch/bin/slangc"),
-            Clang => "/usr/bin/clang-15".into(),
+            Clang | ClangHip => "/usr/bin/clang-15".into(),
+            ClangCuda => "/usr/bin/clang-22".into(),
+            Hipcc => "/usr/bin/hipcc".into(),
+            Nvcc => tool("nvcc/bin/nvcc"),
         }
     }
 
@@ -48,6 +55,8 @@ impl Subject {
             _ if self.is_glsl() => "comp",
             Slangc => "slang",
             Clang => "cl",
+            ClangCuda | Nvcc => "cu",
+            ClangHip | Hipcc => "hip",
             _ => "hlsl",
         };
         format!("{stem}.{extension}")
@@ -60,6 +69,9 @@ impl Subject {
                 "#version 310 es\n#extension GL_GOOGLE_include_directive : enable\n{directives}\n\
                  layout(binding = 0) buffer B {{ int o; }};\nvoid main() {{ o = VALUE; }}\n"
             ),
+            ClangCuda | ClangHip | Hipcc | Nvcc => {
+                format!("{directives}\n__attribute__((global)) void k(int *o) {{ *o = VALUE; }}\n")
+            }
             Clang => format!("{directives}\nkernel void k(global int *o) {{ *o = VALUE; }}\n"),
             _ => format!(
                 "{directives}\nRWStructuredBuffer<int> o;\n[shader(\"compute\")]\n\
@@ -74,7 +86,11 @@ impl Subject {
     }
 
     pub fn debug_flag(self) -> &'static str {
-        if matches!(self, DxcSpirv | Dxil | DxcDepfile) { "-Zi" } else { "-g" }
+        match self {
+            DxcSpirv | Dxil | DxcDepfile => "-Zi",
+            Nvcc => "-lineinfo",
+            _ => "-g",
+        }
     }
 
     pub fn optimising_flag(self) -> &'static str {
@@ -95,6 +111,17 @@ impl Subject {
             DxcDepfile => "-T cs_6_0 -Fo OUT.bin -MD -MF OUT.d",
             Slangc => "-O0 -target spirv -o OUT.bin.spv -depfile OUT.d",
             Clang => "-c -emit-llvm --target=spir64 -O0 -o OUT.bin -MD -MF OUT.d",
+            // These do without their runtime's headers, which take most of a small compile.
+            ClangCuda => {
+                "--cuda-device-only --offload-arch=sm_80 --cuda-feature=+ptx80 -nogpuinc -nogpulib \
+                 -S -o OUT.bin -MD -MF OUT.d"
+            }
+            ClangHip => {
+                "--cuda-device-only --offload-arch=gfx900 -nogpuinc -nogpulib -S -o OUT.bin -MD -MF \
+                 OUT.d"
+            }
+            Hipcc => "--genco --offload-arch=gfx900 -nogpuinc -nogpulib -o OUT.bin -MD -MF OUT.d",
+            Nvcc => "-cubin -arch=sm_80 -D__CUDA_RUNTIME_H__ -o OUT.bin -MD -MF OUT.d",
         };
         let flags = flags.split(' ').map(|word| word.replace("OUT", out));
         let rest = more.iter().chain([&source]).map(|&word| word.into());

@@ -22,6 +22,6 @@ pub use hasher::FileHasher;
 pub use identity::Identity;
 pub use notes::{identify, remove_oldest_notes};
 pub use probe::{Probe, ToolchainError};
-pub use seccomp::{SeccompRecorder, inputs_of, intercept};
+pub use seccomp::{FinishedStep, SeccompRecorder, Step, StepRunner, inputs_of, intercept};
 pub use shadercache_engine::RecordError;
 pub use watchdog::Watchdog;

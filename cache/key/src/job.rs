@@ -58,6 +58,7 @@ impl Job {
         working_folder: FilePath,
         toolchain: Toolchain,
     ) -> Result<Self, Uncacheable> {
+        (compiler.check_variables)(&toolchain.variables)?;
         if toolchain.scripted {
             invocation.bind(Binding::WorkingFolder);
         }

@@ -4,7 +4,9 @@ use crate::batch::BatchSyntax;
 use crate::cutoff::CutoffPlan;
 use crate::invocation::{Invocation, Output, Uncacheable};
 use crate::path::FilePath;
+use crate::toolchain::Variable;
 use bstr::BString;
+use std::borrow::Cow;
 
 /// Writes the depfile that the compiler would, given the files that it read in the order of their
 /// first opening. A result moves to other paths only if this matched the real depfile.
@@ -49,6 +51,8 @@ pub struct Compiler {
     pub variables: &'static [&'static str],
     /// Values for those of them that are not set, under which its results are reproducible.
     pub default_variables: &'static [(&'static str, &'static str)],
+    /// Refuses values of those variables that a command line would be refused for.
+    pub check_variables: fn(&[Variable]) -> Result<(), Uncacheable>,
     /// Arguments for a quick run in an empty folder that loads the program and its libraries.
     pub probe: &'static [&'static str],
     /// Arguments under which it lists its flags. With none, its table is not compared with that list.
@@ -65,12 +69,22 @@ pub struct Compiler {
     pub resolves_dependencies: bool,
     /// With none, `@file` is an ordinary argument.
     pub response_file: Option<ResponseFileReader>,
+    /// The flags that name a response file, for a compiler that has those in place of `@`.
+    pub response_file_flags: &'static [&'static str],
     /// Whether it prints any path unchanged. If not, paths with unusual characters are keyed.
     pub prints_paths_verbatim: bool,
     /// Whether what it prints differs on a terminal.
     pub adapts_to_terminal: bool,
     /// Whether it knows `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
     pub has_clock_macros: bool,
+    /// Whether `#pragma once` takes two equal files for one if their times are equal, as in gcc.
+    pub compares_file_times: bool,
+    /// The programs of its run that ask for the local time, although no result shows it.
+    pub idle_clock_readers: &'static [&'static str],
+    /// Blanks what differs between any two runs, so that a recheck compares the rest.
+    pub without_noise: fn(&[u8]) -> Cow<'_, [u8]>,
+    /// Whether real compiles go past the default limits of time and memory, which then do not hold.
+    pub is_heavy: bool,
     /// Whether status 0 means success only with a first output that is not empty, and no error.
     pub hides_failure: bool,
     /// The arguments with which `base_dir` keeps the working folder out of its debug information.
@@ -79,12 +93,24 @@ pub struct Compiler {
     pub own_files: &'static [&'static str],
     /// Files that it writes in the working folder and that are no part of a result.
     pub logs: &'static [&'static str],
+    /// Set for a driver, some of whose programs are cached as compiles of their own.
+    pub steps: Option<Steps>,
     /// Set if its misses can run in a persistent worker.
     pub persistent: Option<PersistentWorker>,
     /// Set if its misses can run in a fork server.
     pub fork_server: Option<ForkServer>,
     /// Set if a miss can reuse the later part of an earlier compile.
     pub cutoff: Option<CutoffPlan>,
+}
+
+/// The programs that a driver has a shell run on its temporary files.
+pub struct Steps {
+    /// Those that are worth caching.
+    pub compilers: &'static [&'static Compiler],
+    /// How the names of the temporary files start.
+    pub temporary_prefix: &'static str,
+    /// Whether these arguments have several steps run at once.
+    pub run_in_parallel: fn(&[BString]) -> bool,
 }
 
 /// How a compiler that opens its files as C streams is kept alive between jobs, in the daemon.
@@ -167,6 +193,7 @@ impl Compiler {
         parse: |_| Err(Uncacheable::NoSource),
         variables: &[],
         default_variables: &[],
+        check_variables: |_| Ok(()),
         probe: &["--version"],
         help: &[],
         batch: BatchSyntax::COMPILER,
@@ -174,14 +201,20 @@ impl Compiler {
         depfile: None,
         writing: |_, _, _| Writing::Rewrite,
         response_file: None,
+        response_file_flags: &[],
         prints_paths_verbatim: false,
         adapts_to_terminal: true,
         has_clock_macros: true,
+        compares_file_times: false,
+        idle_clock_readers: &[],
+        without_noise: |bytes| Cow::Borrowed(bytes),
+        is_heavy: false,
         hides_failure: false,
         resolves_dependencies: false,
         without_working_folder: &[],
         own_files: &[],
         logs: &[],
+        steps: None,
         persistent: None,
         fork_server: None,
         cutoff: None,

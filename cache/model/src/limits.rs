@@ -45,6 +45,17 @@ impl Limits {
         compile_memory_bytes: u64::MAX,
     };
 
+    /// Lifts the limits of time and memory, unless the user has set them.
+    pub fn for_heavy_compile(mut self) -> Self {
+        if self.compile_millis == Self::DEFAULT.compile_millis {
+            self.compile_millis = Self::NONE.compile_millis;
+        }
+        if self.compile_memory_bytes == Self::DEFAULT.compile_memory_bytes {
+            self.compile_memory_bytes = Self::NONE.compile_memory_bytes;
+        }
+        self
+    }
+
     /// [`Self::compile_millis`] as a duration.
     pub fn compile_time(&self) -> Duration {
         Duration::from_millis(self.compile_millis)

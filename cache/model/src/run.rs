@@ -95,6 +95,8 @@ pub enum NotStored {
     OwnOutput,
     #[error("the compiler ran a script that it does not run for --version")]
     HiddenScript,
+    #[error("the result names a temporary file")]
+    TemporaryName,
     /// The compile went on past a limit of size.
     #[error(transparent)]
     TooLarge(LimitExceeded),

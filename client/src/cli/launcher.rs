@@ -10,11 +10,13 @@ use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
 use crate::program::{self, Program};
 use crate::runtime::block_on;
+use crate::steps;
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
+use shadercache_engine::Recorder;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Compiler, Digest, Run, Uncacheable, Writing};
-use shadercache_observe::{Environment, FileHasher};
+use shadercache_observe::{Environment, FileHasher, SeccompRecorder, Step};
 use shadercache_platform::output::is_plain_or_absent;
 use shadercache_platform::program::chain_variable;
 use shadercache_platform::streams::{self, Layout, Stream};
@@ -129,9 +131,14 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     let own = &own;
     let files = &WithInput { hasher, limits: settings.limits() };
     let call = Call { own, args, invocation, settings, list_inputs: false, streams: None };
+    let run_step = |step: &Step| {
+        steps::run(step, compiler.steps.as_ref()?.temporary_prefix, settings, hasher).ok()
+    };
     let compile = |call: Call, layout: Layout| {
         direct::block_on(call.compile(&daemon, files, async |job, fork_server| {
-            own.record(&job, fork_server.as_deref(), layout, settings.limits(), hasher)
+            let recorder =
+                SeccompRecorder { steps: Some(&run_step), ..own.recorder(layout, hasher) };
+            recorder.record(&job, fork_server.as_deref(), settings.limits())
         }))
     };
     let mut compiled = compile(call, Layout { are_merged, ..Layout::default() })?;
@@ -227,8 +234,16 @@ fn expand_response_files(
     args: &[OsString],
 ) -> Result<Vec<BString>, Uncacheable> {
     let mut expanded = Vec::with_capacity(args.len());
-    for arg in args.iter().map(as_bytes) {
-        let Some((read, file)) = compiler.response_file.zip(arg.strip_prefix(b"@")) else {
+    let mut args = args.iter().map(as_bytes);
+    while let Some(arg) = args.next() {
+        let file = match compiler.response_file_flags {
+            [] => arg.strip_prefix(b"@"),
+            flags => flags.iter().find_map(|flag| match arg.strip_prefix(flag.as_bytes())? {
+                [] => Some(args.next().unwrap_or_default()),
+                rest => rest.strip_prefix(b"="),
+            }),
+        };
+        let Some((read, file)) = compiler.response_file.zip(file) else {
             expanded.push(arg.into());
             continue;
         };

@@ -17,6 +17,7 @@ use shadercache_model::{
 };
 use shadercache_proto::{FarmToolchain, Stored, micros};
 use shadercache_run::Tool;
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -128,8 +129,20 @@ impl Compile {
         });
     }
 
+    fn without_noise(&self, run: &Run) -> Run {
+        let mut run = run.clone();
+        let contents = run.files.iter_mut().map(|file| &mut file.content);
+        for bytes in contents.chain([&mut run.stdout, &mut run.stderr]) {
+            if let Cow::Owned(quiet) = (self.job.compiler.without_noise)(bytes) {
+                *bytes = quiet.into();
+            }
+        }
+        run
+    }
+
     /// Names the first thing that differs.
     fn difference(&self, cached: &Run, fresh: &Run) -> Option<String> {
+        let [cached, fresh] = [cached, fresh].map(|run| self.without_noise(run));
         let is_in_both =
             |file: &&OutputFile| cached.files.contains(file) && fresh.files.contains(file);
         if let Some(file) = cached.files.iter().chain(&fresh.files).find(|file| !is_in_both(file)) {

@@ -1,6 +1,7 @@
-//! clang, on OpenCL C and C++ for OpenCL. Apple's `metal` and `occ` build on its table.
+//! clang, on OpenCL C, C++ for OpenCL, and the device code of CUDA and HIP. Apple's `metal`, `hipcc`
+//! and `occ` build on its table.
 
-use super::response_file;
+use super::{nvidia, response_file};
 use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
 use crate::makefile::{Escapes, with_extension, without_leading_dots};
 use bstr::{BStr, BString, ByteSlice};
@@ -11,7 +12,7 @@ use shadercache_model::{
 };
 
 pub static COMPILER: Compiler = Compiler {
-    names: &["clang"],
+    names: &["clang", "clang++"],
     origin: "Debian's clang-22",
     parse,
     variables: VARIABLES,
@@ -124,6 +125,28 @@ pub const TABLE: &[Flag] = &[
     ("-### -E -M -MM -fsyntax-only -include-pch -v --help --version", Switch, TooHard),
 ];
 
+/// What CUDA and HIP add to [`TABLE`].
+pub const GPU_TABLE: &[Flag] = &[
+    (
+        "--cuda-device-only --offload-device-only --cuda-noopt-device-debug --gpu-bundle-output
+         --no-gpu-bundle-output --no-cuda-version-check -nohipwrapperinc -fcuda-short-ptr
+         -fcuda-flush-denormals-to-zero -fgpu-flush-denormals-to-zero -fgpu-approx-transcendentals
+         -fcuda-approx-transcendentals -fgpu-allow-device-init -fgpu-defer-diag -fgpu-rdc
+         -fno-gpu-rdc -fhip-fp32-correctly-rounded-divide-sqrt -fhip-kernel-arg-name
+         -fno-hip-fp32-correctly-rounded-divide-sqrt -munsafe-fp-atomics -mno-unsafe-fp-atomics",
+        Switch,
+        Keyed,
+    ),
+    (
+        "--cuda-gpu-arch= --offload-arch= --gpu-max-threads-per-block= --hip-device-lib=
+         --hip-device-lib-path= --hip-path= --hip-version= --ptxas-path= -cuid=
+         -fgpu-default-stream= -fuse-cuid=",
+        Joined,
+        Keyed,
+    ),
+    ("-Xcuda-ptxas", Separate(1), Keyed),
+];
+
 const ESCAPES: Escapes = Escapes { special: b" #", after_backslashes: b" " };
 
 /// What may follow `-Xclang`.
@@ -157,7 +180,7 @@ pub fn check_values(flags: &Flags) -> Result<(), Uncacheable> {
     if flags.all("-mllvm").any(|word| reports.iter().any(|part| word.contains_str(part))) {
         return Err(Uncacheable::TooHard("a report from -mllvm"));
     }
-    let processors = ["-march=", "-mcpu=", "-mtune="];
+    let processors = ["-march=", "-mcpu=", "-mtune=", "--cuda-gpu-arch=", "--offload-arch="];
     if processors.iter().flat_map(|name| flags.all(name)).any(|cpu| cpu.starts_with(b"native")) {
         return Err(Uncacheable::TooHard("a native processor"));
     }
@@ -167,6 +190,10 @@ pub fn check_values(flags: &Flags) -> Result<(), Uncacheable> {
 fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     let is_kernel = |word: &BString| word.ends_with(b".cl") || word.ends_with(b".clcpp");
     let names_language = |word: &BString| is_among("cl clcpp -xcl -xclcpp", word);
+    if args.iter().any(|word| is_among("--cuda-device-only --offload-device-only", word)) {
+        let table = constcat::concat_slices!([Flag]: TABLE, GPU_TABLE);
+        return device_invocation(&Flags::read(table, args)?.without_empty_words());
+    }
     // Asked first, so that a C build does not count each of its flags as a reason.
     if !args.iter().any(|word| is_kernel(word) || names_language(word)) {
         return Err(Uncacheable::TooHard("clang on other languages than OpenCL"));
@@ -241,6 +268,19 @@ fn cutoff(args: &[BString], _: &Toolchain) -> Option<Cutoff> {
     Some(Cutoff { first_part: FirstPart::FrontEnd(first_args), options })
 }
 
+/// The invocation for the device code of CUDA or HIP.
+pub fn device_invocation(flags: &Flags) -> Result<Invocation, Uncacheable> {
+    // The default name depends on the target and on the release, and each target gets a file.
+    if !flags.has("-o") {
+        return Err(Uncacheable::TooHard("device code without -o"));
+    }
+    if flags.last("-fuse-cuid=").is_some_and(|kind| kind == "random") {
+        return Err(Uncacheable::TooHard("a result with a random name"));
+    }
+    // Symbols get a hash of the source's real path and of the whole command line.
+    invocation(flags, Binding::WorkingFolder, "")
+}
+
 /// The invocation of a driver that compiles one source, by default to a file with that `ending`.
 pub fn invocation(
     flags: &Flags,
@@ -274,9 +314,13 @@ pub fn invocation(
     Ok(invocation)
 }
 
-/// Its result goes through a temporary file, and its depfile does not.
-pub fn writing(_: &Invocation, output: &Output, _: &[u8]) -> Writing {
-    if output.kind == OutputKind::Depfile { Writing::Rewrite } else { Writing::Replace }
+/// Its result goes through a temporary file, unless ptxas or the offload bundler writes it. Its
+/// depfile does not.
+pub fn writing(_: &Invocation, output: &Output, content: &[u8]) -> Writing {
+    let head = &content[..content.len().min(64)];
+    let is_bundle = head.contains_str("__CLANG_OFFLOAD_BUNDLE__");
+    let is_rewritten = output.kind == OutputKind::Depfile || is_bundle || nvidia::is_cubin(head);
+    if is_rewritten { Writing::Rewrite } else { Writing::Replace }
 }
 
 /// One rule, wrapped at 75 columns, and with `-MP` an empty rule for each header.

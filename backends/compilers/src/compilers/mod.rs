@@ -1,6 +1,7 @@
 //! The compilers that the launcher knows. Each has one file here, and one line in the list below.
 
 pub mod exec;
+mod nvidia;
 mod response_file;
 mod spirv_tools;
 #[cfg(test)]
@@ -17,16 +18,20 @@ macro_rules! compilers {
 }
 
 compilers! {
+    cicc,
     clang,
     dxc,
     glslc,
     glslang,
+    hipcc,
     llvm_spirv,
     matc,
     metal,
     naga,
+    nvcc,
     occ,
     ocloc,
+    ptxas,
     qsb,
     slangc,
     spirv_as,

@@ -210,6 +210,16 @@ impl<'a> Capture<'a> {
         self.strays.insert(path.into());
     }
 
+    /// A step of the compiler has written the real file.
+    pub fn written_elsewhere(&mut self, path: &[u8], content: &Bytes) {
+        if let Some(place) = self.place_of(path) {
+            self.put(path, place, Content::Complete(content.clone()));
+        } else {
+            self.temporaries.push(path.into());
+            self.create(path);
+        }
+    }
+
     /// A temporary file is complete when it is given its name. One past `max_bytes` is not read.
     pub fn rename(&mut self, from: &[u8], to: &[u8], max_bytes: u64) -> io::Result<()> {
         let size = Stamp::of_link(from)?.size;
@@ -299,7 +309,7 @@ impl<'a> Capture<'a> {
                 self.files.push((place, Content::Complete(content)));
             }
         }
-        let problem = if self.strays.iter().any(|path| Stamp::of_link(path).is_ok()) {
+        let problem = if self.strays.iter().any(|path| is_left_behind(path)) {
             Some(NotStored::UnknownOutput)
         } else if self.unrepeatable.iter().any(|path| !self.has_touched(path)) {
             Some(NotStored::NoOutput)
@@ -324,6 +334,15 @@ impl Drop for Capture<'_> {
             let _ = fs::remove_file(as_path(path)).or_else(|_| fs::remove_dir(as_path(path)));
         }
     }
+}
+
+/// clang 15 forgets to remove its empty temporary folders, such as `/tmp/a-205a98`.
+fn is_left_behind(path: &[u8]) -> bool {
+    let is_random = |end: &[u8]| end.len() == 6 && end.iter().all(u8::is_ascii_hexdigit);
+    let is_forgotten = path.rsplit_once_str("-").is_some_and(|(_, end)| is_random(end))
+        && as_path(path).parent() == Some(&std::env::temp_dir())
+        && fs::read_dir(as_path(path)).is_ok_and(|mut entries| entries.next().is_none());
+    !is_forgotten && Stamp::of_link(path).is_ok()
 }
 
 fn is_replaced_whole(old: &Stamp, flags: OFlags) -> bool {

@@ -11,8 +11,10 @@ pub mod intercept;
 mod observed;
 mod reads;
 mod recorder;
+mod steps;
 mod streams;
 mod tracer;
 
 pub(crate) use recorder::record_command;
 pub use recorder::{SeccompRecorder, inputs_of};
+pub use steps::{FinishedStep, Step, StepRunner};

@@ -6,7 +6,7 @@
 use super::intercept::Reply;
 use crate::executable::ELF_MAGIC;
 use crate::hasher::{FileHasher, file_state, state_of_error};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use shadercache_compilers::Nesting;
@@ -32,6 +32,8 @@ pub struct Reads<'a> {
     nesting: Nesting,
     seen: Vec<Seen>,
     indexes: HashMap<(AccessKind, BString), usize>,
+    /// The first file with each content that may have `#pragma once`.
+    read_once: HashMap<Digest, (BString, u64)>,
     pub mentions: Mentions,
     pub problem: Option<NotStored>,
 }
@@ -54,6 +56,7 @@ impl<'a> Reads<'a> {
             nesting: Nesting::new(limits.include_depth),
             seen: Vec::new(),
             indexes: HashMap::new(),
+            read_once: HashMap::new(),
             mentions: Mentions::default(),
             problem: None,
         }
@@ -160,7 +163,22 @@ impl<'a> Reads<'a> {
         file.take(stamp.size + 1).read_to_end(&mut content)?;
         self.mentions |= job.mentions_in(&content);
         self.nesting.learn(path, &content);
-        Ok(file_state(stamp, Digest::of(&content)))
+        let digest = Digest::of(&content);
+        if job.compiler.compares_file_times && content.contains_str("once") {
+            self.note_times_of_copies(path, stamp, digest);
+        }
+        Ok(file_state(stamp, digest))
+    }
+
+    fn note_times_of_copies(&mut self, path: &[u8], stamp: &Stamp, digest: Digest) {
+        let first = self.read_once.entry(digest).or_insert((path.into(), stamp.identity()));
+        let (first_path, first_identity) = first.clone();
+        if first_identity != stamp.identity() {
+            for path in [&first_path[..], path] {
+                let state = self.hasher.look(AccessKind::Attributes, path, u64::MAX);
+                self.note(AccessKind::Attributes, path, state);
+            }
+        }
     }
 
     /// Call it once, at the end. `is_written` tells the paths that the program wrote.

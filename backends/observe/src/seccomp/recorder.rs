@@ -3,6 +3,7 @@
 use super::files::Files;
 use super::intercept::Fork;
 use super::observed::Observer;
+use super::steps::{StepRunner, Steps};
 use super::streams::Streams;
 use super::tracer::Tracer;
 use crate::environment::Environment;
@@ -34,6 +35,9 @@ pub struct SeccompRecorder<'a> {
     pub hasher: &'a FileHasher,
     /// Where the compiler is to think that its streams lead.
     pub layout: Layout,
+    /// That of a new process.
+    pub environment: &'a Environment,
+    pub steps: Option<StepRunner<'a>>,
 }
 
 impl Recorder for SeccompRecorder<'_> {
@@ -43,6 +47,7 @@ impl Recorder for SeccompRecorder<'_> {
         fork_server: Option<&[u8]>,
         limits: Limits,
     ) -> Result<(Run, Report), RecordError> {
+        let limits = if job.compiler.is_heavy { limits.for_heavy_compile() } else { limits };
         let (_until_tidied, started) = (defer()?, Instant::now());
         let (recording, warm) = self.run(job, fork_server, limits).map_err(spare_sleeper)?;
         let changed = || (!self.identity.still_holds(self.hasher)).then_some(NotStored::Changed);
@@ -80,7 +85,14 @@ impl SeccompRecorder<'_> {
                 files.reads.note_input(&input.content);
             }
             let observer = is_observed.then(|| Observer::new(job, self.hasher, limits));
-            Streams::new(self.layout).map(|streams| Tracer { files, streams, limits, observer })
+            let steps = Steps::new(self.steps);
+            Streams::new(self.layout).map(|streams| Tracer {
+                files,
+                streams,
+                limits,
+                observer,
+                steps,
+            })
         };
         if let Some(address) = fork_server {
             match tracer()?.run_fork(fork(job, address)) {
@@ -90,6 +102,7 @@ impl SeccompRecorder<'_> {
         }
         let mut command = Command::new(as_path(&job.toolchain.program));
         command.args(job.args.iter().map(|arg| as_path(arg)));
+        self.environment.apply(&mut command);
         if let Some(name) = &self.identity.first_word {
             Environment::of(&job.toolchain).apply(&mut command);
             close_other_descriptors(command.arg0(as_path(name)));
@@ -122,8 +135,13 @@ pub(crate) fn record_command(
     limits: Limits,
 ) -> Result<Recording, RecordError> {
     let files = Files::new(None, working_folder, hasher, limits);
-    let tracer =
-        Tracer { files, streams: Streams::new(Layout::default())?, limits, observer: None };
+    let tracer = Tracer {
+        files,
+        streams: Streams::new(Layout::default())?,
+        limits,
+        observer: None,
+        steps: Steps::default(),
+    };
     tracer.run(command).map_err(spare_sleeper)
 }
 

@@ -10,7 +10,7 @@ use shadercache_platform::stamp::Stamp;
 use shadercache_platform::streams::Layout;
 use shadercache_platform::terminal::PseudoTerminal;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 
 /// Standard output and standard error. If they are merged, all text counts as standard error.
@@ -61,6 +61,19 @@ impl Streams {
     pub fn reopen(&self, thread: u32, descriptor: u32) -> Option<File> {
         let link = format!("/proc/{thread}/fd/{descriptor}");
         self.files.iter().find(|stream| is_among(link.as_bytes(), [stream.file()]))?.appender().ok()
+    }
+
+    /// Prints a thread's standard output and error in its stead. Returns false where only the
+    /// program itself knows how they would look: on a terminal, or both in one file.
+    pub fn print_for(&self, thread: u32, texts: [&[u8]; 2]) -> io::Result<bool> {
+        let used = (1..).zip(texts).filter(|(_, text)| !text.is_empty());
+        let streams: Option<Vec<_>> =
+            used.map(|(number, text)| Some((self.reopen(thread, number)?, text))).collect();
+        let Some(streams) = streams.filter(|used| used.len() < 2 || !self.are_merged) else {
+            return Ok(false);
+        };
+        streams.into_iter().try_for_each(|(mut stream, text)| stream.write_all(text))?;
+        Ok(true)
     }
 
     /// Whether the thread's standard input is that of this process.

@@ -7,6 +7,7 @@
 use super::files::{Files, require_unprivileged};
 use super::intercept::{self, Action, Call, Fork, Handler, Reply};
 use super::observed::Observer;
+use super::steps::{Steps, is_housekeeping};
 use super::streams::{ProcessPath, Streams, is_among};
 use crate::recording::{Obstacle, Recording};
 use rustix::fs::OFlags;
@@ -43,6 +44,7 @@ pub struct Tracer<'a> {
     pub limits: Limits,
     /// Set for a tool of which nothing is known.
     pub observer: Option<Observer<'a>>,
+    pub steps: Steps<'a>,
 }
 
 impl Tracer<'_> {
@@ -186,7 +188,11 @@ impl Tracer<'_> {
             }
             return Ok(Reply::Continue);
         }
-        self.files.reply_to(call, path)
+        if self.files.compile.is_some_and(|(job, _)| is_housekeeping(call, path, job.compiler)) {
+            return Ok(Reply::Continue);
+        }
+        let reply = self.files.reply_to(call, path)?;
+        Ok(self.steps.reply_to(call, reply, &mut self.files, &self.streams)?)
     }
 }
 

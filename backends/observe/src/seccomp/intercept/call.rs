@@ -15,6 +15,8 @@ pub struct Call {
     /// As spelled; joined to its folder if the call gave a descriptor of one.
     pub path: BString,
     pub thread: u32,
+    /// As the kernel has them.
+    arguments: [u64; 6],
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -83,10 +85,16 @@ impl Call {
         Memory(self.thread)
     }
 
+    /// For an [`Action::Execute`], the new program's words and its `NAME=VALUE` pairs.
+    pub fn arguments_and_variables(&self) -> Option<[Vec<BString>; 2]> {
+        let [_, words, variables, ..] = self.arguments;
+        Some([self.memory().strings(words)?, self.memory().strings(variables)?])
+    }
+
     pub(super) fn decode(stopped: &Notification) -> Self {
         let decoded = (stopped.data.arch == AUDIT_ARCH).then(|| decode(stopped)).flatten();
         let (action, path) = decoded.unwrap_or((Action::Opaque, BString::default()));
-        Self { action, path, thread: stopped.pid }
+        Self { action, path, thread: stopped.pid, arguments: stopped.data.args }
     }
 }
 
