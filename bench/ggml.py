@@ -17,22 +17,27 @@ printf '%s\\0' "$@" >"$0.$$.args"
 """
 
 
+def crate(home: Path, version: str = VERSION) -> Path:
+    """The folder of the whole crate. Cargo downloads it, for a package in `home`."""
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "Cargo.toml").write_text(
+        '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
+        f'[dependencies]\n{CRATE} = {{ version = "={version}", default-features = false }}\n'
+    )
+    metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=home)
+    package = next(p for p in json.loads(metadata)["packages"] if p["name"] == CRATE)
+    return Path(package["manifest_path"]).parent
+
+
 @cache
 def shaders(version: str = VERSION) -> Path:
-    """The folder of the sources. Cargo downloads them."""
+    """The folder of the sources."""
     home = WORK / ("ggml" if version == VERSION else f"ggml-{version}")
     folder, generator = home / "shaders", home / GENERATOR
     if not generator.exists():
         shutil.rmtree(home, ignore_errors=True)
-        home.mkdir(parents=True)
-        (home / "Cargo.toml").write_text(
-            '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
-            f'[dependencies]\n{CRATE} = {{ version = "={version}", default-features = false }}\n'
-        )
-        metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=home)
-        crate = next(p for p in json.loads(metadata)["packages"] if p["name"] == CRATE)
         inside = "llama.cpp/ggml/src/ggml-vulkan/vulkan-shaders"
-        shutil.copytree(Path(crate["manifest_path"]).parent / inside, folder)
+        shutil.copytree(crate(home, version) / inside, folder)
         source = folder / "vulkan-shaders-gen.cpp"
         subprocess.run(["g++", "-std=c++17", "-pthread", source, "-o", generator], check=True)
     return folder

@@ -158,6 +158,19 @@ fn the_host_compiler_and_nvccs_variables_are_part_of_the_key() {
 }
 
 #[test]
+fn a_header_that_appears_in_a_new_folder_is_seen() {
+    let project = Project::new();
+    project.write("a.cu", Nvcc.source("#include <deep/down/value.h>"));
+    project.write("first/other.h", "");
+    let compile = quick("-ptx -arch=sm_80 -Ifirst -Isecond a.cu");
+    for (number, folder) in ["second", "first"].into_iter().enumerate() {
+        project.write(format!("{folder}/deep/down/value.h"), value(number));
+        assert_eq!(project.hits_and_misses(&compile), [0, 2]);
+        project.assert_whole_hit(&compile);
+    }
+}
+
+#[test]
 fn the_date_is_not_stored_even_if_a_macro_pastes_its_name() {
     let project = Project::new();
     project

@@ -185,21 +185,23 @@ fn update(project: &Project, old: &mut Files, new: Files) {
 
 #[test]
 fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
-    compare_after_random_edits(100, None);
+    compare_after_random_edits(None);
 }
 
-/// These are slow, and share less between checkouts, so each result is also asked for again.
+/// These are slow, so each gets a twentieth of the steps. They share less between checkouts, so
+/// each result is also asked for again.
 #[test]
 fn after_any_edit_the_result_is_that_of_the_bare_gpu_compiler() {
     for subject in [Nvcc, ClangCuda, ClangHip, Hipcc] {
-        compare_after_random_edits(5, Some(subject));
+        compare_after_random_edits(Some(subject));
     }
 }
 
-fn compare_after_random_edits(default_steps: u64, only: Option<Subject>) {
+fn compare_after_random_edits(only: Option<Subject>) {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (steps, seed): (u64, u64) =
-        (number("DIFFERENTIAL_STEPS", default_steps), number("DIFFERENTIAL_SEED", 1));
+        (number("DIFFERENTIAL_STEPS", 100), number("DIFFERENTIAL_SEED", 1));
+    let steps = if only.is_some() { steps.div_ceil(20) } else { steps };
     let mut random = Rng::with_seed(seed);
     let mut project = Project::new();
     let tops = CHECKOUTS.map(|name| project.path(name));
@@ -233,7 +235,7 @@ fn compare_after_random_edits(default_steps: u64, only: Option<Subject>) {
             project.assert_hit(&line, &bare);
         }
         succeeded += u64::from(has_compiled);
-        let has_cutoff = world.subject.is_glsl() || chosen_subject().is_some();
+        let has_cutoff = world.subject.is_glsl() || (only.is_none() && chosen_subject().is_some());
         optimised +=
             u64::from(has_compiled && has_cutoff && world.is_optimised && !world.has_debug);
         // Most further edits would leave a broken tree broken.

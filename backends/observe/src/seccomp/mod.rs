@@ -4,6 +4,7 @@
 //! paths to `files`. What the program reads is kept in `reads`, and what it writes in `capture`.
 //! `observed` adds the rules for a tool of which nothing is known.
 
+mod absences;
 mod answer;
 mod capture;
 mod files;

@@ -1,5 +1,6 @@
 //! Runs the user's own compiler in this process's surroundings, and reports what it read.
 
+use super::absences;
 use super::files::Files;
 use super::intercept::Fork;
 use super::observed::Observer;
@@ -49,7 +50,11 @@ impl Recorder for SeccompRecorder<'_> {
     ) -> Result<(Run, Report), RecordError> {
         let limits = if job.compiler.is_heavy { limits.for_heavy_compile() } else { limits };
         let (_until_tidied, started) = (defer()?, Instant::now());
-        let (recording, warm) = self.run(job, fork_server, limits).map_err(spare_sleeper)?;
+        let (mut recording, warm) = self.run(job, fork_server, limits).map_err(spare_sleeper)?;
+        // Only a driver searches enough for this to pay, and `explain` names the exact path otherwise.
+        if self.steps.is_some() && job.compiler.steps.is_some() {
+            absences::shorten(&mut recording.observations, self.hasher);
+        }
         let changed = || (!self.identity.still_holds(self.hasher)).then_some(NotStored::Changed);
         let problem = recording.problem.or_else(changed);
         let succeeded = recording.run.status == 0;
