@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import random
 import socket
 import ssl
 import subprocess
@@ -24,10 +23,8 @@ KEYS = {
 
 
 def free_port() -> int:
-    while True:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port := random.randrange(20_000, 32_000)))
-            return port
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def wait_until(is_so: Callable[[], bool]) -> None:

@@ -25,6 +25,15 @@ apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
+# apt_unpack NAME PACKAGE: unpacks a Debian package into $TOOLS/NAME, and runs none of its scripts.
+apt_unpack() {
+    ! has_packages "$@" || return 0
+    mkdir -p "$TOOLS/$1"
+    apt_update
+    (cd "$TOOLS/$1" && apt-get download -qq "$2" && dpkg -x ./*.deb . && rm ./*.deb)
+    echo "$2" >"$TOOLS/$1/.packages"
+}
+
 has_packages() {
     [ "$(cat "$TOOLS/$1/.packages" 2>/dev/null)" = "${*:2}" ]
 }

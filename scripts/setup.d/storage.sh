@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # The servers that the storage tier is tested against, beside the farm's S3 server.
-apt_install nginx-light
+# Installed, nginx would start a server on port 80.
+apt_unpack nginx nginx
 conda_env storage valkey-server nodejs=22
 
 if ! has_packages azurite azurite@3.37.0; then

@@ -13,9 +13,7 @@ if [ ! -e "$TOOLS/naga/bin/naga" ]; then
 fi
 
 # Installed, its package would register a second OpenCL driver. So it is only unpacked.
-if [ ! -e "$TOOLS/ocloc/usr/bin/ocloc" ]; then
-    mkdir -p "$TOOLS/ocloc"
-    apt_update
-    (cd "$TOOLS/ocloc" && apt-get download -qq intel-opencl-icd && dpkg -x ./*.deb . && rm ./*.deb)
+if ! has_packages ocloc intel-opencl-icd; then
+    apt_unpack ocloc intel-opencl-icd
     patchelf --set-rpath "\$ORIGIN/../lib/x86_64-linux-gnu" "$TOOLS/ocloc/usr/bin/ocloc"
 fi

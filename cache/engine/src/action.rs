@@ -4,6 +4,7 @@ use crate::tier::Candidate;
 use bytes::Bytes;
 use shadercache_key::Manifest;
 use shadercache_model::{Digest, Entry, EntryKind, ManifestEntry, NotStored, RequestError};
+use std::sync::Arc;
 
 /// One request, parsed. The defaults suit an action whose key covers all of its inputs.
 pub trait Action: Send + Sync + 'static {
@@ -15,6 +16,11 @@ pub trait Action: Send + Sync + 'static {
 
     /// The manifest key. The engine adds the caller's namespace.
     fn key(&self) -> Digest;
+
+    /// The same request as an earlier release keyed it. Its entries are served, and none is added.
+    fn earlier(&self) -> Option<&Arc<Self>> {
+        None
+    }
 
     /// Names the request in a way that outlasts edits of its sources. Prefetch lists are found by it.
     fn command_key(&self) -> Digest {

@@ -148,6 +148,9 @@ impl<'a, A: Action> Request<'a, A> {
 
     /// The shared tiers are searched first. Once that has stalled, the executors start beside it.
     async fn miss(&self, leader: Option<Leader<'a>>) -> Outcome<A> {
+        if let Some(answer) = self.find_earlier().await? {
+            return Ok(answer);
+        }
         let race = Race::default();
         let mut search = pin!(self.find_shared(&race));
         let is_stalled = match race.run(search.as_mut(), pin!(ready(()))).await {
@@ -196,6 +199,23 @@ impl<'a, A: Action> Request<'a, A> {
         let answer = self.store(output, leader).await?;
         race.learn(answer.entry_id, compile_time);
         Ok(answer)
+    }
+
+    /// A hit under the key that an earlier release had for this request.
+    async fn find_earlier(&self) -> Result<Option<Answer<A::Output>>, RequestError> {
+        let Self { engine, context, .. } = *self;
+        let may_reuse = context.reuse != Reuse::Nothing && !self.is_recheck_due;
+        let Some(action) = self.action.earlier().filter(|_| may_reuse) else { return Ok(None) };
+        let earlier = Request { action, key: context.caller.scoped(action.key()), ..*self };
+        let known = earlier.local_entries().await;
+        let selected = engine.select(context, &**action, engine.local(), &known, Source::Local);
+        if let Ok(hit) = selected.await? {
+            return Ok(Some(earlier.serve_unchecked(hit, None)));
+        }
+        let race = Race::default();
+        let search = pin!(earlier.find_shared(&race));
+        let Either::Left(found) = race.run(search, pin!(ready(()))).await else { return Ok(None) };
+        Ok(found?.map(|(hit, position)| earlier.serve_unchecked(hit, Some(position))))
     }
 
     async fn serve_shared(

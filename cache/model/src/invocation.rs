@@ -80,6 +80,8 @@ pub struct Invocation {
     pub outputs: Vec<Output>,
     /// How much of the caller's place is keyed.
     pub binding: Binding,
+    /// The stricter binding under which version 0.1.0 stored this command line, if there is one.
+    pub earlier_binding: Option<Binding>,
     /// The make targets of the depfile, as the compiler would take them.
     pub depfile_targets: Vec<BString>,
     /// The flags that shape what a persistent worker keeps between jobs. Jobs share a worker

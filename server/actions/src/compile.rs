@@ -32,6 +32,8 @@ pub struct Compile {
     pub plan: Plan,
     pub files: Arc<dyn CallerFiles>,
     pub(crate) key: Digest,
+    /// The same compile under its invocation's earlier binding.
+    pub(crate) earlier: Option<Arc<Compile>>,
     /// Stands for the caller's streams, if it wants the text as it would be printed on them.
     pub(crate) streams: Bytes,
     pub(crate) limits: Limits,
@@ -165,6 +167,10 @@ impl Action for Compile {
 
     fn key(&self) -> Digest {
         self.key
+    }
+
+    fn earlier(&self) -> Option<&Arc<Self>> {
+        self.earlier.as_ref()
     }
 
     fn command_key(&self) -> Digest {

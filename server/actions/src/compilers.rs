@@ -13,6 +13,7 @@ use shadercache_compilers::occ;
 use shadercache_engine::{Context, Engine, Executor};
 use shadercache_key::Job;
 use shadercache_model::{Compiler, Invocation, RELEASE, RequestError, ToolSearch, Toolchain, Word};
+use shadercache_model::{FileState, Uncacheable};
 use shadercache_proto::session::Outcome;
 use shadercache_proto::{Begin, Launch, begin, convert};
 use std::sync::Arc;
@@ -51,22 +52,33 @@ impl Compilers {
         if invocation.sources().count() != begin.sources.len() {
             return Err(invalid("each source needs its state"));
         }
-        let working_folder = begin.working_folder[..].into();
-        let job =
-            Job::new(compiler, args, invocation, working_folder, toolchain).map_err(invalid)?;
-        let sources = convert::all(begin.sources);
-        Ok(Arc::new(Compile {
-            key: job.manifest_key(&sources),
-            job,
-            sources,
-            plan,
-            files,
-            streams: begin.streams,
-            limits: context.limits,
-            lists_inputs: begin.list_inputs,
-            outputs: begin.outputs,
-            journal: context.caller.is_local().then(|| self.journal.clone()),
-        }))
+        let compile = |job: Result<Job, Uncacheable>, sources: Vec<FileState>, plan, earlier| {
+            let job = job.map_err(invalid)?;
+            Ok::<_, RequestError>(Arc::new(Compile {
+                key: job.manifest_key(&sources),
+                earlier,
+                job,
+                sources,
+                plan,
+                files: files.clone(),
+                streams: begin.streams.clone(),
+                limits: context.limits,
+                lists_inputs: begin.list_inputs,
+                outputs: begin.outputs.clone(),
+                journal: context.caller.is_local().then(|| self.journal.clone()),
+            }))
+        };
+        let job = |args, invocation, toolchain| {
+            Job::new(compiler, args, invocation, begin.working_folder[..].into(), toolchain)
+        };
+        let sources: Vec<FileState> = convert::all(begin.sources);
+        let mut earlier = None;
+        if let Some(binding) = invocation.earlier_binding {
+            let bound = Invocation { binding, ..invocation.clone() };
+            let bound = job(args.clone(), bound, toolchain.clone());
+            earlier = Some(compile(bound, sources.clone(), Plan::Own, None)?);
+        }
+        compile(job(args, invocation, toolchain), sources, plan, earlier)
     }
 
     async fn plan_build(

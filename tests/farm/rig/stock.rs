@@ -10,10 +10,9 @@ const KEYS: [(&str, &str); 3] = [
     ("AWS_EC2_METADATA_DISABLED", "true"),
 ];
 
-/// Below the range that the kernel hands out, so that no other test is given one meanwhile.
+/// Ports that the kernel picks, for servers that cannot be told to ask for one.
 pub fn free_ports<const N: usize>() -> [u16; N] {
-    let bind = || TcpListener::bind(("127.0.0.1", fastrand::u16(20_000..32_000))).ok();
-    let held: [_; N] = std::array::from_fn(|_| std::iter::repeat_with(bind).flatten().next());
+    let held: [_; N] = std::array::from_fn(|_| TcpListener::bind("127.0.0.1:0"));
     held.map(|listener| listener.unwrap().local_addr().unwrap().port())
 }
 

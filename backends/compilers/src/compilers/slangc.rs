@@ -145,6 +145,11 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         && flags.has("-o");
     let mut invocation =
         flags.invocation(if is_spirv { Binding::Free } else { Binding::WorkingFolder })?;
+    if invocation.binding < Binding::WorkingFolder
+        && (flags.has("-source-embed-style") || flags.all("-o").any(|it| !it.ends_with(b".spv")))
+    {
+        invocation.earlier_binding = Some(Binding::WorkingFolder);
+    }
     // Each target and entry point has an `-o` of its own.
     invocation.depfile_targets = flags.all("-o").map(BString::from).collect();
     for path in flags.all("-o").filter(|&path| path != "-" && Some(path) != flags.last("-o")) {

@@ -3,6 +3,9 @@
 use super::fakes::*;
 use crate::request::MAX_PAGES;
 use crate::*;
+use bytes::Bytes;
+use shadercache_key::Manifest;
+use shadercache_model::{Digest, EntryKind, ManifestEntry, NotStored, RequestError};
 use std::sync::Arc;
 
 /// A farm that has `a`, as the compiler with this prefix gave it.
@@ -22,6 +25,62 @@ async fn a_shared_hit_is_copied_so_that_the_next_asks_nobody() {
     }
     assert_eq!((*farm.lookups.lock() - before, machine.counts()), (1, [2, 0, 0]));
     assert_eq!(*farm.events.lock(), ["hit", "hit elsewhere"]);
+}
+
+/// A compile whose key has changed since the last release.
+struct Rekeyed {
+    compile: Arc<Compile>,
+    earlier: Option<Arc<Self>>,
+}
+
+impl Action for Rekeyed {
+    type Output = String;
+    const KIND: EntryKind = Compile::KIND;
+
+    fn key(&self) -> Digest {
+        self.compile.key()
+    }
+
+    fn earlier(&self) -> Option<&Arc<Self>> {
+        self.earlier.as_ref()
+    }
+
+    fn label(&self) -> String {
+        self.compile.label()
+    }
+
+    async fn matching(
+        &self,
+        manifest: &Manifest<Candidate>,
+        source: Source,
+    ) -> Result<Matches, RequestError> {
+        self.compile.matching(manifest, source).await
+    }
+
+    fn render(&self, entry: &ManifestEntry, result: Bytes) -> Option<String> {
+        self.compile.render(entry, result)
+    }
+
+    fn size(output: &String) -> usize {
+        output.len()
+    }
+
+    fn record(&self, output: &String) -> Result<Record, NotStored> {
+        self.compile.record(output)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_under_an_earlier_releases_key_hits_from_a_farm_and_then_locally() {
+    let (machine, farm) = (Machine::new("here"), filled_farm("there").await);
+    let earlier = Some(Arc::new(Rekeyed { compile: compile("a"), earlier: None }));
+    let action = Arc::new(Rekeyed { compile: compile("new key"), earlier });
+    for lookups in [1, 0] {
+        let before = *farm.lookups.lock();
+        let answer = machine.engine.get_or_compute(&with_tier(&farm), &action, &[]).await.unwrap();
+        assert_eq!((answer.hit, answer.output.as_str()), (true, "there a header"));
+        assert_eq!(*farm.lookups.lock() - before, lookups);
+    }
 }
 
 #[tokio::test(start_paused = true)]
