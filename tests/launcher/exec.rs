@@ -236,6 +236,22 @@ fn standard_input_is_keyed_if_the_tool_reads_it() {
 }
 
 #[test]
+fn input_that_is_read_through_a_copy_of_its_descriptor_gives_no_stale_hit() {
+    let project = Project::new();
+    let python = ["/usr/bin/python3", "-c", "import os; os.write(1, os.read(os.dup(0), 9))"];
+    let bash = ["bash", "-c", "exec {fd}<&0; read -u $fd word; echo $word"];
+    for line in [exec(&python), exec(&bash)] {
+        for input in ["x\n", "y\n"] {
+            assert_eq!(piped(&project, &mut project.client(&line), input.as_bytes()).stdout, input);
+        }
+        for input in ["a\n", "b\n"] {
+            let file = File::open(project.write("input", input)).unwrap();
+            assert_eq!(project.effect_of(project.client(&line).stdin(file)).stdout, input);
+        }
+    }
+}
+
+#[test]
 fn merged_streams_keep_their_order_and_the_tool_runs_once() {
     let project = Project::new();
     for more in [":", ":", "echo >> log"] {

@@ -21,7 +21,7 @@ use shadercache_platform::held_input::HeldInput;
 use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::{as_bytes, as_path};
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal, stdin};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// What lies here describes the machine or the moment, and no file state holds it.
@@ -84,6 +84,15 @@ impl<'a> Observer<'a> {
         let special = ProcessPath::of(path);
         match &call.action {
             Action::ReadInput => return self.read_input(files, call.thread).map(Some),
+            Action::CopyInput { .. } if HeldInput::is_plain_file() => {
+                return self.read_input(files, call.thread).map(Some);
+            }
+            // bash's `exec {fd}<&0` looks like a save too. Reading the pipe now could wait for ever.
+            Action::CopyInput { .. }
+                if !stdin().is_terminal() && Streams::has_callers_input(call.thread) =>
+            {
+                return Ok(Some(files.do_not_store(NotStored::OddInput)));
+            }
             Action::Open { .. } if matches!(special, Some(ProcessPath::Descriptor(0))) => {
                 return self.read_input(files, call.thread).map(Some);
             }

@@ -5,6 +5,7 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use rustix::process::{Resource, getrlimit};
 use shadercache_platform::held_input::HeldInput;
+use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::process::MemoryFile;
 use shadercache_platform::stamp::Stamp;
 use shadercache_platform::streams::Layout;
@@ -74,6 +75,11 @@ impl Streams {
         };
         streams.into_iter().try_for_each(|(mut stream, text)| stream.write_all(text))?;
         Ok(true)
+    }
+
+    /// Whether the thread's standard input is that of this process, and can hold anything.
+    pub fn has_callers_input(thread: u32) -> bool {
+        Self::is_own_input(thread) && !is_among(NULL_DEVICE.as_bytes(), [io::stdin()])
     }
 
     /// Whether the thread's standard input is that of this process.

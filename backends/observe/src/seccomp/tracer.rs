@@ -148,6 +148,14 @@ impl Tracer<'_> {
             }
             Action::ChangeFolder if path.is_empty() => return Ok(Reply::Continue),
             Action::ReadInput => return self.read_input(call.thread),
+            Action::CopyInput { is_saved } => {
+                let is_keyed =
+                    self.files.compile.is_none_or(|(job, _)| job.invocation.reads_input());
+                if is_saved || is_keyed || !Streams::has_callers_input(call.thread) {
+                    return Ok(Reply::Continue);
+                }
+                return Ok(self.files.do_not_store(NotStored::OddInput));
+            }
             Action::Listen => return Err(Obstacle::Listener.into()),
             Action::SetUmask(mask) if mask == 0 || self.files.has_cleared_umask => {
                 self.files.has_cleared_umask = !self.files.has_cleared_umask;

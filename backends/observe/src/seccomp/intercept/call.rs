@@ -1,6 +1,6 @@
 //! What a stopped system call is about to do.
 
-use super::filter::{AUDIT_ARCH, READS, RENAMEAT};
+use super::filter::{AUDIT_ARCH, COPIES, READS, RENAMEAT};
 use super::memory::Memory;
 use bstr::BString;
 use libc::c_long;
@@ -63,6 +63,11 @@ pub enum Action {
     SetUmask(u32),
     /// Reads from descriptor 0.
     ReadInput,
+    /// Copies descriptor 0. Reads of the copy are not stopped.
+    CopyInput {
+        /// Whether it looks like a shell's, which saves its input from a redirection at 10 or above.
+        is_saved: bool,
+    },
     /// Installs a seccomp listener, which the kernel refuses under ours.
     Listen,
     /// Stopped only because a filter cannot tell it from another call, as with `fstat`.
@@ -212,6 +217,11 @@ fn decode(stopped: &Notification) -> Option<(Action, BString)> {
         libc::SYS_getcwd => alone(Action::NameWorkingFolder { buffer: a, size: b }),
         libc::SYS_setpgid => alone(Action::ChangeProcessGroup),
         libc::SYS_openat2 => alone(Action::Optional),
+        libc::SYS_fcntl if matches!(b as i32, libc::F_DUPFD | libc::F_DUPFD_CLOEXEC) => {
+            alone(Action::CopyInput { is_saved: c as i32 >= 10 })
+        }
+        libc::SYS_fcntl => alone(Action::Harmless),
+        _ if COPIES.contains(&number) => alone(Action::CopyInput { is_saved: false }),
         _ if READS.iter().any(|&(call, _)| call == number) => alone(Action::ReadInput),
         _ => return None,
     })

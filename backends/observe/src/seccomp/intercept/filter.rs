@@ -116,6 +116,15 @@ pub const READS: &[(c_long, u32)] = &[
 ];
 const SENDFILE: c_long = if cfg!(target_arch = "x86_64") { 40 } else { 71 };
 
+/// Calls that may copy the descriptor that is their first argument. They too stop for descriptor 0.
+pub const COPIES: &[c_long] = &[
+    libc::SYS_dup,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_dup2,
+    libc::SYS_dup3,
+    libc::SYS_fcntl,
+];
+
 /// `cachestat`. A call with a higher number could do anything, unless it is listed below.
 const NEWEST_KNOWN: u32 = 451;
 
@@ -135,7 +144,8 @@ pub fn filter(is_transparent: bool) -> Vec<sock_filter> {
     let mut stopped = WATCHED.concat();
     if is_transparent {
         stopped.extend([RECORDED, RECORDED_LEGACY].concat());
-        for &(call, descriptor) in READS {
+        let copies = COPIES.iter().map(|&call| (call, 0));
+        for (call, descriptor) in READS.iter().copied().chain(copies) {
             filter.extend([test(BPF_JEQ, call as u32, 0, 4), load(argument(descriptor))]);
             filter.extend([test(BPF_JEQ, 0, 0, 1), stop, allow]);
         }
