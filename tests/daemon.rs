@@ -40,7 +40,8 @@ fn the_daemon_keeps_nothing_of_its_first_caller() {
         project.command("sh").args(["-c", "exec \"$0\" stats 7<held", CLIENT]).output().unwrap();
     assert!(caller.status.success());
     let process = std::path::PathBuf::from(format!("/proc/{}", project.daemon_pid()));
-    assert_eq!(fs::read(process.join("environ")).unwrap(), b"");
+    // The one variable is a constant of ours, which selects the protocol of GitHub's cache.
+    assert_eq!(fs::read(process.join("environ")).unwrap(), b"ACTIONS_CACHE_SERVICE_V2=true\0");
     assert_eq!(fs::read_link(process.join("cwd")).unwrap().to_str(), Some("/"));
     let mut descriptors = fs::read_dir(process.join("fd")).unwrap().flatten();
     assert!(

@@ -123,10 +123,11 @@ fn an_interrupted_compile_leaves_no_process_and_no_temporary_file() {
         let files = || std::fs::read_dir(&project.root).unwrap().count();
         wait_until("the temporary file", || files() == 2);
         let parents = if cold == "1" { vec![client.id()] } else { children(daemon) };
-        let [compiler] = children(parents[0])[..] else { panic!("not one compiler") };
+        let compilers = Vec::from_iter(parents.into_iter().flat_map(children));
+        assert!(!compilers.is_empty(), "no compiler runs with cold = {cold}");
         signal(client.id(), Signal::TERM);
         assert_eq!(client.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
-        wait_until("the compiler's end", || !is_running(compiler));
+        wait_until("the compiler's end", || !compilers.iter().copied().any(is_running));
         assert_eq!(files(), 1);
     }
 }
