@@ -40,6 +40,18 @@ def c_program(source: Path) -> str:
     return program
 
 
+def crate(name: str, version: str, home: Path) -> Path:
+    """The folder of a whole crate. Cargo downloads it, for a package in `home`."""
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "Cargo.toml").write_text(
+        '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
+        f'[dependencies]\n{name} = {{ version = "={version}", default-features = false }}\n'
+    )
+    metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=home)
+    package = next(p for p in json.loads(metadata)["packages"] if p["name"] == name)
+    return Path(package["manifest_path"]).parent
+
+
 def descendants(pid: int) -> list[int]:
     children: list[int] = []
     for listed in Path(f"/proc/{pid}/task").glob("*/children"):

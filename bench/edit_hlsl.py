@@ -5,14 +5,13 @@ with bare dxc's. The permutations differ in defines that many passes do not use.
 """
 
 import itertools
-import json
 import shlex
 import shutil
 import subprocess
 from functools import partial
 from pathlib import Path
 
-from common import TOOLS, WORK, Cache, fresh_cache, print_table, programs, seconds
+from common import TOOLS, WORK, Cache, crate, fresh_cache, print_table, programs, seconds
 
 CRATE, VERSION = "fsr-sys", "0.1.11"
 HOME = WORK / "fsr"
@@ -34,15 +33,8 @@ def shaders() -> Path:
     """The folder of the sources. Cargo downloads them."""
     folder = HOME / "shaders"
     if not folder.exists():
-        HOME.mkdir(parents=True, exist_ok=True)
-        (HOME / "Cargo.toml").write_text(
-            '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
-            f'[dependencies]\n{CRATE} = {{ version = "={VERSION}", default-features = false }}\n'
-        )
-        metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=HOME)
-        crate = next(p for p in json.loads(metadata)["packages"] if p["name"] == CRATE)
         inside = "FidelityFX-FSR2/src/ffx-fsr2-api/shaders"
-        shutil.copytree(Path(crate["manifest_path"]).parent / inside, folder)
+        shutil.copytree(crate(CRATE, VERSION, HOME) / inside, folder)
     return folder
 
 

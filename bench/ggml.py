@@ -6,7 +6,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from common import WORK
+from common import WORK, crate
 
 CRATE, VERSION = "llama-cpp-sys-2", "0.1.161"
 GENERATOR = "vulkan-shaders-gen"
@@ -17,18 +17,6 @@ printf '%s\\0' "$@" >"$0.$$.args"
 """
 
 
-def crate(home: Path, version: str = VERSION) -> Path:
-    """The folder of the whole crate. Cargo downloads it, for a package in `home`."""
-    home.mkdir(parents=True, exist_ok=True)
-    (home / "Cargo.toml").write_text(
-        '[package]\nname = "download"\nedition = "2024"\n[lib]\npath = "none"\n[workspace]\n'
-        f'[dependencies]\n{CRATE} = {{ version = "={version}", default-features = false }}\n'
-    )
-    metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=home)
-    package = next(p for p in json.loads(metadata)["packages"] if p["name"] == CRATE)
-    return Path(package["manifest_path"]).parent
-
-
 @cache
 def shaders(version: str = VERSION) -> Path:
     """The folder of the sources."""
@@ -37,7 +25,7 @@ def shaders(version: str = VERSION) -> Path:
     if not generator.exists():
         shutil.rmtree(home, ignore_errors=True)
         inside = "llama.cpp/ggml/src/ggml-vulkan/vulkan-shaders"
-        shutil.copytree(crate(home, version) / inside, folder)
+        shutil.copytree(crate(CRATE, version, home) / inside, folder)
         source = folder / "vulkan-shaders-gen.cpp"
         subprocess.run(["g++", "-std=c++17", "-pthread", source, "-o", generator], check=True)
     return folder

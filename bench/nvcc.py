@@ -13,7 +13,7 @@ import subprocess
 from pathlib import Path
 
 import ggml
-from common import TOOLS, WORK, Cache, fresh_cache, print_table, programs, run_all
+from common import TOOLS, WORK, Cache, crate, fresh_cache, print_table, programs, run_all
 
 FILES = ("scale", "clamp", "arange", "acc", "diagmask")
 FLAGS = ["-O3", "-std=c++17", "-use_fast_math", "-gencode", "arch=compute_80,code=sm_80", "-c"]
@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("--nvcc", default=str(TOOLS / "nvcc/bin/nvcc"))
     parser.add_argument("--sources", type=Path, help="a copy of ggml's top folder")
     options = parser.parse_args()
-    top = options.sources or ggml.crate(WORK / "ggml") / "llama.cpp/ggml"
+    top = options.sources or crate(ggml.CRATE, ggml.VERSION, WORK / "ggml") / "llama.cpp/ggml"
     with fresh_cache() as cache:
         here = cache.folder
         # The copies keep their times, since ccache distrusts files that are only seconds old.
