@@ -10,8 +10,10 @@ MAX_LINES = 400
 SYSTEM = re.compile(r'\b(libc|rustix|windows_sys)::|\bos::(unix|linux|fd)\b|target_os|"/proc/')
 # Beside platform/, the recorders and executors of one system, and the programs' entry points.
 MAY_USE_SYSTEM = ("platform/", "backends/observe/src/seccomp/", "backends/run/", "programs/")
-WIRE = re.compile(r"\b(prost|tonic)::")
-MAY_USE_WIRE = ("proto/", "server/src/", "server/farm/", "client/")
+# What proto/ offers that takes and gives only the model's types and bytes: the stored formats.
+STORED_FORMATS = {"Stored", "encode_toolchain", "journal", "micros"}
+# The settings are read straight into the message that carries them to the daemon.
+MAY_USE_WIRE = ("proto/", "server/src/", "server/farm/", "client/", "settings/")
 
 
 def without_tests(text: str) -> str:
@@ -35,6 +37,12 @@ def leaves(tree: str) -> list[list[str]]:
         else:
             path = [*path, token]
     return paths
+
+
+def uses_wire(code: str) -> bool:
+    trees = re.findall(r"\bshadercache_proto\b(?:::(\w+|\{[^;]+)|)", code)
+    named = {path[0] for tree in trees for path in leaves(tree or "*")}
+    return bool(named - STORED_FORMATS or re.search(r"\b(prost|tonic)::", code))
 
 
 class Crate:
@@ -89,8 +97,8 @@ def problems() -> list[str]:
         code = without_tests(text)
         if SYSTEM.search(code) and not name.startswith(MAY_USE_SYSTEM):
             found.append(f"{name} reaches the system without platform/")
-        if WIRE.search(code) and not name.startswith(MAY_USE_WIRE):
-            found.append(f"{name} uses prost or tonic")
+        if uses_wire(code) and not name.startswith(MAY_USE_WIRE):
+            found.append(f"{name} uses prost, tonic or a wire type")
         crates.setdefault(Path(*file.parts[: file.parts.index("src") + 1]), {})[file] = code
     for source, texts in crates.items():
         try:

@@ -3,11 +3,12 @@
 //! Debug information then has the same bytes in every checkout. A depfile gets the caller's own
 //! spellings back, since a build tool matches its names as text, and may read it in another folder.
 
+use crate::deliver::write_file;
 use bstr::{BString, ByteSlice};
 use shadercache_compilers::occ::Request;
 use shadercache_model::{
-    Binding, Compiler, Invocation, OutputKind, Run, Word, folder_of, holds, joined, normalized,
-    resolved,
+    Binding, Compiler, Invocation, OutputKind, Run, Word, Writing, folder_of, holds, joined,
+    normalized, resolved,
 };
 use shadercache_platform::{as_bytes, as_path};
 use std::path::Path;
@@ -153,7 +154,7 @@ impl Rewritten {
             }
             let path = as_path(&output.path);
             if is_written && path.is_file() {
-                fs::write(path, self.restored(&fs::read(path)?))?;
+                write_file(path, &self.restored(&fs::read(path)?), Writing::Rewrite)?;
             }
         }
         Ok(())

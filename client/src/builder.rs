@@ -15,9 +15,8 @@ use crate::tools::OwnTools;
 use anyhow::Result;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Product, Request};
-use shadercache_model::{Report, ToolSearch};
+use shadercache_model::{Outcome, Report, ToolSearch};
 use shadercache_observe::FileHasher;
-use shadercache_proto::session::Outcome;
 use shadercache_proto::{Begin, begin};
 use shadercache_settings::Settings;
 

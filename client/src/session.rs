@@ -5,10 +5,10 @@ use crate::fallback::NoResult;
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_model::{
-    AccessKind, FileKind, InputBudget, Invocation, Limits, RELEASE, Report, RequestError,
+    AccessKind, FileKind, InputBudget, Invocation, Limits, Outcome, RELEASE, Report, RequestError,
 };
 use shadercache_platform::{as_bytes, as_path};
-use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
+use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use shadercache_proto::{Begin, Comparison, begin};
 use shadercache_settings::Settings;
 

@@ -20,7 +20,7 @@ pub use fragments::{Reassembly, Turn};
 pub use generated::*;
 pub use shadercache_model::RELEASE;
 pub use status::{from_status, to_status};
-pub use stored::{Stored, micros};
+pub use stored::{Stored, encode_toolchain, micros};
 
 /// For server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

@@ -3,7 +3,10 @@
 use crate::convert::{all, digest_from_wire, digest_to_wire};
 use crate::generated::{self as wire, client_turn, daemon_turn};
 use bytes::Bytes;
-use shadercache_model::{Digest, FilePath, FileQuery, FileState, Report, Run, SuppliedFile};
+use shadercache_model::{
+    Addressee, CompileRequest, FilePath, FileQuery, FileState, Outcome, RELEASE, Report,
+    RequestError, SuppliedFile,
+};
 
 pub enum ClientMessage {
     Begin(Box<wire::Begin>),
@@ -35,20 +38,34 @@ pub enum DaemonMessage {
     Outcome(Outcome),
 }
 
-/// The end of a request.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    /// Absent if the client ran the compiler itself.
-    pub run: Option<Run>,
-    pub hit: bool,
-    /// A line for the user, such as that a recheck failed.
-    pub notice: String,
-    /// The stored entry that holds this result.
-    pub entry_id: Option<Digest>,
-    /// What the result depends on, if the client asked and the daemon knows.
-    pub inputs: Vec<FileQuery>,
-    /// What an ephemeral daemon saw of a build that it ran. The run itself is not repeated in it.
-    pub report: Option<Box<Report>>,
+/// What else a `Begin` holds is about its session, or its caller's context.
+impl TryFrom<wire::Begin> for CompileRequest {
+    type Error = RequestError;
+
+    fn try_from(begin: wire::Begin) -> Result<Self, RequestError> {
+        if begin.release != RELEASE {
+            return Err(RequestError::Unsupported(format!("the daemon is of release {RELEASE}")));
+        }
+        let addressee = match begin.job {
+            Some(wire::begin::Job::Launch(launch)) => Addressee::Compiler {
+                name: launch.compiler,
+                toolchain: launch.toolchain.unwrap_or_default().into(),
+            },
+            Some(wire::begin::Job::Build(build)) => {
+                Addressee::Occ { parsed: build.request.clone(), search: build.into() }
+            }
+            None => return Err(RequestError::Invalid("the request names no job".into())),
+        };
+        Ok(Self {
+            addressee,
+            args: begin.args.iter().map(|arg| arg[..].into()).collect(),
+            working_folder: begin.working_folder[..].into(),
+            sources: all(begin.sources),
+            lists_inputs: begin.list_inputs,
+            outputs: begin.outputs,
+            streams: begin.streams,
+        })
+    }
 }
 
 impl From<ClientMessage> for wire::ClientTurn {

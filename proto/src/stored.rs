@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use shadercache_model::{
     Contributor, Digest, Entry, EntryKind, HarnessResult, ManifestEntry, Piece, Run, Step,
-    StoredResult, printable,
+    StoredResult, Toolchain, printable,
 };
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -74,10 +74,13 @@ impl Stored for HarnessResult {
     }
 
     fn decode(bytes: Bytes) -> Option<Self> {
-        let reply = wire::HarnessReply::decode(bytes).ok()?;
-        let data = (reply.verdict() == wire::Verdict::Ok).then_some(reply.data);
-        Some(Self { data, log: reply.log, times: reply.times.unwrap_or_default().into() })
+        wire::HarnessReply::decode(bytes).ok().map(Self::from)
     }
+}
+
+/// A compiler's description, as a shared tier holds it.
+pub fn encode_toolchain(name: &str, toolchain: &Toolchain, without_runtime: Digest) -> Bytes {
+    wire::FarmToolchain::new(name, toolchain, without_runtime).encode_to_vec().into()
 }
 
 impl From<ManifestEntry> for wire::Trace {

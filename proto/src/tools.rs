@@ -71,11 +71,6 @@ impl wire::FarmToolchain {
         }
     }
 
-    /// As a shared tier holds it.
-    pub fn to_bytes(&self) -> bytes::Bytes {
-        prost::Message::encode_to_vec(self).into()
-    }
-
     /// Whether it gives the keys that this toolchain does.
     pub fn stands_for(&self, toolchain: &Toolchain) -> bool {
         self.digest == toolchain.digest.as_ref()

@@ -7,12 +7,12 @@ use crate::probe::{Probe, ToolchainError};
 use shadercache_engine::RecordError;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{NotStored, RELEASE, seal, unseal};
-use shadercache_platform::as_bytes;
 use shadercache_platform::inputs::LOADER_VARIABLES;
 use shadercache_platform::stamp::Stamp;
+use shadercache_platform::{as_bytes, replace};
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -85,10 +85,7 @@ fn load(file: &Path) -> Option<Note> {
 }
 
 fn save(note: &Note, file: &Path) -> io::Result<()> {
-    let mut temporary = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    temporary.write_all(&seal(&postcard::to_stdvec(note).map_err(io::Error::other)?))?;
-    temporary.persist(file)?;
-    Ok(())
+    replace::write(file, &seal(&postcard::to_stdvec(note).map_err(io::Error::other)?))
 }
 
 /// Caps the number of notes whose names start with `prefix`.

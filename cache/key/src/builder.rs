@@ -1,6 +1,6 @@
 //! The hashing of keys.
 
-use shadercache_model::Digest;
+use shadercache_model::{Compiler, Digest, Toolchain};
 
 /// Enters every key. Raise it when equal fields could stand for a different result than before.
 pub const KEY_SCHEME: u64 = 1;
@@ -34,6 +34,13 @@ impl KeyBuilder {
     pub fn list<T: AsRef<[u8]>>(&mut self, items: &[T]) -> &mut Self {
         self.number(items.len() as u64);
         items.iter().fold(self, Self::field)
+    }
+
+    /// Adds a compiler, its installation and the variables that it reads.
+    pub fn toolchain(&mut self, compiler: &Compiler, toolchain: &Toolchain) -> &mut Self {
+        self.field(compiler.name()).field(toolchain.key_digest());
+        self.number(toolchain.variables.len() as u64);
+        toolchain.variables.iter().fold(self, |key, it| key.field(&it.name).field(&it.value))
     }
 
     /// The key of the fields so far.

@@ -98,6 +98,15 @@ impl Job {
         Ok(job)
     }
 
+    /// The same compile under [`Invocation::earlier_binding`], if it has one.
+    pub fn with_earlier_binding(&self) -> Option<Self> {
+        let invocation =
+            Invocation { binding: self.invocation.earlier_binding?, ..self.invocation.clone() };
+        let Self { compiler, args, working_folder, toolchain, .. } = self;
+        Self::new(compiler, args.clone(), invocation, working_folder.clone(), toolchain.clone())
+            .ok()
+    }
+
     fn check_outputs(&self) -> Result<(), Uncacheable> {
         let mut earlier = BTreeSet::new();
         for output in &self.invocation.outputs {
@@ -118,11 +127,7 @@ impl Job {
     /// Covers all that is known before the compiler runs. The manifest entries under it cover the rest.
     pub fn manifest_key(&self, sources: &[FileState]) -> Digest {
         let mut key = KeyBuilder::new("compile");
-        key.field(self.compiler.name()).field(self.toolchain.key_digest());
-        key.number(self.toolchain.variables.len() as u64);
-        for variable in &self.toolchain.variables {
-            key.field(&variable.name).field(&variable.value);
-        }
+        key.toolchain(self.compiler, &self.toolchain);
         key.field(self.place(self.invocation.binding));
         key.list(&sources.iter().map(FileState::digest_bytes).collect::<Vec<_>>());
         for word in &self.invocation.words {

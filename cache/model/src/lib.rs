@@ -47,7 +47,7 @@ pub use limits::{InputBudget, LimitExceeded, Limits};
 pub use manifest::{Contributor, ManifestEntry, Piece, Step, StoredResult};
 pub use miss::{Ingredient, Miss, Sort};
 pub use path::{FilePath, file_name, folder_of, holds, is_library, joined, normalized, resolved};
-pub use request::{RequestError, Role};
+pub use request::{Addressee, CompileRequest, Outcome, RequestError, Role};
 pub use run::{NotStored, OutputFile, Report, Run};
 pub use text::{count_reason, printable};
 pub use toolchain::{Part, Toolchain, Variable};

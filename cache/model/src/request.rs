@@ -1,6 +1,69 @@
-//! Who may ask for what, and why a request may end without a result.
+//! A request for a compile, who may make it, and how it ends.
 
+use crate::digest::Digest;
+use crate::file::{FileQuery, FileState};
 use crate::limits::LimitExceeded;
+use crate::path::FilePath;
+use crate::run::{Report, Run};
+use crate::toolchain::Toolchain;
+use crate::tools::ToolSearch;
+use bstr::BString;
+use bytes::Bytes;
+
+/// One command line to compile, whichever front end it came through.
+#[derive(Clone, Debug)]
+pub struct CompileRequest {
+    /// Whose command line it is.
+    pub addressee: Addressee,
+    /// The arguments after the program's name, with response files expanded.
+    pub args: Vec<BString>,
+    /// Where relative paths start.
+    pub working_folder: FilePath,
+    /// What the caller found at each source of the command line, in order.
+    pub sources: Vec<FileState>,
+    /// Whether [`Outcome::inputs`] is wanted.
+    pub lists_inputs: bool,
+    /// Where the results of occ's command line go, for `explain`. Its arguments name no output.
+    pub outputs: Vec<Bytes>,
+    /// Stands for the caller's streams, if it wants the text as it would be printed on them.
+    pub streams: Bytes,
+}
+
+/// The program that a [`CompileRequest`] is meant for.
+#[derive(Clone, Debug)]
+pub enum Addressee {
+    /// The user's own compiler.
+    Compiler {
+        /// Such as `glslc`.
+        name: String,
+        /// As the caller has it installed.
+        toolchain: Toolchain,
+    },
+    /// occ's command line, for one target.
+    Occ {
+        /// Where the caller finds the pipeline's tools.
+        search: ToolSearch,
+        /// What our own client has made of the arguments, in its private encoding, or nothing.
+        parsed: Bytes,
+    },
+}
+
+/// The end of a request.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Absent if the client ran the compiler itself.
+    pub run: Option<Run>,
+    /// Whether no compiler ran for it.
+    pub hit: bool,
+    /// A line for the user, such as that a recheck failed.
+    pub notice: String,
+    /// The stored entry that holds this result.
+    pub entry_id: Option<Digest>,
+    /// What the result depends on, if the client asked and the daemon knows.
+    pub inputs: Vec<FileQuery>,
+    /// What an ephemeral daemon saw of a build that it ran. The run itself is not repeated in it.
+    pub report: Option<Box<Report>>,
+}
 
 /// What a caller may do. Each role includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

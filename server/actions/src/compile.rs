@@ -15,7 +15,7 @@ use shadercache_model::{
     Contributor, Digest, EntryKind, FileKind, FileQuery, FileState, Limits, ManifestEntry, Miss,
     NotStored, Observation, OutputFile, Report, RequestError, Run, StoredResult,
 };
-use shadercache_proto::{FarmToolchain, Stored, micros};
+use shadercache_proto::{Stored, encode_toolchain, micros};
 use shadercache_run::Tool;
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -86,6 +86,22 @@ impl Compiled {
 }
 
 impl Compile {
+    pub(crate) fn with_earlier_binding(&self) -> Option<Arc<Self>> {
+        let job = self.job.with_earlier_binding()?;
+        Some(Arc::new(Self {
+            key: job.manifest_key(&self.sources),
+            job,
+            sources: self.sources.clone(),
+            plan: Plan::Own,
+            files: self.files.clone(),
+            earlier: None,
+            streams: self.streams.clone(),
+            outputs: self.outputs.clone(),
+            journal: self.journal.clone(),
+            ..*self
+        }))
+    }
+
     /// The output of a run for this request.
     pub fn output(&self, report: Report, is_delivered: bool) -> Compiled {
         let observations = report.observations.iter().filter(|_| self.lists_inputs);
@@ -180,10 +196,7 @@ impl Action for Compile {
     fn describe_toolchain(&self) -> Option<(Digest, Bytes)> {
         let (name, toolchain) = (self.job.compiler.name(), &self.job.toolchain);
         let key = description_key(name, &keyed_parts(toolchain))?;
-        Some((
-            key,
-            FarmToolchain::new(name, toolchain, digest_without_runtime(toolchain)).to_bytes(),
-        ))
+        Some((key, encode_toolchain(name, toolchain, digest_without_runtime(toolchain))))
     }
 
     fn label(&self) -> String {

@@ -1,4 +1,4 @@
-//! Takes a `Begin` message to its outcome, whether it came from a client or from a farm's peer.
+//! Takes a request to its outcome, whether it came from a client or from a farm's peer.
 
 use crate::compile::{Compile, Compiled, Plan};
 use crate::executors::{LocalExecutor, reads_clock};
@@ -12,10 +12,10 @@ use bstr::BString;
 use shadercache_compilers::occ;
 use shadercache_engine::{Context, Engine, Executor};
 use shadercache_key::Job;
-use shadercache_model::{Compiler, Invocation, RELEASE, RequestError, ToolSearch, Toolchain, Word};
-use shadercache_model::{FileState, Uncacheable};
-use shadercache_proto::session::Outcome;
-use shadercache_proto::{Begin, Launch, begin, convert};
+use shadercache_model::{
+    Addressee, CompileRequest, Compiler, Invocation, Outcome, RequestError, ToolSearch, Toolchain,
+    Word,
+};
 use std::sync::Arc;
 
 pub struct Compilers {
@@ -34,51 +34,46 @@ impl Compilers {
         &self,
         context: &Context,
         programs: &Programs,
-        begin: Begin,
+        request: CompileRequest,
         files: Arc<dyn CallerFiles>,
     ) -> Result<Arc<Compile>, RequestError> {
-        if begin.release != RELEASE {
-            return Err(RequestError::Unsupported(format!("the daemon is of release {RELEASE}")));
-        }
-        let args: Vec<BString> = begin.args.iter().map(|arg| arg[..].into()).collect();
-        let (compiler, invocation, toolchain, plan) = match begin.job {
-            Some(begin::Job::Launch(launch)) => parse_launch(programs, launch, &args)?,
-            Some(begin::Job::Build(search)) => {
-                let request = read_request(context, &search.request, &args)?;
-                Box::pin(self.plan_build(programs.search(search.into())?, request)).await?
+        let CompileRequest {
+            addressee,
+            args,
+            working_folder,
+            sources,
+            lists_inputs,
+            outputs,
+            streams,
+        } = request;
+        let (compiler, invocation, toolchain, plan) = match addressee {
+            Addressee::Compiler { name, toolchain } => {
+                parse_launch(programs, &name, toolchain, &args)?
             }
-            None => return Err(invalid("the request names no job")),
+            Addressee::Occ { search, parsed } => {
+                let request = read_request(context, &parsed, &args)?;
+                Box::pin(self.plan_build(programs.search(search)?, request)).await?
+            }
         };
-        if invocation.sources().count() != begin.sources.len() {
+        if invocation.sources().count() != sources.len() {
             return Err(invalid("each source needs its state"));
         }
-        let compile = |job: Result<Job, Uncacheable>, sources: Vec<FileState>, plan, earlier| {
-            let job = job.map_err(invalid)?;
-            Ok::<_, RequestError>(Arc::new(Compile {
-                key: job.manifest_key(&sources),
-                earlier,
-                job,
-                sources,
-                plan,
-                files: files.clone(),
-                streams: begin.streams.clone(),
-                limits: context.limits,
-                lists_inputs: begin.list_inputs,
-                outputs: begin.outputs.clone(),
-                journal: context.caller.is_local().then(|| self.journal.clone()),
-            }))
+        let job =
+            Job::new(compiler, args, invocation, working_folder, toolchain).map_err(invalid)?;
+        let compile = Compile {
+            key: job.manifest_key(&sources),
+            earlier: None,
+            job,
+            sources,
+            plan,
+            files,
+            streams,
+            limits: context.limits,
+            lists_inputs,
+            outputs,
+            journal: context.caller.is_local().then(|| self.journal.clone()),
         };
-        let job = |args, invocation, toolchain| {
-            Job::new(compiler, args, invocation, begin.working_folder[..].into(), toolchain)
-        };
-        let sources: Vec<FileState> = convert::all(begin.sources);
-        let mut earlier = None;
-        if let Some(binding) = invocation.earlier_binding {
-            let bound = Invocation { binding, ..invocation.clone() };
-            let bound = job(args.clone(), bound, toolchain.clone());
-            earlier = Some(compile(bound, sources.clone(), Plan::Own, None)?);
-        }
-        compile(job(args, invocation, toolchain), sources, plan, earlier)
+        Ok(Arc::new(Compile { earlier: compile.with_earlier_binding(), ..compile }))
     }
 
     async fn plan_build(
@@ -115,26 +110,17 @@ impl Compilers {
     ) -> Result<Outcome, RequestError> {
         let local =
             LocalExecutor { engine: &self.engine, workers: &self.workers, resolver: &self.tools };
-        let mut executors = Vec::from_iter(remote);
-        let without_tiers;
-        let mut context = context;
-        match &compile.plan {
+        let invocation = &compile.job.invocation;
+        let (executors, may_share) = match &compile.plan {
             Plan::MissingTool(missing) if remote.is_none() => return Err(missing.clone()),
             // Without the tools there is no key that a tier could know.
-            Plan::MissingTool(_) => {
-                without_tiers = Context { shared: Vec::new(), ..context.clone() };
-                context = &without_tiers;
-            }
-            _ if compile.job.invocation.needs_client() => {
-                executors = Vec::from_iter(client);
-                // Only the result says which words are outputs, and no other machine may choose.
-                if compile.job.invocation.is_observed() {
-                    without_tiers = Context { shared: Vec::new(), ..context.clone() };
-                    context = &without_tiers;
-                }
-            }
-            _ => executors.extend([&local as &dyn Executor<_>].into_iter().chain(client)),
-        }
+            Plan::MissingTool(_) => (Vec::from_iter(remote), false),
+            // Only an observed result says which words are outputs, and no other machine may choose.
+            _ if invocation.needs_client() => (Vec::from_iter(client), !invocation.is_observed()),
+            _ => ([remote, Some(&local), client].into_iter().flatten().collect(), true),
+        };
+        let context =
+            if may_share { context } else { &Context { shared: Vec::new(), ..context.clone() } };
         let answer = if compile.streams.is_empty() {
             self.engine.get_or_compute(context, compile, &executors).await?
         } else {
@@ -172,16 +158,18 @@ fn read_request(
     sent.map_or_else(|| occ::Request::from_args(args).map_err(invalid), Ok)
 }
 
-/// Of a network peer's description of its toolchain, only the digest and the variables count.
+/// The client has read these words too. Its reading is not taken, because it says which words are
+/// keyed and which are paths, and a peer could so store a result under another command line's key.
+/// Of a peer's description of its toolchain, only the digest and the variables count.
 fn parse_launch(
     programs: &Programs,
-    launch: Launch,
+    name: &str,
+    described: Toolchain,
     args: &[BString],
 ) -> Result<Parsed, RequestError> {
-    let compiler = shadercache_compilers::requested(&launch.compiler)
-        .ok_or_else(|| invalid("unknown compiler"))?;
+    let compiler =
+        shadercache_compilers::requested(name).ok_or_else(|| invalid("unknown compiler"))?;
     let invocation = (compiler.parse)(args).map_err(invalid)?;
-    let described = Toolchain::from(launch.toolchain.unwrap_or_default());
     let Programs::Listed(listed) = programs else {
         return Ok((compiler, invocation, described, Plan::Own));
     };

@@ -38,12 +38,7 @@ impl Remainder {
         label: String,
     ) -> Arc<Self> {
         let mut key = KeyBuilder::new("remainder");
-        key.field(compiler.name()).field(toolchain.key_digest());
-        key.number(toolchain.variables.len() as u64);
-        for variable in &toolchain.variables {
-            key.field(&variable.name).field(&variable.value);
-        }
-        key.list(options).field(intermediate);
+        key.toolchain(compiler, toolchain).list(options).field(intermediate);
         Arc::new(Self { key: key.finish(), label, reused: OnceLock::new() })
     }
 

@@ -10,9 +10,9 @@ use crate::replacement::Replacement;
 use shadercache_actions::{Compilers, Plan};
 use shadercache_engine::{Busy, Caller, Executor, Reuse, Shutdown};
 use shadercache_farm::caller_of;
+use shadercache_model::Outcome;
 use shadercache_model::RequestError::{self, Aborted, MissingTool, Unsupported};
 use shadercache_proto::compiler_server::Compiler;
-use shadercache_proto::session::Outcome;
 use shadercache_proto::{Begin, ClientTurn, to_status};
 use std::sync::Arc;
 use tonic::{Request, Response, Status, Streaming};
@@ -120,7 +120,8 @@ impl CompileService {
         let preferences = begin.preferences.take().unwrap_or_default();
         let mut context = self.contexts.of(caller, &preferences).await?;
         let runs_first_part = begin.runs_first_part;
-        let compile = self.compilers.prepare(&context, &programs, begin, session.clone()).await?;
+        let request = begin.try_into()?;
+        let compile = self.compilers.prepare(&context, &programs, request, session.clone()).await?;
         let Compilers { workers, engine, .. } = &*self.compilers;
         let client =
             ClientExecutor { session, workers, engine, payoffs: &self.payoffs, runs_first_part };

@@ -4,8 +4,10 @@ use super::deadline::{Deadline, HOLDING_A_CORE, ORDINARY};
 use bytes::Bytes;
 use shadercache_actions::CallerFiles;
 use shadercache_engine::async_trait;
-use shadercache_model::{FilePath, FileQuery, FileState, Report, RequestError, SuppliedFile};
-use shadercache_proto::session::{ClientMessage, DaemonMessage, Outcome};
+use shadercache_model::{
+    FilePath, FileQuery, FileState, Outcome, Report, RequestError, SuppliedFile,
+};
+use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use shadercache_proto::{
     Begin, ClientTurn, Comparison, DaemonTurn, Reassembly, Turn, from_status, to_status,
 };

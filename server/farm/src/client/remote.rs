@@ -7,11 +7,10 @@ use bytes::Bytes;
 use shadercache_actions::{Compile, Compiled, Gate, Plan};
 use shadercache_engine::{Action, Context, Executed, Executor, Reuse, async_trait};
 use shadercache_model::{
-    AccessKind, FileKind, FilePath, FileQuery, RequestError, Role, SuppliedFile,
+    AccessKind, FileKind, FilePath, FileQuery, Outcome, RequestError, Role, SuppliedFile,
 };
 use shadercache_proto::remote_reply::Turn as Reply;
 use shadercache_proto::remote_request::Turn as Request;
-use shadercache_proto::session::Outcome;
 use shadercache_proto::{
     Begin, Contents, Finished, Offer, OfferedFile, RemoteJob, Toolchain, begin, convert,
 };

@@ -83,7 +83,7 @@ async fn serve(
         let (compilers, programs) =
             (&replica.compilers, Programs::Listed(replica.toolchains.clone()));
         let files = Arc::new(OfferedFiles(Mutex::new(offered)));
-        let compile = compilers.prepare(&context, &programs, begin, files).await?;
+        let compile = compilers.prepare(&context, &programs, begin.try_into()?, files).await?;
         let mut outcome = compilers.answer(&context, &compile, None, None).await?;
         let (source, peer) = (compile.label(), &context.caller.name);
         tracing::info!(source, peer, hit = outcome.hit, "answered a remote compile");

@@ -106,25 +106,12 @@ impl Listener {
             Reply::Fail(error) => response.error = -error.raw_os_error(),
             Reply::Return(value) => response.val = value,
             Reply::Input(file) => {
-                let mut given = libc::seccomp_notif_addfd {
-                    id: stopped.id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
-                    srcfd: file.as_raw_fd() as u32,
-                    newfd: 0,
-                    newfd_flags: 0,
-                };
-                sent = self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut given);
+                sent = self.give(stopped, &file, libc::SECCOMP_ADDFD_FLAG_SETFD, 0);
                 response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
             }
             Reply::File(file) => {
-                let mut given = libc::seccomp_notif_addfd {
-                    id: stopped.id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-                    srcfd: file.as_raw_fd() as u32,
-                    newfd: 0,
-                    newfd_flags: (open_flags(stopped) & libc::O_CLOEXEC) as u32,
-                };
-                sent = self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut given);
+                let flags = open_flags(stopped) & libc::O_CLOEXEC;
+                sent = self.give(stopped, &file, libc::SECCOMP_ADDFD_FLAG_SEND, flags);
                 if sent.is_ok() {
                     return sent;
                 }
@@ -139,6 +126,24 @@ impl Listener {
             }
             answered => answered.and(sent),
         }
+    }
+
+    /// Gives the caller a descriptor of `file`. With `SETFD` for `how`, it is its standard input.
+    fn give(
+        &self,
+        stopped: &Notification,
+        file: &File,
+        how: libc::c_ulong,
+        flags: i32,
+    ) -> io::Result<()> {
+        let mut given = libc::seccomp_notif_addfd {
+            id: stopped.id,
+            flags: how as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: flags as u32,
+        };
+        self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut given)
     }
 
     /// Whether any process but the `starter` thread, which is about to end, still has the filter.
