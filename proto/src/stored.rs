@@ -140,7 +140,8 @@ pub fn micros(time: SystemTime) -> u64 {
 
 impl From<&Entry> for wire::SharedEntry {
     fn from(entry: &Entry) -> Self {
-        let (label, options) = shadercache_model::split_label(&entry.label);
+        // The options stay on this machine, as a define is source.
+        let (label, _) = shadercache_model::split_label(&entry.label);
         Self {
             key: digest_to_wire(Some(entry.key)),
             trace: entry.manifest.clone(),
@@ -148,7 +149,6 @@ impl From<&Entry> for wire::SharedEntry {
             shelf: SHARED_KINDS.iter().position(|&kind| kind == entry.kind).unwrap_or(0) as u32,
             producer: entry.producer.clone(),
             label: label.into(),
-            options: options.into(),
             compile_micros: entry.compile_micros,
             created_micros: micros(entry.created),
         }
@@ -165,7 +165,7 @@ impl wire::SharedEntry {
             manifest: self.trace,
             result: Digest::from_slice(&self.result)?,
             producer: printable(&self.producer),
-            label: shadercache_model::join_label(&printable(&self.label), &self.options),
+            label: printable(&self.label),
             compile_micros: self.compile_micros,
             created: UNIX_EPOCH.checked_add(Duration::from_micros(self.created_micros))?,
             origin: origin.into(),
