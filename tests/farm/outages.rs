@@ -4,7 +4,7 @@ use super::rig::stock::free_ports;
 use super::rig::{COMPILE, Replica, workstation};
 use crate::support::Project;
 use crate::support::processes::{signal, wait_until};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitOptions, waitpid};
 
 fn trouble(project: &Project) -> String {
     project.stats()["farm"]["trouble"].as_str().unwrap().into()
@@ -32,7 +32,15 @@ fn a_farm_that_hangs_is_waited_for_once() {
     wait_until("the farm is in use", || trouble(&project).is_empty());
     project.succeed(&["stats", "--zero"]);
     signal(farm.service.child.id(), Signal::STOP);
-    (0..4).for_each(|number| drop(project.variant(number)));
+    // Its threads go on answering until one of them has taken the signal.
+    waitpid(Some(Pid::from_child(&farm.service.child)), WaitOptions::UNTRACED).unwrap();
+    project.variants(0..4);
+    // The lookups that nobody waits for run out of time one by one, while the build goes on.
+    wait_until("the farm is given up", || trouble(&project).contains("does not answer"));
+    project.variant(4);
+    wait_until("a second lookup has ended", || {
+        project.stats()["farm"]["errors"].as_u64() >= Some(3)
+    });
     let stats = project.stats();
     assert_eq!(stats["farm"]["late_calls"], 1, "{stats:#}");
     assert!(!trouble(&project).is_empty());

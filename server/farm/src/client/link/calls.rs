@@ -151,7 +151,8 @@ impl Link {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(error)) if error.is_final() => return Err(error),
             Ok(Err(error)) => error,
-            Err(_) if self.distance().is_overdue() => LinkError::Silent,
+            // No build is waiting for this call any more, so it does not count as a late one.
+            Err(_) if self.distance().is_overdue() || self.health.is_down() => LinkError::Silent,
             Err(_) => self.give_up_waiting(),
         };
         self.fail(&why);
