@@ -125,14 +125,17 @@ class Farm:
         return total
 
     def workstation(self, role: str, port: int = 0, **settings: str) -> Cache:
-        """With an empty cache, and the balancer as its farm unless `port` says otherwise."""
+        """With an empty cache."""
+        return self.stack.enter_context(fresh_cache(**self.variables(role, port, **settings)))
+
+    def variables(self, role: str, port: int = 0, **settings: str) -> dict[str, str]:
+        """They lead to the balancer, unless `port` says otherwise."""
         settings |= {
             "server": f"https://127.0.0.1:{port or self.balancer.port}",
             "token": self.tokens[role],
             "tls_ca": str(self.secrets / "ca.pem"),
         }
-        variables = {f"SHADERCACHE_{name.upper()}": value for name, value in settings.items()}
-        return self.stack.enter_context(fresh_cache(**variables))
+        return {f"SHADERCACHE_{name.upper()}": value for name, value in settings.items()}
 
 
 class SlowLink:

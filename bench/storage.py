@@ -1,26 +1,25 @@
 """ggml from each storage service on an empty disk, with a service in trouble, and a hit beside sccache's.
 
-Usage: storage.py [EVERY]. It builds every EVERY-th command of ggml: 1 for all, and 30 by default.
+Usage: storage.py [EVERY]. It builds all of ggml, or every EVERY-th command.
 """
 
 import asyncio
 import random
-import shutil
 import statistics
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-import ggml
-from common import ROOT, TOOLS, fresh_cache, print_table, programs, run_all, seconds
+from agents import Ggml
+from common import ROOT, TOOLS, fresh_cache, print_table, programs, seconds
+from farm import GLSLC
 from farm_parts import KEYS, Farm, Service, free_port, wait_until
 
-GLSLC = str(shutil.which("glslc"))
 HITS = 100
+RUNS = 3
 
 
 class Servers(Farm):
@@ -92,48 +91,25 @@ def start_services(servers: Servers, store: Service, redis: Service) -> dict[str
     }
 
 
-@dataclass
-class Workload:
-    out: Path
-    commands: list[list[str]]
+def measure_builds(work: Ggml, services: dict[str, dict[str, str]], store: Service) -> None:
+    for variables in services.values():
+        work.fill(variables)
 
-    def build(self, front: list[str], env: dict[str, str]) -> tuple[float, dict[str, bytes]]:
-        shutil.rmtree(self.out, ignore_errors=True)
-        self.out.mkdir()
-        time = run_all([[*front, GLSLC, *command] for command in self.commands], env)
-        return time, {file.name: file.read_bytes() for file in self.out.iterdir()}
-
-
-def measure_builds(work: Workload, services: dict[str, dict[str, str]], store: Service) -> None:
-    front = [str(programs() / "shadercache")]
-    with fresh_cache() as writer:
-        bare_time, expected = work.build([], writer.env)
-        env = writer.env
-        for variables in services.values():
-            # After the first round these are local hits, which are uploaded too.
-            writer.env = env | variables
-            work.build(front, writer.env)
-            writer.run("flush")
-
-    def row(name: str, variables: dict[str, str]) -> list[str]:
-        with fresh_cache(**variables) as agent:
-            time, results = work.build(front, agent.env)
-            if results != expected:
-                raise SystemExit(f"{name}: the results differ from glslc's")
-            stats = agent.stats()
-        hits = f"{stats['hits'] / len(work.commands):.1%}"
-        counts = [str(stats["storage"][key]) for key in ("retries", "late_calls")]
-        return [name, hits, f"{time:.2f} s", f"{bare_time / time:.1f}×", *counts]
+    def row(name: str, variables: dict[str, str], runs: int = RUNS) -> list[str]:
+        builds = [work.build(variables) for _ in range(runs)]
+        keys = ("retries", "late_calls")
+        counts = [str(max(build.stats["storage"][key] for build in builds)) for key in keys]
+        return work.row(name, builds) + counts
 
     rows = [row(name, variables) for name, variables in services.items()]
     chance = random.Random(1)
     lossy = BadLink(store.port, lambda: chance.random() < 0.05)
     rows.append(row("S3, 5% of requests lost", s3(lossy.port)))
-    answers = iter(range(len(work.commands) // 2))
+    answers = iter(range(len(work.expected) // 2))
     dying = BadLink(store.port, lambda: next(answers, None) is None)
-    rows.append(row("S3, dead after half of the build", s3(dying.port)))
-    print(f"{len(work.commands)} commands of ggml, two jobs; bare glslc takes {bare_time:.1f} s")
-    print_table(["Service", "Hits", "Time", "Faster than bare", "Retries", "Waits in vain"], rows)
+    print("The next service dies, so `stop` will warn of uploads that still wait.", flush=True)
+    rows.append(row("S3, dead after half of the build", s3(dying.port), runs=1))
+    print_table([*work.head(), "Retries", "Waits in vain"], rows)
 
 
 def write_sources(folder: Path) -> None:
@@ -184,13 +160,12 @@ def measure_hit(name: str, ours: dict[str, str], theirs: dict[str, str]) -> list
 
 
 def main() -> None:
-    every = int(sys.argv[1]) if len(sys.argv) > 1 else 30
+    every = int(sys.argv[1]) if len(sys.argv) > 1 else 1
     with fresh_cache() as scratch, ExitStack() as stack:
         servers = Servers(scratch.folder, stack)
         store, redis = servers.start_store(), servers.start_kind("valkey")
         services = start_services(servers, store, redis)
-        out = scratch.folder / "out"
-        measure_builds(Workload(out, ggml.commands(out)[::every]), services, store)
+        measure_builds(Ggml(every), services, store)
         endpoint = f"http://127.0.0.1:{store.port}"
         peers = {
             "S3 (SeaweedFS)": {
