@@ -16,4 +16,5 @@ mod sandbox;
 mod sharing;
 mod status;
 mod storage;
+mod storage_round_trips;
 mod storage_services;

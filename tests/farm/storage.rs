@@ -1,11 +1,13 @@
 //! What a storage tier asks of its service, and what it does when that misbehaves.
 
-use super::rig::Replica;
 use super::rig::mock::{Bucket, Reply, denied};
+use super::rig::relay::Relay;
 use super::rig::services::{agent, bare_variants};
 use super::rig::stock::with_keys;
+use super::rig::{Replica, workstation};
 use crate::support::processes::wait_until;
 use crate::support::text;
+use bstr::ByteSlice;
 use prost::Message;
 use shadercache_model::{seal, unseal};
 use shadercache_proto::StoredManifest;
@@ -42,6 +44,39 @@ fn a_hit_is_one_read_and_credentials_that_cannot_write_are_named() {
     let said = text(&reader.run(&["flush"]).stderr);
     assert!(said.contains("could not write to s3://bucket, so 2 results were not"), "{said}");
     assert!(reader.succeed(&["doctor"]).contains("default, and cannot write: PermissionDenied"));
+}
+
+#[test]
+fn a_define_reaches_neither_a_storage_service_nor_a_farm() {
+    let (bucket, farm) = (Bucket::start(), Replica::start(&[]));
+    let relay = Relay::to(farm.address());
+    let mut writer = workstation(&relay.url, "write-secret");
+    writer.env.extend(with_keys().env.clone());
+    writer.env.remove("SHADERCACHE_COLD");
+    let writer = writer.with_env("SHADERCACHE_STORAGE", &bucket.url);
+    writer.succeed(&["glslc", "-O", "-DTITLE=unannounced", "a.frag", "-o", "a.spv"]);
+    writer.succeed(&["flush"]);
+    assert!(writer.succeed(&["show", "a.frag"]).contains("TITLE=unannounced"));
+    let stored = bucket.state.lock().unwrap().objects.values().flatten().copied().collect();
+    for sent in [stored, relay.sent.lock().unwrap().clone()] {
+        assert!(sent.contains_str("a.frag") && !sent.contains_str("unannounced"));
+    }
+}
+
+#[test]
+fn one_upload_that_fails_among_many_does_not_fail_a_flush() {
+    let bucket = Bucket::start();
+    bucket.misbehave(|_| unavailable());
+    let agent = agent(&bucket.url);
+    agent.variants(0..3);
+    agent.succeed(&["stop"]);
+    let (mut unlucky, mut tries) = (None, 0..4);
+    bucket.misbehave(move |call| {
+        (call.method == "PUT" && *unlucky.get_or_insert(call.path.clone()) == call.path)
+            .then(|| tries.next().and_then(|_| unavailable()))?
+    });
+    agent.succeed(&["flush"]);
+    assert_eq!(bucket.manifests(), 3);
 }
 
 #[test]

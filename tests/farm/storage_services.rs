@@ -5,7 +5,7 @@ use super::rig::services::{Server, agent};
 use super::rig::stock::ObjectStore;
 use super::rig::{COMPILE, Replica};
 use crate::support::processes::wait_until;
-use crate::support::{Project, text};
+use crate::support::{Project, text, tool};
 use shadercache_client::harness::{Address, Blocking, KeyedValue, Work};
 use std::os::unix::fs::PermissionsExt;
 
@@ -81,6 +81,39 @@ fn redis_shares_results() {
 }
 
 #[test]
+fn a_redis_cluster_shares_results() {
+    let server = Server::start("valkey-cluster");
+    let url = format!("redis://{0}?cluster_endpoints=redis://{0}", server.address);
+    let machine = || agent(&url).with_env("SHADERCACHE_STORAGE_TOKEN", "write-secret");
+    assert_shares(machine(), machine());
+}
+
+#[test]
+fn redis_refuses_a_wrong_password_and_is_used_again_after_dropping_its_clients() {
+    let server = Server::start("valkey");
+    let url = format!("redis://{}/3/shaders", server.address);
+    let machine = |password| agent(&url).with_env("SHADERCACHE_STORAGE_TOKEN", password);
+    let said = machine("wrong-secret").fail(&["doctor"]);
+    assert!(said.contains("WRONGPASS") && !said.contains("wrong-secret"), "{said}");
+
+    let writer = machine("write-secret");
+    let ask = |words: &[&str]| {
+        let mut client = writer.command(tool("storage/bin/valkey-cli"));
+        client.args(["-u", &format!("redis://default:write-secret@{}/3", server.address)]);
+        text(&client.args(words).output().unwrap().stdout)
+    };
+    for number in 0..2 {
+        writer.variant(number);
+        writer.succeed(&["flush"]);
+        assert_eq!(ask(&["client", "kill", "type", "normal"]), "2\n");
+    }
+    let keys = ask(&["keys", "shaders/v1/entries/*.manifest"]);
+    assert_eq!((keys.lines().count(), writer.stats()["storage"]["errors"].as_u64()), (2, Some(0)));
+    let seconds: u64 = ask(&["ttl", keys.lines().next().unwrap()]).trim().parse().unwrap();
+    assert_eq!(seconds.div_ceil(24 * 3600), 30);
+}
+
+#[test]
 fn webdav_shares_results() {
     let server = Server::start("nginx");
     let url = format!("webdav://{}/shaders", server.address);
@@ -121,7 +154,7 @@ fn a_remote_execution_cache_shares_results() {
 
 #[test]
 fn a_mock_of_githubs_cache_shares_results() {
-    let endpoint = github_cache("job-secret");
+    let (endpoint, _) = github_cache("job-secret");
     let job = || {
         agent("ghac://")
             .with_env("ACTIONS_RESULTS_URL", &endpoint)

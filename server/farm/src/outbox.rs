@@ -81,7 +81,7 @@ impl Outbox {
         self.state.lock().waiting()
     }
 
-    /// Skips any back-off, and waits until all is sent or an attempt has failed.
+    /// Skips any back-off, and waits until all is sent or an attempt has sent nothing.
     pub async fn flush(&self) -> Result<(), Stuck> {
         let (flusher, flushed) = oneshot::channel();
         {
@@ -107,8 +107,13 @@ impl Outbox {
     {
         let mut pause = FIRST_PAUSE;
         loop {
-            let failure = self.drain(&send).await;
-            self.answer_flushers(failure.as_deref());
+            let (failure, has_sent) = self.drain(&send).await;
+            if failure.is_some() && has_sent {
+                // One upload's bad luck says nothing of the other side, and must not fail a flush.
+                pause = FIRST_PAUSE;
+            } else {
+                self.answer_flushers(failure.as_deref());
+            }
             if failure.is_some() {
                 drop(tokio::time::timeout(pause, self.hurry.notified()).await);
                 pause = LONGEST_PAUSE.min(pause * 2);
@@ -119,12 +124,14 @@ impl Outbox {
         }
     }
 
-    /// Sends until the queue is empty or something fails, and returns that failure.
-    async fn drain<F, E: ToString>(&self, send: &impl Fn(Name) -> F) -> Option<String>
+    /// Sends until the queue is empty or something fails. Returns that failure, and whether any
+    /// send has succeeded.
+    async fn drain<F, E: ToString>(&self, send: &impl Fn(Name) -> F) -> (Option<String>, bool)
     where
         F: Future<Output = Result<(), E>>,
     {
         let (mut sends, mut failure) = (FuturesUnordered::new(), None);
+        let mut has_sent = false;
         loop {
             while failure.is_none()
                 && sends.len() < PARALLEL_SENDS
@@ -137,7 +144,8 @@ impl Outbox {
                 ended = sends.next() => ended,
                 () = self.pushed.notified() => continue,
             };
-            let Some((name, outcome)) = ended else { return failure };
+            let Some((name, outcome)) = ended else { return (failure, has_sent) };
+            has_sent |= outcome.is_ok();
             let mut state = self.state.lock();
             if let Some(position) = state.sending.iter().position(|&it| it == name) {
                 state.sending.swap_remove(position);
@@ -174,7 +182,7 @@ mod tests {
     use super::*;
     use shadercache_key::Digest;
     use std::collections::HashSet;
-    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
     #[tokio::test]
     async fn what_could_not_be_sent_is_kept_and_sent_later() {
@@ -192,5 +200,18 @@ mod tests {
         tokio::select! { () = outbox.run(&send) => {}, () = user => {} }
         let sent = sent.lock();
         assert_eq!((sent.len(), sent.iter().collect::<HashSet<_>>().len()), (100, 100));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flush_outlasts_failures_while_other_uploads_succeed() {
+        let (outbox, tries) = (Outbox::default(), AtomicUsize::new(0));
+        let send = async |_| (tries.fetch_add(1, SeqCst) % 20 != 5).then_some(()).ok_or("lost");
+        (0..100).for_each(|n| outbox.push((Digest([n; 32]), Digest([0; 32]))));
+        tokio::select! {
+            biased;
+            flushed = outbox.flush() => assert_eq!(flushed, Ok(())),
+            () = outbox.run(&send) => unreachable!(),
+        }
+        assert_eq!((outbox.waiting(), tries.into_inner()), (0, 105));
     }
 }

@@ -5,6 +5,7 @@ use prost::Message;
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub struct Call {
@@ -126,9 +127,13 @@ struct GitHubAnswer {
 }
 
 /// As GitHub documents it: a key is written once, and a lookup gives the newest that starts as asked.
-pub fn github_cache(token: &'static str) -> String {
+/// Returns its URL, and the number of requests so far.
+pub fn github_cache(token: &'static str) -> (String, Arc<AtomicUsize>) {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counter = requests.clone();
     let entries = Mutex::new(Vec::<(String, Vec<u8>)>::new());
-    serve(move |own, call| {
+    let url = serve(move |own, call| {
+        counter.fetch_add(1, Ordering::SeqCst);
         let mut entries = entries.lock().unwrap();
         if let Some(blob) = call.path.strip_prefix("/blobs/") {
             let content = &mut entries[blob.split('?').next().unwrap().parse::<usize>().unwrap()].1;
@@ -154,5 +159,6 @@ pub fn github_cache(token: &'static str) -> String {
         };
         let url = number.map(|number| format!("{own}/blobs/{number}?sig=x")).unwrap_or_default();
         Reply::Status(200, GitHubAnswer { ok: number.is_some(), url }.encode_to_vec())
-    })
+    });
+    (url, requests)
 }

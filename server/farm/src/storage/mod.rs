@@ -3,19 +3,22 @@
 //! | Modules | Job |
 //! |---|---|
 //! | [`address`], [`credentials`] | What a URL and the caller's variables mean |
-//! | [`operator`], [`remote_cache`] | Reading and writing one object, through OpenDAL or the Remote Execution API |
+//! | [`backend`], over [`operator`], [`folder`], [`redis`] and [`remote_cache`] | Reading and writing one object |
 //! | [`objects`] | Retries, and whether the service is up |
 //! | [`layout`], [`rules`] | Entries and purges as objects |
 //! | [`tier`] | Lookups, uploads and renewal |
 //! | [`pool`], [`service`] | A workstation's tiers, and the commands that look at them |
 
 pub mod address;
+mod backend;
 mod credentials;
 pub mod error;
+mod folder;
 mod layout;
 mod objects;
 mod operator;
 pub mod pool;
+mod redis;
 mod remote_cache;
 mod rules;
 pub mod service;

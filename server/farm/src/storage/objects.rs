@@ -2,19 +2,19 @@
 //! stopped answering altogether counts as down.
 
 use super::address::{Address, Service};
+use super::backend::Backend;
 use super::error::StorageError;
-use super::operator::OpenDal;
-use super::remote_cache::RemoteCache;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use quick_cache::sync::Cache as Memory;
 use shadercache_engine::blocking;
 use shadercache_model::Digest;
 use shadercache_proto::StorageStatus;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Notify, OnceCell, watch};
+use tokio::sync::{Notify, OnceCell, Semaphore, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 /// Before each further try. A service that refuses connections is given up after their sum.
@@ -26,13 +26,12 @@ const LARGE_OBJECT_TIME: Duration = Duration::from_secs(60);
 const OVERDUE: u32 = 4;
 const SHORTEST_OVERDUE: Duration = Duration::from_millis(25);
 const FIRST_GUESS: Duration = Duration::from_millis(100);
+/// So many requests may be sent again at once for being overdue. If more are, the service is busy.
+const HEDGES: usize = 8;
+/// A blob's name is needed only from a lookup to its fetch.
+const REMEMBERED_BLOBS: usize = 20_000;
 /// In bytes a second.
 const SLOWEST_UPLOAD: f64 = 20_000.0;
-
-enum Backend {
-    OpenDal(OpenDal),
-    RemoteCache(RemoteCache),
-}
 
 pub struct Objects {
     pub address: Result<Arc<Address>, StorageError>,
@@ -41,7 +40,10 @@ pub struct Objects {
     /// Rung when a failure calls for a look at the service.
     pub failed: Notify,
     pub counters: Mutex<StorageStatus>,
+    /// The service's own names for results, by their paths, as the manifests gave them.
+    pub blobs: Memory<String, String>,
     backend: OnceCell<Backend>,
+    hedges: Semaphore,
     timeout: Duration,
     answers: Mutex<Answers>,
 }
@@ -59,7 +61,9 @@ impl Objects {
             trouble: watch::Sender::new(Some(StorageError::Connecting)),
             failed: Notify::new(),
             counters: Mutex::default(),
+            blobs: Memory::new(REMEMBERED_BLOBS),
             backend: OnceCell::new(),
+            hedges: Semaphore::new(HEDGES),
             timeout: timeout.max(SMALL_OBJECT_TIME),
             answers: Mutex::new(Answers { last: Instant::now(), usual_time: FIRST_GUESS }),
         }
@@ -95,13 +99,20 @@ impl Objects {
         .await
     }
 
-    pub async fn read_large(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
-        self.persist(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |backend| backend.read(path)).await
+    pub async fn read_result(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
+        let blob = self.blobs.get(path).unwrap_or_default();
+        self.persist(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |it| it.read_result(path, &blob)).await
     }
 
     pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
-        let time = self.timeout + Duration::from_secs_f64(content.len() as f64 / SLOWEST_UPLOAD);
+        let time = self.write_time(&content);
         self.persist(time / 2, time, |backend| backend.write(path, content.clone())).await
+    }
+
+    /// Returns the service's own name for it, if it has one.
+    pub async fn write_result(&self, path: &str, content: Bytes) -> Result<String, StorageError> {
+        let time = self.write_time(&content);
+        self.persist(time / 2, time, |backend| backend.write_result(path, content.clone())).await
     }
 
     /// The digests that name objects in a folder, the newest first.
@@ -110,13 +121,14 @@ impl Objects {
         Ok(names.await?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
+    fn write_time(&self, content: &[u8]) -> Duration {
+        self.timeout + Duration::from_secs_f64(content.len() as f64 / SLOWEST_UPLOAD)
+    }
+
     async fn backend(&self) -> Result<&Backend, StorageError> {
         let open = async || {
             let address = self.address.clone()?;
-            let opened = blocking(move || match address.service {
-                Service::RemoteCache => RemoteCache::open(address).map(Backend::RemoteCache),
-                _ => OpenDal::open(address).map(Backend::OpenDal),
-            });
+            let opened = blocking(move || Backend::open(address));
             opened.await.map_err(|error| StorageError::Passing(error.to_string()))?
         };
         self.backend.get_or_try_init(open).await
@@ -134,6 +146,7 @@ impl Objects {
         let began = Instant::now();
         let tries = async {
             let backend = self.backend().await?;
+            let overdue = if backend.can_overtake() { overdue } else { limit * 2 };
             self.first_answer(overdue, || attempt(backend)).await
         };
         let outcome = timeout(limit, tries).await.unwrap_or(Err(StorageError::Silent(limit)));
@@ -143,6 +156,9 @@ impl Objects {
                 self.counters.lock().errors += 1;
                 if error.may_pass() && self.answers.lock().last <= began {
                     self.set_down(error);
+                }
+                if let (StorageError::Silent(_), Some(backend)) = (error, self.backend.get()) {
+                    backend.disconnect();
                 }
                 self.failed.notify_one();
             }
@@ -162,15 +178,26 @@ impl Objects {
         let mut running = FuturesUnordered::from_iter([attempt()]);
         let mut pauses = PAUSES.iter().peekable();
         let mut next_start = Instant::now() + overdue;
+        let (mut has_failed, mut hedge) = (false, None);
         loop {
+            let needs_hedge = !has_failed && hedge.is_none();
+            let next_try = async move {
+                sleep_until(next_start).await;
+                if needs_hedge { self.hedges.acquire().await.ok() } else { None }
+            };
             tokio::select! {
                 biased;
                 Some(outcome) = running.next() => match (outcome, pauses.peek()) {
-                    (Err(error), Some(&&pause)) if error.may_pass() => next_start = Instant::now() + pause,
+                    (Err(error), Some(&&pause)) if error.may_pass() => {
+                        has_failed = true;
+                        next_start = Instant::now() + pause;
+                    }
                     (Err(error), None) if error.may_pass() && !running.is_empty() => {}
                     (outcome, _) => return outcome,
                 },
-                () = sleep_until(next_start), if pauses.peek().is_some() => {
+                permit = next_try, if pauses.peek().is_some() => {
+                    hedge = hedge.or(permit);
+                    has_failed = false;
                     pauses.next();
                     self.counters.lock().retries += 1;
                     running.push(attempt());
@@ -182,25 +209,20 @@ impl Objects {
     }
 }
 
-impl Backend {
-    async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
-        match self {
-            Self::OpenDal(service) => Box::pin(service.read(path)).await,
-            Self::RemoteCache(service) => Box::pin(service.read(path)).await,
-        }
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::future::join_all;
 
-    async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
-        match self {
-            Self::OpenDal(service) => Box::pin(service.write(path, content)).await,
-            Self::RemoteCache(service) => Box::pin(service.write(path, content)).await,
-        }
-    }
-
-    async fn list(&self, folder: &str) -> Result<Vec<String>, StorageError> {
-        match self {
-            Self::OpenDal(service) => Box::pin(service.list(folder)).await,
-            Self::RemoteCache(_) => Ok(Vec::new()),
-        }
+    #[tokio::test(start_paused = true)]
+    async fn a_busy_service_is_not_sent_every_request_again() {
+        let objects = Objects::new(Err(StorageError::Address), Duration::ZERO);
+        let slow = || async {
+            tokio::time::sleep(SHORTEST_OVERDUE * 2).await;
+            Ok(())
+        };
+        let answers = join_all((0..128).map(|_| objects.first_answer(SHORTEST_OVERDUE, slow)));
+        assert!(answers.await.iter().all(Result::is_ok));
+        assert_eq!(objects.counters.lock().retries, HEDGES as u64);
     }
 }

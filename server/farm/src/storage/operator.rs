@@ -4,26 +4,14 @@ use super::address::{Address, Service};
 use super::credentials;
 use super::error::StorageError;
 use crate::purges::now_micros;
-use crate::transport::{provider, root_cause};
+use crate::transport::root_cause;
 use bytes::Bytes;
-use opendal::services::{
-    AzblobConfig, FsConfig, GcsConfig, GhacConfig, Memory, RedisConfig, S3Config, WebdavConfig,
-};
-use opendal::{Configurator, ErrorKind, HttpTransporter, Operator, OperatorUri};
+use opendal::services::{AzblobConfig, GcsConfig, GhacConfig, Memory, S3Config, WebdavConfig};
+use opendal::{Configurator, ErrorKind, HttpTransporter, Operator};
 use opendal_http_transport_reqwest::ReqwestTransport;
-use shadercache_engine::blocking;
-use shadercache_platform::folders::share_like_ancestor;
 use std::cmp::Reverse;
 use std::net::IpAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
-
-/// Redis has no expiry rule but the one that comes with each write.
-const REDIS_LIFETIME: &str = "720h";
-const REDIS_CONNECTIONS: usize = 128;
-/// OpenDAL takes every error of Redis for a passing one.
-const REDIS_REFUSALS: [&str; 6] =
-    ["NOPERM", "NoPerm", "NOAUTH", "ReadOnly", "READONLY", "uthentication"];
 
 pub struct OpenDal {
     operator: Operator,
@@ -31,15 +19,13 @@ pub struct OpenDal {
 }
 
 impl OpenDal {
-    /// This reads the system's certificates, and may touch a shared folder.
+    /// This reads the system's certificates.
     pub fn open(address: Arc<Address>) -> Result<Self, StorageError> {
-        // Fails only if a provider is installed already.
-        drop(Arc::unwrap_or_clone(provider()).install_default());
         let operator = operator(&address).map_err(|error| match error.kind() {
             ErrorKind::ConfigInvalid => StorageError::Settings(describe(&address, &error)),
             _ => StorageError::Passing(describe(&address, &error)),
         })?;
-        if matches!(address.service, Service::Redis | Service::Folder | Service::Memory) {
+        if address.service == Service::Memory {
             return Ok(Self { operator, address });
         }
         let client = http_client(&address).map_err(|error| {
@@ -79,13 +65,7 @@ impl OpenDal {
         {
             written = self.operator.write(&path, content).await;
         }
-        written.map_err(|error| self.error(&error))?;
-        if self.address.service == Service::Folder {
-            // The daemon's mask would keep the file from every other user.
-            let root = PathBuf::from(self.operator.info().root());
-            drop(blocking(move || share_like_ancestor(&root.join(path), &root)).await);
-        }
-        Ok(())
+        written.map(drop).map_err(|error| self.error(&error))
     }
 
     /// The names in a folder, the newest first.
@@ -107,10 +87,7 @@ impl OpenDal {
 
     fn error(&self, error: &opendal::Error) -> StorageError {
         let text = describe(&self.address, error);
-        let is_refusal = match self.address.service {
-            Service::Redis => REDIS_REFUSALS.iter().any(|word| text.contains(word)),
-            _ => error.kind() == ErrorKind::PermissionDenied || !error.is_temporary(),
-        };
+        let is_refusal = error.kind() == ErrorKind::PermissionDenied || !error.is_temporary();
         if is_refusal { StorageError::Refused(text) } else { StorageError::Passing(text) }
     }
 }
@@ -157,17 +134,6 @@ fn operator(address: &Address) -> opendal::Result<Operator> {
             let builder = config.into_builder();
             Operator::new(builder.credential_provider_chain(credentials::azure(address)))
         }
-        Service::Redis => {
-            let lifetime = uri.option("default_ttl").unwrap_or(REDIS_LIFETIME);
-            let lifetime = [("default_ttl".into(), lifetime.into())];
-            let mut config =
-                RedisConfig::from_uri(&OperatorUri::new(&address.access.url, lifetime)?)?;
-            config.endpoint = endpoint.or(Some(format!("{}://{host}", uri.scheme())));
-            config.username = config.username.or(user);
-            config.password = config.password.or(password);
-            config.connection_pool_max_size.get_or_insert(REDIS_CONNECTIONS);
-            Operator::from_config(config)
-        }
         Service::WebDav => {
             let mut config = WebdavConfig::from_uri(uri)?;
             let scheme = if is_loopback(uri.name().unwrap_or_default()) { "http" } else { "https" };
@@ -195,13 +161,8 @@ fn operator(address: &Address) -> opendal::Result<Operator> {
             }
             Operator::from_config(config)
         }
-        Service::Folder => {
-            let mut config = FsConfig::from_uri(uri)?;
-            config.atomic_write_dir = config.atomic_write_dir.or(config.root.clone());
-            Operator::from_config(config)
-        }
         Service::Memory => Operator::new(Memory::default()),
-        Service::RemoteCache => Err(missing("OpenDAL does not speak the Remote Execution API")),
+        Service::Folder | Service::Redis | Service::RemoteCache => Err(missing("not for OpenDAL")),
     }
 }
 

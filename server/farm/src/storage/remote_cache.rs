@@ -1,6 +1,8 @@
 //! A Remote Execution API cache as a place for named objects.
 //!
 //! An object is the one output of an action that is never run, and that has the object's name as its salt.
+//! Not every server sends outputs inline, so the action's result has a copy in its auxiliary
+//! metadata. A result of ours is a plain blob, which its manifest names. Either is one call to read.
 
 use super::address::Address;
 use super::error::StorageError;
@@ -8,6 +10,7 @@ use crate::transport::{CONNECTION_WINDOW, STREAM_WINDOW, root_cause};
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
+use bazel_remote_apis::google::protobuf::Any;
 use bytes::Bytes;
 use futures_util::stream;
 use prost::Message;
@@ -24,6 +27,8 @@ use tonic::{Code, Request, Status};
 const OUTPUT: &str = "object";
 /// Servers take messages of 4 MiB.
 const PIECE_BYTES: usize = 1 << 20;
+const MAX_COPY_BYTES: usize = 4_000_000;
+const COPY_TYPE: &str = "type.googleapis.com/google.protobuf.BytesValue";
 
 pub struct RemoteCache {
     channel: Channel,
@@ -62,29 +67,59 @@ impl RemoteCache {
     }
 
     pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
-        match self.download(path).await {
-            Err(status) if status.code() == Code::NotFound => Ok(None),
-            read => read.map_err(|status| self.error(&status)),
-        }
+        self.if_present(self.download(path).await)
     }
 
     pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
         self.upload(path, &content).await.map_err(|status| self.error(&status))
     }
 
+    /// `name` is `HASH/SIZE`.
+    pub async fn read_blob(&self, name: &str) -> Result<Option<Bytes>, StorageError> {
+        let digest = name.split_once('/').and_then(|(hash, size)| {
+            let hash = hash.parse::<Digest>().ok()?.to_string();
+            Some(api::Digest { hash, size_bytes: size.parse().ok()? })
+        });
+        let Some(digest) = digest else { return Ok(None) };
+        self.if_present(self.download_blob(&digest).await.map(Some))
+    }
+
+    /// Returns its name.
+    pub async fn write_blob(&self, content: Bytes) -> Result<String, StorageError> {
+        let digest = self.upload_blob(&content).await.map_err(|status| self.error(&status))?;
+        Ok(format!("{}/{}", digest.hash, digest.size_bytes))
+    }
+
+    fn if_present(
+        &self,
+        read: Result<Option<Bytes>, Status>,
+    ) -> Result<Option<Bytes>, StorageError> {
+        match read {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            read => read.map_err(|status| self.error(&status)),
+        }
+    }
+
     async fn download(&self, path: &str) -> Result<Option<Bytes>, Status> {
         let request = self.request(api::GetActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(digest_of(&action(path))),
-            inline_output_files: vec![OUTPUT.into()],
             ..Default::default()
         });
         let result = self.actions().get_action_result(request).await?.into_inner();
-        let Some(file) = result.output_files.into_iter().next() else { return Ok(None) };
-        let Some(digest) = file.digest.filter(|_| file.contents.is_empty()) else {
-            return Ok(Some(file.contents.into()));
-        };
-        let resource_name = self.resource("", &digest);
+        let mut details =
+            result.execution_metadata.into_iter().flat_map(|it| it.auxiliary_metadata);
+        if let Some(copy) = details.find(|detail| detail.type_url == COPY_TYPE) {
+            return Ok(Bytes::decode(Bytes::from(copy.value)).ok());
+        }
+        match result.output_files.into_iter().find_map(|file| file.digest) {
+            Some(digest) => self.download_blob(&digest).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn download_blob(&self, digest: &api::Digest) -> Result<Bytes, Status> {
+        let resource_name = self.resource("", digest);
         let request = self.request(ReadRequest { resource_name, ..Default::default() });
         let mut pieces =
             ByteStreamClient::new(self.channel.clone()).read(request).await?.into_inner();
@@ -94,11 +129,11 @@ impl RemoteCache {
         {
             content.extend(piece.data);
         }
-        Ok(Some(content.into()))
+        Ok(content.into())
     }
 
     /// The protocol wants the action and its command to be stored before their result.
-    async fn upload(&self, path: &str, content: &[u8]) -> Result<(), Status> {
+    async fn upload(&self, path: &str, content: &Bytes) -> Result<(), Status> {
         let (command, action) = (command(), action(path));
         let (digest, action_digest, _) = tokio::try_join!(
             self.upload_blob(content),
@@ -107,11 +142,15 @@ impl RemoteCache {
         )?;
         let file =
             api::OutputFile { path: OUTPUT.into(), digest: Some(digest), ..Default::default() };
+        let copy = Any { type_url: COPY_TYPE.into(), value: content.encode_to_vec() };
+        let metadata =
+            api::ExecutedActionMetadata { auxiliary_metadata: vec![copy], ..Default::default() };
         let request = self.request(api::UpdateActionResultRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action_digest),
             action_result: Some(api::ActionResult {
                 output_files: vec![file],
+                execution_metadata: (content.len() <= MAX_COPY_BYTES).then_some(metadata),
                 ..Default::default()
             }),
             ..Default::default()

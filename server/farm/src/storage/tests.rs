@@ -22,7 +22,12 @@ fn memory() -> Objects {
 fn stored(key: Digest, packed: Vec<u8>) -> StoredEntry {
     let result = Bytes::from_owner(Digest::of(&packed));
     let entry = SharedEntry { key: Bytes::from_owner(key), result, ..SharedEntry::default() };
-    StoredEntry { entry: Some(entry), packed: packed.into(), written_micros: 1 }
+    StoredEntry {
+        entry: Some(entry),
+        packed: packed.into(),
+        written_micros: 1,
+        blob: String::new(),
+    }
 }
 
 #[tokio::test]

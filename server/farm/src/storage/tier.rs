@@ -200,8 +200,8 @@ impl Storage {
             None => self.namespaces.len() > 1 && !is_made_here(entry),
         };
         if !is_needless {
-            entries
-                .insert(0, StoredEntry { entry: Some(sent), packed, written_micros: now_micros() });
+            let stored = StoredEntry { entry: Some(sent), packed, ..StoredEntry::default() };
+            entries.insert(0, StoredEntry { written_micros: now_micros(), ..stored });
             space.put(entry.key, entries).await?;
             self.objects.counters.lock().uploads += 1;
             *self.refusal.lock() = None;

@@ -1,0 +1,66 @@
+//! A shared folder as a place for named objects.
+//!
+//! OpenDAL's own service fills 2 MiB of memory for each read, and waits for the disk at each write.
+
+use super::address::Address;
+use super::error::StorageError;
+use bytes::Bytes;
+use shadercache_engine::blocking;
+use shadercache_platform::folders::share_like_ancestor;
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+/// A crash may damage any other object, which is then a miss. Damage here stops every reader.
+const DURABLE: &str = "v1/purges/";
+
+pub struct Folder {
+    root: PathBuf,
+}
+
+impl Folder {
+    pub fn open(address: &Address) -> Self {
+        Self { root: Path::new("/").join(address.uri.root().unwrap_or_default()) }
+    }
+
+    pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
+        let file = self.root.join(path);
+        on_disk(move || match fs::read(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => Ok(Some(read?.into())),
+        })
+        .await
+    }
+
+    pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
+        let (root, file) = (self.root.clone(), self.root.join(path));
+        let is_durable = path.starts_with(DURABLE);
+        on_disk(move || {
+            // The expiry rule also removes a draft that a crash leaves here.
+            let folder = file.parent().unwrap_or(&root);
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            draft.write_all(&content)?;
+            if is_durable {
+                draft.as_file().sync_all()?;
+            }
+            // Not every network file system has permissions.
+            drop(share_like_ancestor(draft.path(), &root));
+            draft.persist(&file)?;
+            Ok(())
+        })
+        .await
+    }
+}
+
+async fn on_disk<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T, StorageError> {
+    let done = blocking(work).await.map_err(|error| StorageError::Passing(error.to_string()))?;
+    done.map_err(|error| match error.kind() {
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::NotADirectory => {
+            StorageError::Refused(error.to_string())
+        }
+        _ => StorageError::Passing(error.to_string()),
+    })
+}
