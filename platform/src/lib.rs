@@ -1,25 +1,24 @@
 //! The one way to the operating system: processes, signals, sockets, files and standard folders.
+//!
+//! The files beside this one hold for every system. The folders `unix` and `windows` each give the
+//! same modules with the same items, and `unix` takes what Unixes differ in from `linux`. What a
+//! system lacks is an error of the kind `Unsupported` that names it.
 
-pub mod c_stream;
-pub mod conditions;
-pub mod daemonize;
-pub mod folders;
 pub mod held_folder;
-pub mod held_input;
-pub mod inputs;
-pub mod interruption;
-pub mod launcher;
-pub mod local_socket;
-pub mod mapped_file;
 pub mod output;
-mod paths;
-pub mod process;
-pub mod process_handle;
 pub mod program;
 pub mod replace;
-pub mod stamp;
-pub mod streams;
-pub mod terminal;
-pub mod usage;
 
-pub use paths::{as_bytes, as_path, may_execute, may_read};
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(unix)]
+mod unix;
+
+#[cfg(unix)]
+use unix as system;
+
+pub use system::paths::{as_bytes, as_path, may_execute, may_read};
+pub use system::{
+    c_stream, conditions, daemonize, folders, held_input, inputs, interruption, launcher,
+    local_socket, mapped_file, process, process_handle, stamp, streams, terminal, usage,
+};

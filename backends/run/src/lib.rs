@@ -15,27 +15,13 @@
 //! Where none of them works, a pipeline's tool can still run as a plain [`Subprocess`].
 
 mod error;
-mod fork_server;
-mod idle;
-mod lifeline;
-mod persistent;
-mod preload;
-mod runner;
-mod sandbox;
-mod sandboxed;
-mod scratch;
-mod self_check;
-#[cfg(test)]
-mod shim_tests;
+mod linux;
 mod sources;
 mod subprocess;
 mod task;
-mod virtual_files;
 
 pub use error::{NotWarm, RunError};
-pub use fork_server::RunningForkServer;
-pub use runner::Runner;
-pub use sandbox::{NoSandbox, check_sandbox};
+pub use linux::{NoSandbox, Runner, RunningForkServer, check_sandbox};
 pub use sources::{MemorySources, Sources};
 pub use subprocess::Subprocess;
 pub use task::{OptimiserCache, Ran, Task, Tool};

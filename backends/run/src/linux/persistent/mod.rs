@@ -8,7 +8,7 @@ mod worker;
 pub use parent::LIBRARY;
 
 use crate::error::{NotWarm, RunError};
-use crate::idle::{Idle, IdleList, IdleTimeouts};
+use crate::linux::idle::{Idle, IdleList, IdleTimeouts};
 use crate::sources::Sources;
 use crate::task::{Ran, Task};
 use parent::Parent;

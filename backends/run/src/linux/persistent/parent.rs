@@ -2,8 +2,8 @@
 
 use super::wire::{self, Wire};
 use crate::error::NotWarm;
-use crate::preload::Preloaded;
-use crate::scratch::folder_with;
+use crate::linux::preload::Preloaded;
+use crate::linux::scratch::folder_with;
 use crate::task::Tool;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};

@@ -4,12 +4,12 @@
 //! [`sandbox`] holds a tool that tries to get around it.
 
 use crate::error::RunError;
-use crate::fork_server::RunningForkServer;
-use crate::lifeline::Lifeline;
-use crate::sandbox;
+use crate::linux::fork_server::RunningForkServer;
+use crate::linux::lifeline::Lifeline;
+use crate::linux::sandbox;
+use crate::linux::virtual_files::{TEMPORARY_FOLDER, VirtualFiles};
 use crate::sources::Sources;
 use crate::task::{Ran, Task, Tool};
-use crate::virtual_files::{TEMPORARY_FOLDER, VirtualFiles};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use shadercache_model::{FileKind, LimitExceeded, holds};
@@ -172,8 +172,8 @@ impl Handler for Supervisor<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runner::Runner;
-    use crate::self_check::Unwatched;
+    use crate::linux::runner::Runner;
+    use crate::linux::self_check::Unwatched;
     use shadercache_model::Limits;
     use shadercache_observe::Probe;
 

@@ -1,10 +1,10 @@
 //! A toolchain runs warm only after it has given the same results as in new processes.
 
 use crate::error::{NotWarm, RunError};
-use crate::fork_server::{self, RunningForkServer};
-use crate::idle::IdleTimeouts;
-use crate::persistent::{self, Pool};
-use crate::scratch::folder_with;
+use crate::linux::fork_server::{self, RunningForkServer};
+use crate::linux::idle::IdleTimeouts;
+use crate::linux::persistent::{self, Pool};
+use crate::linux::scratch::folder_with;
 use crate::sources::MemorySources;
 use crate::task::{Ran, Task, Tool};
 use bstr::BString;

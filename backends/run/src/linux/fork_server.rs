@@ -4,8 +4,8 @@
 //! Whoever asks for a fork answers its system calls, as it would those of a new process.
 
 use crate::error::NotWarm;
-use crate::idle::{Idle, IdleList, IdleTimeouts};
-use crate::preload::Preloaded;
+use crate::linux::idle::{Idle, IdleList, IdleTimeouts};
+use crate::linux::preload::Preloaded;
 use crate::task::Tool;
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;

@@ -1,7 +1,7 @@
 //! Starts the user's own program with one of our libraries in it.
 
 use crate::error::NotWarm;
-use crate::lifeline::Lifeline;
+use crate::linux::lifeline::Lifeline;
 use bstr::ByteSlice;
 use shadercache_model::{Limits, Toolchain, Variable};
 use shadercache_observe::{Environment, Watchdog, interpreter};

@@ -1,13 +1,13 @@
 //! Chooses the way in which a task runs.
 
 use crate::error::{NotWarm, RunError};
-use crate::fork_server::{ForkServers, RunningForkServer};
-use crate::idle::{IdleTimeouts, first_too_many};
-use crate::persistent::Pool;
-use crate::self_check::SelfChecks;
+use crate::linux::fork_server::{ForkServers, RunningForkServer};
+use crate::linux::idle::{IdleTimeouts, first_too_many};
+use crate::linux::persistent::Pool;
+use crate::linux::self_check::SelfChecks;
+use crate::linux::{preload, sandboxed};
 use crate::sources::Sources;
 use crate::task::{Ran, Task, Tool};
-use crate::{preload, sandboxed};
 use shadercache_model::{Compiler, Limits, Toolchain};
 use shadercache_observe::{Environment, FileHasher, Probe, ToolchainError, identify};
 use shadercache_platform::process::{KILLED, resident_bytes};

@@ -1,0 +1,19 @@
+//! What all Unixes do alike. The rest comes from the folder of the `kernel`.
+
+pub mod c_stream;
+pub mod daemonize;
+pub mod folders;
+pub mod held_input;
+pub mod inputs;
+pub mod interruption;
+pub mod launcher;
+pub mod local_socket;
+pub mod mapped_file;
+pub mod paths;
+pub mod process;
+pub mod streams;
+
+#[cfg(target_os = "linux")]
+use crate::linux as kernel;
+
+pub use kernel::{conditions, process_handle, stamp, terminal, usage};
