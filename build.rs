@@ -16,7 +16,8 @@ const STAND_INS: [(&str, &str); 3] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
-    if env::var("CARGO_CFG_TARGET_ENV")? != "gnu"
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux"
+        || env::var("CARGO_CFG_TARGET_ENV")? != "gnu"
         || !["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(exists)
     {
         return Ok(());

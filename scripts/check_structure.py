@@ -9,7 +9,14 @@ from pathlib import Path
 MAX_LINES = 400
 SYSTEM = re.compile(r'\b(libc|rustix|windows_sys)::|\bos::(unix|linux|fd)\b|target_os|"/proc/')
 # Beside platform/, the recorders and executors of one system, and the programs' entry points.
-MAY_USE_SYSTEM = ("platform/", "backends/observe/src/seccomp/", "backends/run/", "programs/")
+MAY_USE_SYSTEM = (
+    "platform/",
+    "backends/observe/src/lib.rs",
+    "backends/observe/src/seccomp/",
+    "backends/run/src/lib.rs",
+    "backends/run/src/linux/",
+    "programs/",
+)
 # What proto/ offers that takes and gives only the model's types and bytes: the stored formats.
 STORED_FORMATS = {"Stored", "encode_toolchain", "journal", "micros"}
 # The settings are read straight into the message that carries them to the daemon.

@@ -14,6 +14,9 @@ fn ask(config: &PathBuf, flag: &str) -> Option<String> {
 fn main() {
     println!("cargo:rerun-if-env-changed={PREFIX}");
     println!("cargo:rustc-check-cfg=cfg(has_llvm)");
+    if !env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        return;
+    }
     let candidates = match env::var_os(PREFIX) {
         Some(prefix) => vec![PathBuf::from(prefix).join("bin/llvm-config")],
         None => vec!["llvm-config-22".into(), "llvm-config".into()],

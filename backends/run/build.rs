@@ -20,6 +20,9 @@ const LIBRARIES: [(&str, &[&str]); 2] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=shim");
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
+        return Ok(());
+    }
     for (name, sources) in LIBRARIES {
         let mut command =
             cc::Build::new().opt_level(2).debug(false).pic(true).get_compiler().to_command();

@@ -46,6 +46,6 @@ fn markers(line: &str) -> [PathBuf; 3] {
 /// What another user has put there does not count.
 fn age(marker: &Path) -> Option<Duration> {
     let found = fs::symlink_metadata(marker).ok()?;
-    let is_ours = found.is_file() && folders::owner(&found) == Owner::ThisUser;
+    let is_ours = found.is_file() && folders::owner(marker, &found) == Owner::ThisUser;
     Some(found.modified().ok().filter(|_| is_ours)?.elapsed().unwrap_or_default())
 }

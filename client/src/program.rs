@@ -1,6 +1,8 @@
 //! Finds a program as a shell would, but never one that would lead back here.
 
-use shadercache_platform::program::{ProgramKind, candidates, kind_of, times_started};
+use shadercache_platform::program::{
+    ProgramKind, candidates, kind_of, program_name, read_link, times_started,
+};
 use shadercache_settings::DEFAULT_SEARCH_PATH;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -21,7 +23,7 @@ pub struct Program {
 
 impl Program {
     pub fn file_name(&self) -> &str {
-        self.path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+        program_name(&self.path).to_str().unwrap_or_default()
     }
 }
 
@@ -72,21 +74,22 @@ pub fn search_path() -> OsString {
 pub fn compilers_on_path() -> BTreeSet<String> {
     let search_path = search_path();
     let entries = std::env::split_paths(&search_path).flat_map(std::fs::read_dir).flatten();
-    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let names =
+        entries.filter_map(|entry| program_name(&entry.ok()?.path()).to_str().map(String::from));
     names.filter(|name| shadercache_compilers::named(name).is_some()).collect()
 }
 
 /// The link that, if it exists, ties one of our links to one compiler.
 pub fn tie_of(link: &Path) -> PathBuf {
     let mut name = OsString::from(".");
-    name.extend([link.file_name().unwrap_or_default(), ".compiler".as_ref()]);
+    name.extend([program_name(link), ".compiler".as_ref()]);
     link.with_file_name(name)
 }
 
 /// A tie no longer counts once its program has led back to us.
 pub fn tied_to(link: &Path) -> Option<PathBuf> {
     let folder = link.parent().filter(|folder| !folder.as_os_str().is_empty())?;
-    let tied = folder.join(std::fs::read_link(tie_of(link)).ok()?);
+    let tied = folder.join(read_link(&tie_of(link))?);
     (times_started(&tied) == 0).then_some(tied)
 }
 

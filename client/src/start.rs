@@ -2,6 +2,7 @@
 
 use crate::{once, program};
 use shadercache_platform::daemonize;
+use shadercache_platform::held_folder::LockedFolder;
 use shadercache_platform::local_socket::{ConnectError, Stream};
 use shadercache_settings::{FolderError, Places, Settings};
 use std::fs::{File, TryLockError};
@@ -73,18 +74,18 @@ impl Cause {
 }
 
 /// The right to start the next daemon.
-pub struct StartLock(File);
+pub struct StartLock(LockedFolder);
 
 impl StartLock {
     /// A client takes it before it has a daemon make way. A client of the kind that started that
     /// daemon could otherwise start the next one too.
     pub fn reserve(places: &Places) -> Option<Self> {
-        File::open(&places.private).ok().map(Self).inspect(|lock| _ = lock.is_ours())
+        LockedFolder::open(&places.private).ok().map(Self).inspect(|lock| _ = lock.is_ours())
     }
 
     /// Where a folder cannot be locked, the daemon's instance lock decides.
     fn is_ours(&self) -> bool {
-        !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
+        self.0.try_lock()
     }
 }
 
@@ -116,7 +117,7 @@ fn start(
     let is_replacing = reserved.is_some();
     let lock = match reserved {
         Some(lock) => lock,
-        None => StartLock(File::open(&places.private).map_err(FolderError::System)?),
+        None => StartLock(LockedFolder::open(&places.private).map_err(FolderError::System)?),
     };
     let mut started = Instant::now();
     let mut starts = 0;

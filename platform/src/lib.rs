@@ -8,6 +8,7 @@ pub mod held_folder;
 pub mod output;
 pub mod program;
 pub mod replace;
+mod types;
 
 #[cfg(target_os = "linux")]
 mod linux;

@@ -3,10 +3,9 @@
 //! Each has two steps. Nearly all that can go wrong does so in the first, which changes nothing.
 
 use crate::replace::Draft;
-use rustix::fs::{Access, Mode, OFlags};
+use crate::system::files::{self, open_to_write as open};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// An output that is ready to be written.
@@ -59,7 +58,7 @@ impl<'a> PendingOutput<'a> {
         let step = match fs::metadata(&path) {
             Err(_) => renaming(&path, content)?,
             Ok(metadata) if metadata.is_file() => {
-                rustix::fs::access(&path, Access::WRITE_OK)?;
+                files::require_writable(&path)?;
                 renaming(&path, content)?
             }
             Ok(_) => writing_through(open(&path)?, content)?,
@@ -73,7 +72,7 @@ impl<'a> PendingOutput<'a> {
             return Err(io::Error::other("it is no regular file"));
         }
         let draft = Draft::beside(&path)?;
-        rustix::fs::fchmod(draft.file(), Mode::RUSR | Mode::WUSR)?;
+        files::keep_to_owner(draft.file())?;
         Ok(Self { step: Step::Rename(filled(draft, content)?), path, content })
     }
 
@@ -93,7 +92,8 @@ impl<'a> PendingOutput<'a> {
 
 /// False for a link, a device, or a file that has other names.
 pub fn is_plain_or_absent(path: &Path) -> bool {
-    fs::symlink_metadata(path).map_or(true, |file| file.is_file() && file.nlink() == 1)
+    fs::symlink_metadata(path)
+        .map_or(true, |file| file.is_file() && files::has_one_name(path, &file))
 }
 
 fn renaming(path: &Path, content: &[u8]) -> io::Result<Step> {
@@ -119,12 +119,6 @@ fn filled(draft: Draft, content: &[u8]) -> io::Result<Draft> {
 fn is_lack_of_room(error: &io::Error) -> bool {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     matches!(error.kind(), FileTooLarge | QuotaExceeded | StorageFull)
-}
-
-/// Unlike [`File::open`], it lets Ctrl-C end the wait for a pipe's reader.
-fn open(path: &Path) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?.into())
 }
 
 /// The file is cut last, since emptying it first would make ext4 write it to the disk at once.

@@ -4,9 +4,12 @@
 //! for it, which in turn finds the first. So each program that we start is noted in a variable,
 //! and a launcher further down the chain passes over what is noted there.
 
+use crate::folders::FileId;
+use crate::system::files;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+pub use crate::system::files::{own_path, program_name, read_link};
 
 /// The programs that launchers above this process have started, with `/` between them. It is no
 /// setting, and so does not start with `SHADERCACHE_`.
@@ -28,16 +31,11 @@ pub fn candidates(name: &OsStr, search_path: &OsStr) -> impl Iterator<Item = Pat
     which::which_in_all(name, Some(search_path), ".").into_iter().flatten()
 }
 
-/// The file of the running program. Without `/proc`, the path that it was started by leads there.
-pub fn own_path() -> Option<PathBuf> {
-    let started_by = || crate::as_path(rustix::param::linux_execfn().to_bytes()).canonicalize();
-    std::env::current_exe().or_else(|_| started_by()).ok()
-}
-
 /// Looks at the file, and at where it leads if it is a link.
 pub fn kind_of(program: &Path) -> ProgramKind {
-    let is_running = |file| Some(file) == identity("/proc/self/exe".as_ref());
-    if identity(program).is_some_and(is_running) {
+    // The `same-file` crate opens each file, which takes three system calls for this one on every
+    // hit, and fails on a program that may be run but not read.
+    if FileId::at(program).is_some_and(|file| Some(file) == files::own_id()) {
         return ProgramKind::Ours;
     }
     kind_of_link(program)
@@ -45,9 +43,7 @@ pub fn kind_of(program: &Path) -> ProgramKind {
 
 /// Looks only at where a symbolic link leads, which takes one system call for any other file.
 pub fn kind_of_link(program: &Path) -> ProgramKind {
-    let target = program.is_symlink().then(|| program.canonicalize().ok()).flatten();
-    let target_name = target.as_deref().and_then(Path::file_name);
-    match target_name.and_then(OsStr::to_str) {
+    match files::behind_link(program).as_deref().map(program_name).and_then(OsStr::to_str) {
         Some("shadercache") => ProgramKind::Ours,
         Some("ccache" | "sccache") => ProgramKind::OtherLauncher,
         _ => ProgramKind::Plain,
@@ -77,17 +73,18 @@ pub fn recording_variables(program: &Path) -> [(&'static str, OsString); 2] {
 
 /// One file may be several programs by its names, and one folder may be on `PATH` under two.
 fn chain_entry(program: &Path) -> String {
-    let (device, inode) = identity(program).unwrap_or_default();
+    let FileId(device, inode) = FileId::at(program).unwrap_or(FileId(0, 0));
     format!("{device}:{inode}:{}", program.file_name().unwrap_or_default().display())
 }
 
-/// The `same-file` crate opens each file, which takes three system calls for this one on every
-/// hit, and fails on a program that may be run but not read.
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
-}
-
-/// Makes `link` a symbolic link to the file `target`.
-pub fn link(target: &Path, link: &Path) -> std::io::Result<()> {
-    std::os::unix::fs::symlink(target, link)
+/// Makes `link` lead to the file `target`, or removes it. A link that is right already stays, as a
+/// build may be using it.
+pub fn set_link(link: &Path, target: Option<&Path>) -> std::io::Result<()> {
+    if target.is_some_and(|target| files::is_link_to(link, target)) {
+        return Ok(());
+    }
+    if read_link(link).is_some() {
+        files::remove_link(link)?;
+    }
+    target.map_or(Ok(()), |target| files::make_link(target, link))
 }

@@ -1,9 +1,8 @@
 //! Replacing a file so that its name never holds half of the content.
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use std::fs::{File, Metadata, Permissions};
+use crate::system::files;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tempfile::NamedTempFile;
 
@@ -26,12 +25,12 @@ impl Draft {
 
     /// It has no permission that the `old` file lacks.
     pub(crate) fn like(path: &Path, old: &Metadata) -> io::Result<Self> {
-        Self::with_mode(path, old.permissions().mode() & 0o777)
+        Self::with_mode(path, files::mode_of(old))
     }
 
     fn with_mode(path: &Path, mode: u32) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(".shadercache").permissions(Permissions::from_mode(mode));
+        files::give_mode(builder.prefix(".shadercache"), mode);
         builder.tempfile_in(path.parent().unwrap_or(path)).map(Self)
     }
 
@@ -41,11 +40,11 @@ impl Draft {
 
     /// Gives `path` to whichever file has the temporary name.
     pub fn replace(self, path: &Path) -> io::Result<()> {
-        self.0.persist(path).map(drop).map_err(|failed| failed.error)
+        files::persist(self.0, path)
     }
 
     /// Swaps names with the file at `path`. Some file systems cannot.
     pub(crate) fn exchange(&self, path: &Path) -> io::Result<()> {
-        Ok(renameat_with(CWD, self.0.path(), CWD, path, RenameFlags::EXCHANGE)?)
+        files::exchange(self.0.path(), path)
     }
 }

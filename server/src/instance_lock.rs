@@ -58,7 +58,7 @@ impl InstanceLock {
 
     pub fn holds(&self) -> bool {
         let at_path = FileId::at(self.places.instance_lock());
-        self.lock.metadata().is_ok_and(|held| at_path == Some(FileId::of(&held)))
+        at_path.is_some() && at_path == FileId::of_file(&self.lock)
     }
 
     pub fn is_listening(&self) -> bool {

@@ -115,7 +115,7 @@ impl Places {
         // Under `sudo -E`, root would take the user's cache folder, and even all of ~/.cache.
         let mut homes = [folders::home(), folders::cache()].into_iter().flatten();
         let is_in_home = homes.any(|home| home.parent().is_some() && self.dir.starts_with(home));
-        if is_in_home && folders::owner(&found) == Owner::OtherUser {
+        if is_in_home && folders::owner(&nearest, &found) == Owner::OtherUser {
             return Err(FolderError::OtherUser(nearest));
         }
         Ok(())
@@ -138,7 +138,7 @@ impl Places {
 }
 
 fn is_foreign(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| folders::owner(&found) != Owner::ThisUser)
+    fs::metadata(path).is_ok_and(|found| folders::owner(path, &found) != Owner::ThisUser)
 }
 
 pub(crate) fn default_dir() -> PathBuf {

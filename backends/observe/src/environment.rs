@@ -4,6 +4,7 @@ use bytes::Bytes;
 use shadercache_key::KeyBuilder;
 use shadercache_model::Digest;
 use shadercache_model::{Toolchain, Variable};
+use shadercache_platform::process::clear_variables;
 use shadercache_platform::{as_bytes, as_path};
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -22,8 +23,7 @@ impl Environment {
 
     pub fn apply(&self, command: &mut Command) {
         if let Self::Only(variables) = self {
-            command
-                .env_clear()
+            clear_variables(command)
                 .envs(variables.iter().map(|v| (as_path(&v.name), as_path(&v.value))));
         }
     }

@@ -13,8 +13,20 @@ mod identity;
 mod notes;
 mod probe;
 mod recording;
-mod seccomp;
+mod step;
 mod watchdog;
+
+// Each system's tracer offers the same items.
+#[cfg(target_os = "linux")]
+mod seccomp;
+#[cfg(target_os = "linux")]
+use seccomp as system;
+#[cfg(target_os = "linux")]
+pub use seccomp::intercept;
+#[cfg(not(target_os = "linux"))]
+mod untraced;
+#[cfg(not(target_os = "linux"))]
+use untraced as system;
 
 pub use environment::Environment;
 pub use executable::interpreter;
@@ -22,6 +34,7 @@ pub use hasher::FileHasher;
 pub use identity::Identity;
 pub use notes::{identify, remove_oldest_notes};
 pub use probe::{Probe, ToolchainError};
-pub use seccomp::{FinishedStep, SeccompRecorder, Step, StepRunner, inputs_of, intercept};
 pub use shadercache_engine::RecordError;
+pub use step::{FinishedStep, Step, StepRunner};
+pub use system::{SeccompRecorder, inputs_of};
 pub use watchdog::Watchdog;

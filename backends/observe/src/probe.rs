@@ -5,7 +5,7 @@ use crate::executable::{ELF_MAGIC, is_script, starts_with};
 use crate::hasher::FileHasher;
 use crate::identity::{Guard, Note};
 use crate::recording::{Recording, file_speaks_of_date, is_time_zone};
-use crate::seccomp::record_command;
+use crate::system::record_command;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_engine::RecordError;

@@ -41,6 +41,8 @@ impl From<RecordError> for RunError {
 pub enum NotWarm {
     #[error("it has no warm mode")]
     NoWarmMode,
+    #[error("persistent workers and fork servers need Linux")]
+    NotLinux,
     #[error("it is started through a wrapper")]
     Wrapper,
     #[error("LD_PRELOAD or LD_AUDIT is set")]

@@ -13,15 +13,22 @@
 //! results with those of new processes. [`NotWarm`] lists the reasons why a task runs cold.
 //!
 //! Where none of them works, a pipeline's tool can still run as a plain [`Subprocess`].
+//! Only Linux has the three ways above.
 
 mod error;
+#[cfg(target_os = "linux")]
 mod linux;
+#[cfg(not(target_os = "linux"))]
+mod other_systems;
 mod sources;
 mod subprocess;
 mod task;
 
 pub use error::{NotWarm, RunError};
+#[cfg(target_os = "linux")]
 pub use linux::{NoSandbox, Runner, RunningForkServer, check_sandbox};
+#[cfg(not(target_os = "linux"))]
+pub use other_systems::{NoSandbox, Runner, RunningForkServer, check_sandbox};
 pub use sources::{MemorySources, Sources};
 pub use subprocess::Subprocess;
 pub use task::{OptimiserCache, Ran, Task, Tool};

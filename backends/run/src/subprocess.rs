@@ -8,7 +8,7 @@ use bstr::BString;
 use shadercache_model::{LimitExceeded, Limits, Run, Variable};
 use shadercache_observe::{Environment, Watchdog};
 use shadercache_platform::as_path;
-use shadercache_platform::process::{end_with_parent, kill_tree, shell_status};
+use shadercache_platform::process::{TiedChild, kill_tree, shell_status};
 use shadercache_platform::program::recording_variables;
 use std::fs::{self, File};
 use std::path::Path;
@@ -40,7 +40,6 @@ impl Subprocess<'_> {
         command.envs(recording_variables(self.program));
         command.env("TMPDIR", self.temporary_folder).current_dir(self.working_folder);
         command.stdin(Stdio::null()).stdout(File::create(stdout)?).stderr(File::create(stderr)?);
-        end_with_parent(&mut command);
         let check = || {
             let size: u64 = printed.iter().flat_map(fs::metadata).map(|file| file.len()).sum();
             if size > self.limits.result_bytes {
@@ -48,7 +47,7 @@ impl Subprocess<'_> {
             }
             if is_withdrawn() { Err(RunError::Withdrawn) } else { Ok(()) }
         };
-        let mut child = command.spawn()?;
+        let mut child = TiedChild::spawn(&mut command)?;
         let status = wait(&mut child, self.limits, check).inspect_err(|_| {
             kill_tree(child.id());
             let _ = child.wait();

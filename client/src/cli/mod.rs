@@ -21,6 +21,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use messages::complain;
 use shadercache_platform::launcher::{end_by_closed_pipe, prepare};
+use shadercache_platform::program::program_name;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -43,7 +44,7 @@ pub fn main(args: Vec<OsString>) -> u8 {
 }
 
 fn dispatch(args: Vec<OsString>) -> Result<u8> {
-    let own_name = args.first().and_then(|path| Path::new(path).file_name()).unwrap_or_default();
+    let own_name = args.first().map(|path| program_name(path.as_ref())).unwrap_or_default();
     if own_name == occ::LINK {
         return occ::run(&args[1..], Some(args[0].as_ref()));
     }

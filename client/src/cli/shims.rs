@@ -5,9 +5,10 @@ use super::occ;
 use crate::{own_compiler, program};
 use anyhow::{Context, Result, bail};
 use shadercache_compilers::compilers;
-use shadercache_platform::program::{self as system, ProgramKind};
+use shadercache_platform::program::{self as system, ProgramKind, set_link};
 use shadercache_settings::Settings;
 use std::collections::BTreeSet;
+use std::env::consts::EXE_SUFFIX;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -38,12 +39,15 @@ pub fn make(settings: &Settings, options: Options) -> Result<()> {
     if links.is_empty() {
         let mut names = known_names();
         names.extend(settings.programs.keys().cloned());
-        links.extend(names.iter().map(|name| (options.dir.join(name), None)));
+        links.extend(
+            names.iter().map(|name| (options.dir.join(format!("{name}{EXE_SUFFIX}")), None)),
+        );
     }
     // One of ours dangles once shadercache has moved.
     let is_ours = |link: &Path| {
-        fs::read_link(link).is_ok_and(|target| {
-            target.ends_with("shadercache") || system::kind_of(link) == ProgramKind::Ours
+        system::read_link(link).is_some_and(|target| {
+            system::program_name(&target) == "shadercache"
+                || system::kind_of(link) == ProgramKind::Ours
         })
     };
     let is_foreign = |link: &Path| link.symlink_metadata().is_ok() && !is_ours(link);
@@ -74,14 +78,4 @@ fn known_names() -> BTreeSet<String> {
         names.remove(occ::LINK);
     }
     names
-}
-
-/// A link that is right already stays, as a build may be using it.
-fn set_link(link: &Path, target: Option<&Path>) -> std::io::Result<()> {
-    let old = fs::read_link(link).ok();
-    if old.as_deref() == target {
-        return Ok(());
-    }
-    old.map_or(Ok(()), |_| fs::remove_file(link))?;
-    target.map_or(Ok(()), |target| system::link(target, link))
 }

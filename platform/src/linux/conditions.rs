@@ -9,6 +9,8 @@ use std::cmp::Ordering;
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
+pub use crate::types::Comparison;
+
 pub(crate) const USUAL_STACK_BYTES: u64 = 8 << 20;
 
 /// Each limit, with the value above which a daemon gains nothing.
@@ -43,16 +45,6 @@ struct Namespaces {
     nested: [Option<FileId>; 2],
     /// The mounts, the network and the root folder.
     others: [Option<FileId>; 3],
-}
-
-/// How a client compares with its daemon.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Comparison {
-    /// A daemon that this client started would be worse in nothing and better in something. Two
-    /// clients are never both freer than the other's daemon, so daemons do not take turns.
-    pub is_freer: bool,
-    /// A compiler would have a higher priority, a higher limit or more CPUs as this client's child.
-    pub has_more_resources: bool,
 }
 
 impl Conditions {

@@ -1,6 +1,9 @@
 //! What only Linux has.
 
 pub mod conditions;
+pub mod daemonize;
+pub mod files;
+pub mod process;
 pub mod process_handle;
 pub mod stamp;
 pub mod terminal;

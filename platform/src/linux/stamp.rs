@@ -13,6 +13,8 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+pub use crate::types::FileType;
+
 const NANOS: i128 = 1_000_000_000;
 
 /// A write sets the change time when it begins, and may still be copying a little later.
@@ -33,14 +35,6 @@ const REUSED_DEVICES: [u32; 3] = [0, 7, 43];
 
 /// Linux 6.8 and later give each mount a number that is not used again until the next boot.
 const UNIQUE_MOUNT: StatxFlags = StatxFlags::from_bits_retain(0x4000);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileType {
-    File,
-    Folder,
-    Link,
-    Other,
-}
 
 /// A file's place, size and times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

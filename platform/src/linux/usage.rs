@@ -3,15 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    /// That of all its threads, and of the children that it has waited for.
-    pub cpu_time: Duration,
-    /// It counts a page that several processes share for each of them.
-    pub resident_bytes: u64,
-    /// Whether it runs or waits for a core.
-    pub is_runnable: bool,
-}
+pub use crate::types::Usage;
 
 impl Usage {
     pub fn of(pid: u32) -> Self {

@@ -1,11 +1,12 @@
 //! Turns the child of any client into a daemon like every other, and tells it when to end.
 #![allow(unsafe_code)]
 
+use super::kernel::daemonize::{last_signal, reset_scheduling};
+use super::kernel::files::OWN_DESCRIPTORS;
 use crate::conditions::USUAL_STACK_BYTES;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::CpuSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
@@ -56,7 +57,6 @@ pub fn shed() {
     let current = Some(USUAL_STACK_BYTES.min(maximum.unwrap_or(u64::MAX)));
     let _ = setrlimit(Resource::Stack, Rlimit { current, maximum });
     reset_scheduling();
-    let _ = fs::write("/proc/self/oom_score_adj", "0");
 }
 
 /// What every daemon needs, one in the foreground too.
@@ -75,7 +75,7 @@ pub fn detach() -> io::Result<()> {
 /// A build that waits for the end of one of its pipes would otherwise wait for the daemon. Some
 /// containers refuse `close_range`, and some have no /proc.
 fn close_descriptors() {
-    let open: Vec<i32> = match fs::read_dir("/proc/self/fd") {
+    let open: Vec<i32> = match fs::read_dir(OWN_DESCRIPTORS) {
         Ok(list) => list.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect(),
         Err(_) => (0..1 << 16).collect(),
     };
@@ -89,7 +89,7 @@ fn close_descriptors() {
 fn reset_signals() {
     // SAFETY: zeroes are a valid `sigaction` and an empty set. No handler is installed or removed.
     unsafe {
-        for number in (1..=libc::SIGRTMAX()).filter(|&number| number != libc::SIGPIPE) {
+        for number in (1..=last_signal()).filter(|&number| number != libc::SIGPIPE) {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(number, std::ptr::null(), &mut action);
             if action.sa_sigaction == libc::SIG_IGN {
@@ -105,21 +105,6 @@ fn raise_limit(resource: Resource) {
     let maximum = getrlimit(resource).maximum;
     let _ = setrlimit(resource, UNLIMITED)
         .or_else(|_| setrlimit(resource, Rlimit { current: maximum, maximum }));
-}
-
-/// Any process may take back its CPUs and its I/O class. Its priority it may raise only if it has
-/// the right to.
-fn reset_scheduling() {
-    const IOPRIO_WHO_PROCESS: libc::c_int = 1;
-    let _ = rustix::process::setpriority_process(None, 0);
-    // SAFETY: zeroes are a valid `sched_param`, and the other arguments are numbers.
-    unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_OTHER, &std::mem::zeroed());
-        libc::syscall(libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, 0);
-    }
-    let mut all = CpuSet::new();
-    (0..CpuSet::MAX_CPU).for_each(|cpu| all.set(cpu));
-    let _ = rustix::thread::sched_setaffinity(None, &all);
 }
 
 /// The signals that ask a daemon to end.

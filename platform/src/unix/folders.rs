@@ -2,10 +2,12 @@
 
 use etcetera::base_strategy::{BaseStrategy, Xdg};
 use rustix::process::geteuid;
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+pub use crate::types::Owner;
 
 pub fn home() -> Option<PathBuf> {
     absolute_variable("HOME")
@@ -43,7 +45,7 @@ pub fn share_like_ancestor(file: &Path, ancestor: &Path) -> io::Result<()> {
     fs::set_permissions(file, fs::Permissions::from_mode(mode & 0o666))?;
     for folder in file.ancestors().skip(1).take_while(|&folder| folder != ancestor) {
         let found = fs::metadata(folder)?;
-        if found.mode() & 0o077 == 0 && owner(&found) == Owner::ThisUser {
+        if found.mode() & 0o077 == 0 && owner(folder, &found) == Owner::ThisUser {
             fs::set_permissions(folder, fs::Permissions::from_mode(mode))?;
         }
     }
@@ -55,15 +57,8 @@ pub fn user_id() -> u32 {
     geteuid().as_raw()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    ThisUser,
-    /// Root, unless that is this user.
-    System,
-    OtherUser,
-}
-
-pub fn owner(found: &Metadata) -> Owner {
+/// `found` is what lies at the path.
+pub fn owner(_path: &Path, found: &Metadata) -> Owner {
     match found.uid() {
         owner if owner == user_id() => Owner::ThisUser,
         0 => Owner::System,
@@ -82,10 +77,14 @@ pub fn reserve_for_owner(path: &Path, found: &Metadata) -> io::Result<()> {
 /// Equal for two paths or handles of one file. Unlike `same_file`, it need not open it, which a
 /// socket does not allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct FileId(u64, u64);
+pub struct FileId(pub(crate) u64, pub(crate) u64);
 
 impl FileId {
-    pub fn of(found: &Metadata) -> Self {
+    pub fn of_file(file: &File) -> Option<Self> {
+        file.metadata().ok().as_ref().map(Self::of)
+    }
+
+    pub(crate) fn of(found: &Metadata) -> Self {
         Self(found.dev(), found.ino())
     }
 

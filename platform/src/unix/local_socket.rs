@@ -12,25 +12,12 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::io::Interest;
 
+pub use crate::types::{ConnectError, Direction};
+
 const MAX_ADDRESS_BYTES: usize = 107;
 
 /// A connection for use within a runtime.
 pub type AsyncStream = tokio::net::UnixStream;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("there is no socket")]
-    Absent,
-    /// The socket is that of a daemon which was killed, or which runs on another machine.
-    #[error("nobody listens on its socket")]
-    Refused,
-    #[error("its daemon takes no calls")]
-    Full,
-    #[error("its daemon belongs to another user")]
-    OtherUser,
-    #[error("cannot connect to its socket: {0}")]
-    System(io::Error),
-}
 
 impl From<io::Error> for ConnectError {
     fn from(error: io::Error) -> Self {
@@ -48,12 +35,6 @@ pub struct Stream {
     socket: UnixStream,
     /// Absent if this process cannot see the daemon's, as from a container.
     pub daemon_pid: Option<u32>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Direction {
-    Send,
-    Receive,
 }
 
 impl Stream {

@@ -2,6 +2,7 @@
 
 pub mod c_stream;
 pub mod daemonize;
+pub mod files;
 pub mod folders;
 pub mod held_input;
 pub mod inputs;

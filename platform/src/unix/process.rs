@@ -2,21 +2,44 @@
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{
-    Pid, Resource, Signal, getpid, getppid, getrlimit, kill_process,
-    set_parent_process_death_signal,
-};
-use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
-use std::sync::{LazyLock, RwLock};
-use std::time::Duration;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::LazyLock;
 
-/// How often a running compiler is checked against its limits.
-pub const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+pub use super::kernel::process::*;
+pub use crate::types::{KILLED, WATCH_INTERVAL};
+
+/// A child that does not outlive this process.
+pub struct TiedChild(Child);
+
+impl TiedChild {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        end_with_parent(command);
+        command.spawn().map(Self)
+    }
+}
+
+impl Deref for TiedChild {
+    type Target = Child;
+
+    fn deref(&self) -> &Child {
+        &self.0
+    }
+}
+
+impl DerefMut for TiedChild {
+    fn deref_mut(&mut self) -> &mut Child {
+        &mut self.0
+    }
+}
+
+/// Leaves the command only the variables without which no program works. Here there are none.
+pub fn clear_variables(command: &mut Command) -> &mut Command {
+    command.env_clear()
+}
 
 /// Which of them can be read or are closed, after waiting at most a [`WATCH_INTERVAL`] for one.
 pub fn readable<const N: usize>(descriptors: [BorrowedFd; N]) -> io::Result<[bool; N]> {
@@ -28,81 +51,6 @@ pub fn readable<const N: usize>(descriptors: [BorrowedFd; N]) -> io::Result<[boo
 
 pub fn resident_bytes(pid: u32) -> u64 {
     crate::usage::Usage::of(pid).resident_bytes
-}
-
-/// Whether a signal holds the process. Being traced does not count: strace stops it all the time.
-pub fn is_stopped(pid: u32) -> bool {
-    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit(|&byte| byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
-}
-
-/// `pid` must be a child that has not been waited for.
-pub fn kill_tree(pid: u32) {
-    let send = |pid: u32, signal| {
-        // It may have ended by itself.
-        let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
-    };
-    // A process that is stopped starts no child that the walk would miss.
-    for pid in walk(pid, |pid| send(pid, Signal::STOP)) {
-        send(pid, Signal::KILL);
-    }
-}
-
-/// The process and all its descendants.
-pub fn tree(root: u32) -> Vec<u32> {
-    walk(root, |_| {})
-}
-
-fn walk(root: u32, visit: impl Fn(u32)) -> Vec<u32> {
-    let mut pids = vec![root];
-    let mut next = 0;
-    while let Some(&pid) = pids.get(next) {
-        visit(pid);
-        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            pids.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
-        }
-        next += 1;
-    }
-    pids
-}
-
-/// The process at the other end of a Unix socket. Its id is 0 if it is in another namespace, as
-/// seen from a sandboxed build; rustix's call cannot return that.
-#[allow(unsafe_code)]
-pub fn peer_of(socket: &impl AsRawFd) -> io::Result<libc::ucred> {
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
-    let (mut size, place) = (size_of_val(&peer) as libc::socklen_t, (&raw mut peer).cast());
-    // SAFETY: the kernel writes at most `size` bytes to `peer`.
-    let done = unsafe {
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size)
-    };
-    if done < 0 { Err(io::Error::last_os_error()) } else { Ok(peer) }
-}
-
-/// Has the child killed when the thread that starts it ends, as it does when this process is killed.
-#[allow(unsafe_code)]
-pub fn end_with_parent(command: &mut Command) {
-    let parent = Some(getpid());
-    let arm = move || {
-        set_parent_process_death_signal(Some(Signal::KILL))?;
-        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
-    };
-    // SAFETY: between fork and exec this makes two system calls, and allocates nothing.
-    unsafe { command.pre_exec(arm) };
-}
-
-/// Leaves the child only its three standard streams.
-#[allow(unsafe_code)]
-pub fn close_other_descriptors(command: &mut Command) {
-    // SAFETY: between fork and exec this makes one system call, and allocates nothing.
-    unsafe {
-        command.pre_exec(|| {
-            let closed =
-                libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
-            if closed < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-        })
-    };
 }
 
 /// A process that ignores SIGCHLD, as its own parent may have arranged, never learns how a child
@@ -129,24 +77,6 @@ pub fn keep_status(command: &mut Command) {
     }
 }
 
-/// Fails if `ulimit -u` leaves no room for that many more threads or processes.
-pub fn require_room_for(tasks: usize) -> io::Result<()> {
-    let on_machine = u64::from(rustix::system::sysinfo().procs) + tasks as u64;
-    if getrlimit(Resource::Nproc).current.is_none_or(|limit| limit > on_machine) {
-        return Ok(());
-    }
-    // The kernel does not tell how many of them are this user's, so it has to be tried.
-    let gate = RwLock::new(());
-    std::thread::scope(|scope| {
-        let _closed = gate.write();
-        let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read()));
-        (0..tasks).try_for_each(|task| start(task).map(drop))
-    })
-}
-
-/// What [`shell_status`] gives after `kill -9`.
-pub const KILLED: i32 = 128 + 9;
-
 /// The signal behind a [`shell_status`]. Higher ones are a program's own, as slangc's 255 is.
 pub fn signal_of(status: i32) -> Option<i32> {
     Some(status - 128).filter(|signal| (1..32).contains(signal))
@@ -155,48 +85,6 @@ pub fn signal_of(status: i32) -> Option<i32> {
 /// The exit status as a shell reports it.
 pub fn shell_status(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
-}
-
-/// A file without a name, to hand to a child.
-pub struct MemoryFile(File);
-
-impl MemoryFile {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(rustix::fs::memfd_create("shadercache", rustix::fs::MemfdFlags::CLOEXEC)?.into()))
-    }
-
-    pub fn with_content(content: &[u8]) -> io::Result<Self> {
-        let memory = Self::new()?;
-        memory.0.write_all_at(content, 0)?;
-        Ok(memory)
-    }
-
-    /// Opens it again, with a position of its own. `flags` are those of a call of `open`.
-    pub fn reopen(&self, flags: rustix::fs::OFlags) -> io::Result<File> {
-        use rustix::fs::{Mode, OFlags};
-        let flags = flags & (OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC) | OFlags::CLOEXEC;
-        let path = format!("/proc/self/fd/{}", self.0.as_raw_fd());
-        Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-    }
-
-    /// For a child's standard output, which several processes may write at once.
-    pub fn appender(&self) -> io::Result<File> {
-        self.reopen(rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND)
-    }
-
-    pub fn file(&self) -> &File {
-        &self.0
-    }
-
-    pub fn size(&self) -> u64 {
-        self.0.metadata().map_or(0, |metadata| metadata.len())
-    }
-
-    pub fn content(&self) -> io::Result<bytes::Bytes> {
-        let mut content = vec![0; self.size() as usize];
-        self.0.read_exact_at(&mut content, 0)?;
-        Ok(content.into())
-    }
 }
 
 /// The name of this machine.

@@ -9,11 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
-    Output,
-    Error,
-}
+pub use crate::types::{Layout, Stream};
 
 impl Stream {
     /// Waits for room in a pipe, also in one that does not block. A closed stream is an error.
@@ -46,14 +42,6 @@ impl Stream {
             Self::Error => rustix::stdio::stderr(),
         }
     }
-}
-
-/// What a program can learn of where its two streams lead. The default is two files.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Layout {
-    pub are_merged: bool,
-    /// For standard output and standard error: the width, if it is a terminal.
-    pub columns: [Option<u16>; 2],
 }
 
 impl Layout {

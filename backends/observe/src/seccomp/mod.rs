@@ -18,4 +18,3 @@ mod tracer;
 
 pub(crate) use recorder::record_command;
 pub use recorder::{SeccompRecorder, inputs_of};
-pub use steps::{FinishedStep, Step, StepRunner};

@@ -4,13 +4,14 @@ use super::absences;
 use super::files::Files;
 use super::intercept::Fork;
 use super::observed::Observer;
-use super::steps::{StepRunner, Steps};
+use super::steps::Steps;
 use super::streams::Streams;
 use super::tracer::Tracer;
 use crate::environment::Environment;
 use crate::hasher::FileHasher;
 use crate::identity::Identity;
 use crate::recording::{Obstacle, Recording};
+use crate::step::StepRunner;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_model::{

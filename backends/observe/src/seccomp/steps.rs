@@ -9,41 +9,19 @@ use super::files::Files;
 use super::intercept::{Action, Call, Reply, path_behind};
 use super::streams::Streams;
 use crate::environment::Environment;
-use crate::identity::Identity;
 use crate::recording::is_time_zone;
+use crate::step::{FinishedStep, Step, StepRunner};
 use bstr::{BString, ByteSlice};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use shadercache_model::{
-    AccessKind, Compiler, FileKind, FilePath, FileQuery, NotStored, Observation, Output, Run,
-    Variable, file_name,
+    AccessKind, Compiler, FileKind, FileQuery, NotStored, Variable, file_name,
 };
 use shadercache_platform::as_path;
 use shadercache_platform::process::MemoryFile;
 use shadercache_platform::stamp::Stamp;
 use std::collections::HashMap;
 use std::io;
-
-/// A program that a driver is about to start, in this process's working folder.
-pub struct Step {
-    pub compiler: &'static Compiler,
-    pub program: FilePath,
-    pub args: Vec<BString>,
-    pub environment: Environment,
-}
-
-/// A step whose outputs are in their places.
-pub struct FinishedStep {
-    pub identity: Identity,
-    pub outputs: Vec<Output>,
-    pub run: Run,
-    pub observations: Vec<Observation>,
-    /// Why the observations may not be all.
-    pub problem: Option<NotStored>,
-}
-
-/// With `None` the driver runs the step itself.
-pub type StepRunner<'a> = &'a dyn Fn(&Step) -> Option<FinishedStep>;
 
 #[derive(Default)]
 pub struct Steps<'a> {

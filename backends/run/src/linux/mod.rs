@@ -5,6 +5,7 @@ mod idle;
 mod lifeline;
 mod persistent;
 mod preload;
+mod process_key;
 mod runner;
 mod sandbox;
 mod sandboxed;
