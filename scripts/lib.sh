@@ -59,3 +59,36 @@ conda_env() {
     fi
     echo "${*:2}" >"$TOOLS/$1/.packages"
 }
+
+# rust_target TRIPLE: lets cargo build for that target in this shell. Where rustup has no std for
+# it, std is built from its source into $TOOLS/std.
+rust_target() {
+    local target=$1 version sysroot name=${1^^}
+    [ ! -d "$(rustc --print target-libdir --target "$target")" ] || return 0
+    version=$(rustc --version | cut -d ' ' -f 2)
+    sysroot=$TOOLS/std/$version
+    if [ ! -d "$sysroot/lib/rustlib/$target" ]; then
+        ! rustup target add "$target" 2>/dev/null || return 0
+        conda_env rust-src "rust-src=$version"
+        build_std "$target" "$sysroot/lib/rustlib/$target"
+    fi
+    export "CARGO_TARGET_${name//-/_}_RUSTFLAGS=--sysroot=$sysroot"
+}
+
+build_std() (
+    target=$1 library=$TOOLS/rust-src/lib/rustlib/src/rust/library work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    cd "$work" || exit
+    mkdir -p std/lib
+    cargo init --quiet --lib --vcs none --name empty
+    export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
+    cargo build --quiet --release --target "$target" --target-dir built -Zbuild-std=std,panic_abort,panic_unwind,proc_macro,test
+    cp "built/$target"/release/deps/*.{rlib,rmeta} std/lib
+    if [[ $target = *-windows-gnu ]]; then
+        for name in rsbegin rsend; do
+            rustc --target "$target" --emit=obj -o "std/lib/$name.o" "$library/rtstartup/$name.rs"
+        done
+    fi
+    mkdir -p "$(dirname "$2")"
+    mv std "$2"
+)
