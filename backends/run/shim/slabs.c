@@ -8,6 +8,7 @@
 
 #include "poison.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -29,14 +30,15 @@ enum {
     HUGE_PAGE = 2 << 20,
 };
 
-enum state { FULL, HAS_ROOM, CURRENT };
-
 struct slab {
     void **free_blocks;
     struct slab *next, *previous;
-    uint32_t used;
+    /* How many frees it takes until the slab changes lists, so that a free tests one number. That is
+     * 1 for a full slab, and the blocks in use for one with room. The current slab counts one more
+     * than it has in use, and so stays where it is. */
+    uint32_t frees_left;
     uint16_t block_bytes;
-    uint16_t state;
+    bool is_full;
 };
 
 /* All zero until use_slabs, which sends every call to glibc. */
@@ -62,7 +64,6 @@ void use_slabs(void) {
 
 static void add_to_list(struct slab *slab) {
     struct slab **first = &with_room[slab->block_bytes / STEP];
-    slab->state = HAS_ROOM;
     slab->previous = NULL;
     slab->next = *first;
     if (*first) (*first)->previous = slab;
@@ -94,7 +95,8 @@ static struct slab *fresh_slab(size_t block_bytes) {
 static inline void *pop(struct slab *slab) {
     void **block = slab->free_blocks;
     slab->free_blocks = *block;
-    slab->used++;
+    slab->frees_left++;
+    __builtin_prefetch(*block, 1);
     return block;
 }
 
@@ -102,9 +104,10 @@ static __attribute__((noinline)) void *take_from_another_slab(size_t size) {
     struct slab *slab = with_room[size];
     if (slab) remove_from_list(slab);
     else if (!(slab = fresh_slab(size * STEP))) return __libc_malloc(size * STEP);
-    current[size]->state = FULL;
+    current[size]->is_full = true;
+    current[size]->frees_left = 1;
     current[size] = slab;
-    slab->state = CURRENT;
+    slab->frees_left++;
     return pop(slab);
 }
 
@@ -127,6 +130,18 @@ static inline struct slab *slab_of(const void *block) {
     return offset < region_bytes ? &slabs[offset / SLAB_BYTES] : NULL;
 }
 
+static __attribute__((noinline)) void change_list(struct slab *slab) {
+    if (slab->is_full) {
+        slab->is_full = false;
+        slab->frees_left = SLAB_BYTES / slab->block_bytes - 1;
+        add_to_list(slab);
+    } else {
+        remove_from_list(slab);
+        slab->next = empty;
+        empty = slab;
+    }
+}
+
 static inline void give_back(void *block) {
     struct slab *slab = slab_of(block);
     if (!slab) {
@@ -135,13 +150,7 @@ static inline void give_back(void *block) {
     }
     *(void **)block = slab->free_blocks;
     slab->free_blocks = block;
-    slab->used--;
-    if (slab->state == FULL) add_to_list(slab);
-    if (slab->state == HAS_ROOM && slab->used == 0) {
-        remove_from_list(slab);
-        slab->next = empty;
-        empty = slab;
-    }
+    if (--slab->frees_left == 0) change_list(slab);
 }
 
 EXPORT void *malloc(size_t bytes) { return take(bytes); }

@@ -93,7 +93,7 @@ static void random_use_keeps_every_block_intact_and_loses_none(void) {
     size_t accounted = 0;
     for (const struct slab *slab = empty; slab; slab = slab->next) accounted++;
     for (size_t size = 0; size < SIZES; size++) {
-        CHECK(!with_room[size] && current[size]->used == 0);
+        CHECK(!with_room[size] && (current[size] == &no_slab || current[size]->frees_left == 1));
         accounted += current[size] != &no_slab;
     }
     CHECK(accounted == slabs_made && glibc_blocks == 0);
@@ -117,7 +117,7 @@ static void glibc_takes_over_when_the_region_is_used_up(void) {
     empty = NULL;
     slabs_made = SLABS - 1;
     for (int i = 0; i < BLOCKS; i++) blocks[i] = memset(slab_malloc(LARGEST_BLOCK), i, LARGEST_BLOCK);
-    CHECK(slabs[SLABS - 1].used == SLAB_BYTES / LARGEST_BLOCK && glibc_blocks == BLOCKS / 3);
+    CHECK(!slabs[SLABS - 1].free_blocks && glibc_blocks == BLOCKS / 3);
     for (int i = 0; i < BLOCKS; i++) slab_free(blocks[i]);
     CHECK(glibc_blocks == 0);
 }
