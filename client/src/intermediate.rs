@@ -1,9 +1,10 @@
 //! What a remainder is keyed on, given the output of a first part that ran as a command of its own.
 
-use bstr::ByteSlice;
+use bstr::{ByteSlice, Finder};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, FilePath, FirstPart, file_name};
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 /// Arguments of a macro that go on for longer are not followed.
 const MAX_CONTINUATIONS: usize = 50;
@@ -39,23 +40,24 @@ fn of_preprocessed(output: &[u8], texts: &[Text]) -> Option<Digest> {
     for (path, text) in texts {
         lines_by_name.entry(file_name(path)).or_default().push(text.lines().collect());
     }
-    let mut key = KeyBuilder::new("preprocessed");
+    // Both are hashed in one piece, which is several times faster than line by line.
     let mut kept = Vec::with_capacity(output.len());
-    let (mut index, mut name) = (0, &b""[..]);
+    let mut spelled = Vec::with_capacity(output.len());
+    let (mut index, mut files) = (0, None);
     for line in output.lines() {
         if let Some(marker) = line.strip_prefix(b"#line ") {
             let (number, path) = marker.split_once_str(" \"")?;
             index = number.to_str().ok()?.parse::<usize>().ok()?.saturating_sub(1);
-            name = file_name(path.strip_suffix(b"\"")?);
+            files = lines_by_name.get(file_name(path.strip_suffix(b"\"")?));
             continue;
         }
         if !line.trim_ascii().is_empty() {
-            kept.extend([line, b"\n"].into_iter().flatten());
-            let mut files =
-                lines_by_name.get(name)?.iter().filter(|it| index < it.len()).peekable();
+            kept.extend_from_slice(line);
+            kept.push(b'\n');
+            let mut files = files?.iter().filter(|lines| index < lines.len()).peekable();
             files.peek()?;
             for lines in files {
-                key.list(&spelling(&lines[index..]));
+                spell(&lines[index..], &mut spelled);
             }
         }
         index += 1;
@@ -63,23 +65,26 @@ fn of_preprocessed(output: &[u8], texts: &[Text]) -> Option<Digest> {
     let is_decided = !lines_by_name.values().flatten().flatten().any(|line| renumbers(line))
         && !has_unnamed_type(&kept)
         && !may_expand_matrix_order(&kept, texts);
-    is_decided.then(|| key.field(kept).finish())
+    is_decided.then(|| KeyBuilder::new("preprocessed").field(kept).field(spelled).finish())
 }
 
-/// The first line without its comment, and those over which a macro's arguments may go on.
-fn spelling<'a>(lines: &[&'a [u8]]) -> Vec<&'a [u8]> {
-    let mut spelled = Vec::new();
+/// Adds the first line without its comment, and those over which a macro's arguments may go on.
+/// Each has a space in front and a line break behind, and an empty line ends them.
+fn spell(lines: &[&[u8]], spelled: &mut Vec<u8>) {
+    static COMMENT: LazyLock<Finder> = LazyLock::new(|| Finder::new("//"));
     let mut open = 0;
     for line in lines.iter().take(MAX_CONTINUATIONS) {
-        let code = line.split_once_str("//").map_or(*line, |(code, _)| code).trim_ascii();
-        spelled.push(code);
+        let code = line[..COMMENT.find(line).unwrap_or(line.len())].trim_ascii();
+        spelled.push(b' ');
+        spelled.extend_from_slice(code);
+        spelled.push(b'\n');
         let count = |wanted: u8| code.iter().filter(|&&byte| byte == wanted).count();
         open = (open + count(b'(')).saturating_sub(count(b')'));
         if open == 0 {
             break;
         }
     }
-    spelled
+    spelled.push(b'\n');
 }
 
 /// After a `#line` of the source's own, the markers no longer lead to its lines.
@@ -101,13 +106,16 @@ fn has_unnamed_type(text: &[u8]) -> bool {
 
 /// The parser expands macros in `#pragma pack_matrix`, and the preprocessor prints them unexpanded.
 fn may_expand_matrix_order(text: &[u8], texts: &[Text]) -> bool {
-    let pragmas: Vec<_> = text.lines().filter(|line| line.contains_str("pack_matrix")).collect();
-    let is_literal = |line: &&[u8]| {
+    if !text.contains_str("pack_matrix") {
+        return false;
+    }
+    let mut pragmas = text.lines().filter(|line| line.contains_str("pack_matrix"));
+    let is_literal = |line: &[u8]| {
         let line = line.replace(" ", "");
         line == b"#pragmapack_matrix(row_major)" || line == b"#pragmapack_matrix(column_major)"
     };
     let is_redefined = |(_, text): &Text| {
         text.lines().any(|line| line.contains_str("define") && line.contains_str("_major"))
     };
-    !pragmas.is_empty() && (!pragmas.iter().all(is_literal) || texts.iter().any(is_redefined))
+    !pragmas.all(is_literal) || texts.iter().any(is_redefined)
 }
