@@ -10,10 +10,8 @@ use std::io;
 use std::sync::Arc;
 
 const MANIFEST_MEMORY: u64 = 32 << 20;
-const SMALL_RESULT_MEMORY: u64 = 24 << 20;
-/// A few of these would fill any budget, and an idle daemon is to stay small.
-const LARGE_RESULT_MEMORY: u64 = 8 << 20;
-const SMALL_RESULT_BYTES: usize = 8 << 10;
+/// A few large results would fill any budget, and an idle daemon is to stay small.
+const RESULT_MEMORY: u64 = 8 << 20;
 /// What an item costs beyond its bytes.
 const OVERHEAD: u64 = 256;
 
@@ -23,15 +21,14 @@ pub(crate) type Memory<V> = quick_cache::sync::Cache<Digest, V, BySize>;
 pub struct MemoryTier<T> {
     behind: T,
     manifests: Memory<Arc<Manifest<Candidate>>>,
-    /// The small ones and the large ones, by the digest of their content, so none is out of date.
-    results: [Memory<Bytes>; 2],
+    /// By the digest of their content, so none is out of date.
+    results: Memory<Bytes>,
 }
 
 impl<T: Tier> MemoryTier<T> {
     /// It starts empty.
     pub fn new(behind: T) -> Self {
-        let results = [SMALL_RESULT_MEMORY, LARGE_RESULT_MEMORY].map(in_memory);
-        Self { behind, manifests: in_memory(MANIFEST_MEMORY), results }
+        Self { behind, manifests: in_memory(MANIFEST_MEMORY), results: in_memory(RESULT_MEMORY) }
     }
 
     /// Hears that the entries under a key have changed.
@@ -42,7 +39,7 @@ impl<T: Tier> MemoryTier<T> {
     /// Hears that any entry may have changed.
     pub fn forget_all(&self) {
         self.manifests.clear();
-        self.results.iter().for_each(Memory::clear);
+        self.results.clear();
     }
 }
 
@@ -58,13 +55,12 @@ impl<T: Tier> Tier for MemoryTier<T> {
 
     async fn fetch(&self, candidate: &Candidate, max_bytes: u64) -> Option<Bytes> {
         let entry = &candidate.entry;
-        if let Some(result) = self.results.iter().find_map(|memory| memory.get(&entry.result)) {
+        if let Some(result) = self.results.get(&entry.result) {
             self.behind.note(Event::HitElsewhere(entry));
             return Some(result).filter(|result| result.len() as u64 <= max_bytes);
         }
         let result = self.behind.fetch(candidate, max_bytes).await?;
-        let memory = &self.results[usize::from(result.len() > SMALL_RESULT_BYTES)];
-        memory.insert(entry.result, result.clone());
+        self.results.insert(entry.result, result.clone());
         Some(result)
     }
 

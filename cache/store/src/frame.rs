@@ -218,8 +218,14 @@ pub enum BlobError {
     TooLarge(u64),
 }
 
+/// Unpacks a blob, and checks its content against its name.
+pub fn decode_blob(name: &Digest, body: &[u8], max_bytes: u64) -> Result<Bytes, BlobError> {
+    let content = unpack_blob(body, max_bytes)?;
+    if Digest::of(&content) == *name { Ok(content) } else { Err(BlobError::Damaged) }
+}
+
 /// Never takes more than `max_bytes` of memory, whatever the blob would unpack to.
-pub fn decode_blob(name: &Digest, mut body: &[u8], max_bytes: u64) -> Result<Bytes, BlobError> {
+pub fn unpack_blob(mut body: &[u8], max_bytes: u64) -> Result<Bytes, BlobError> {
     let len = body.try_get_u64_le().map_err(|_| BlobError::Damaged)?;
     let mut content = Vec::new();
     if len > max_bytes || content.try_reserve_exact(len as usize).is_err() {
@@ -228,7 +234,7 @@ pub fn decode_blob(name: &Digest, mut body: &[u8], max_bytes: u64) -> Result<Byt
     UNPACKER
         .with_borrow_mut(|unpacker| unpacker.decompress(&mut content, body))
         .map_err(|_| BlobError::Damaged)?;
-    if Digest::of(&content) == *name { Ok(content.into()) } else { Err(BlobError::Damaged) }
+    Ok(content.into())
 }
 
 /// Checks a blob of any size in constant memory.

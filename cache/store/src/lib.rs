@@ -19,6 +19,7 @@ mod frame;
 mod index;
 mod read;
 mod readers;
+mod recent;
 mod row;
 mod segment;
 mod store;

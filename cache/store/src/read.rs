@@ -164,13 +164,17 @@ impl Volume {
     }
 
     pub fn unpack_small(&self, name: &Digest, max_bytes: u64) -> Option<Bytes> {
+        if let Some(content) = self.recent.content(name, max_bytes) {
+            return Some(content);
+        }
         let mut search = self.search(Row::named(short(name), Role::Blob), |found| {
             if found.header.name != *name || u64::from(found.header.body_len) > max_bytes {
                 return Ok(None);
             }
             // The content is checked against its digest. If that fails, `unpack` finds the damage.
             let body = found.small_body.clone().map_or_else(|| found.body(), Ok)?;
-            Ok(frame::decode_blob(name, &body, max_bytes).ok())
+            let content = frame::decode_blob(name, &body, max_bytes).ok();
+            Ok(content.inspect(|_| self.recent.insert(*name, body)))
         });
         search.found.pop()
     }

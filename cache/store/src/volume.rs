@@ -5,6 +5,7 @@ use crate::common::Common;
 use crate::folder::BLOCK;
 use crate::index::Index;
 use crate::readers::Readers;
+use crate::recent::RecentBlobs;
 use parking_lot::{Mutex, RwLock};
 use shadercache_platform::held_folder::{HeldFolder, is_out_of_resources};
 use std::io;
@@ -46,6 +47,7 @@ pub struct Volume {
     pub rewriting: Mutex<()>,
     pub catalog: RwLock<Catalog>,
     pub readers: Readers,
+    pub recent: RecentBlobs,
     pub folder: HeldFolder,
     pub common: Arc<Common>,
 }
@@ -61,6 +63,7 @@ impl Volume {
             rewriting: Mutex::default(),
             catalog: RwLock::default(),
             readers: Readers::default(),
+            recent: RecentBlobs::default(),
             folder,
             common,
         }
