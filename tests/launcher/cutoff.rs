@@ -2,6 +2,7 @@
 
 use super::subjects::Subject::{self, *};
 use crate::support::{Effect, Project, both_glslc, tool};
+use bstr::ByteSlice;
 
 pub const SHADER: &str = "#version 310 es\n#extension GL_GOOGLE_include_directive : enable\n\
     #include \"common.h\"\nlayout(binding = 0) buffer B { int o; };\n\
@@ -169,4 +170,17 @@ fn a_batch_and_occs_command_line_are_cut_off() {
     assert_eq!(project.read("a.spv"), before);
     assert_eq!(["misses", "cutoffs"].map(|name| project.counter(name)), [6, 4]);
     assert!(project.succeed(&["explain"]).contains("It was cut off"));
+}
+
+#[test]
+fn a_module_is_stored_once_for_its_compile_and_its_remainder() {
+    const ZSTD_FRAME: &[u8] = b"\x28\xb5\x2f\xfd";
+    for more in [&[][..], &["-MD", "-MF", "a.d"]] {
+        let project = project();
+        project.succeed(&[&["glslc", "-O", "a.comp"], more, &["-o", "a.spv"]].concat());
+        let files = std::fs::read_dir(project.cache.join("store/v1")).unwrap().flatten();
+        let segments = files.filter_map(|file| std::fs::read(file.path()).ok());
+        let blobs = segments.map(|segment| segment.find_iter(ZSTD_FRAME).count());
+        assert_eq!(blobs.sum::<usize>(), 1, "{more:?}");
+    }
 }

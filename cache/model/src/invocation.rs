@@ -98,6 +98,12 @@ impl Invocation {
         })
     }
 
+    /// The positions of the outputs of this kind.
+    pub fn positions_of(&self, kind: OutputKind) -> Vec<u32> {
+        let outputs = (0..).zip(&self.outputs);
+        outputs.filter(|(_, output)| output.kind == kind).map(|(position, _)| position).collect()
+    }
+
     /// Whether nothing is known of the program, so that its outputs are observed too.
     pub fn is_observed(&self) -> bool {
         self.outputs.first().is_some_and(|output| output.kind == OutputKind::Observed)

@@ -2,7 +2,7 @@
 
 use crate::error::{Damage, Refusal};
 use crate::frame::{self, Header, Kind, short};
-use crate::row::Place;
+use crate::row::{Place, Role, Row};
 use crate::segment::SegmentFile;
 use crate::volume::{Volume, Writer};
 use bytes::Bytes;
@@ -64,17 +64,23 @@ impl Volume {
         let mut header = Header::new(Kind::Record(entry.kind), entry.key, &record)?;
         (header.id, header.result) = (short(&entry.id), short(&entry.result));
         header.used = frame::micros(used);
-        let packed = frame::encode_blob(new.result)?;
-        let blob = Header::new(Kind::Blob, entry.result, &packed)?;
-        let weight = header.frame_len() + blob.frame_len();
-        header.weight = self.admit(weight)?;
+        // Packing is slow, so it comes before the lock, and only if the blob seems to be new.
+        let seems_new = self.rows(Row::named(short(&entry.result), Role::Blob)).is_empty();
+        let packed = seems_new.then(|| frame::encode_blob(new.result)).transpose()?;
 
         let mut writer = self.writer.lock();
         let siblings = self.records(short(&entry.key));
-        let frames = [(blob, &packed[..]), (header, &record[..])];
-        let shared = !self.stored_blob(&entry.result, writer.leaving).found.is_empty();
-        self.append(&mut writer, &frames[usize::from(shared)..])?;
-        writer.added += if shared { header.frame_len() } else { weight };
+        if let Some(blob_bytes) = self.stored_blob(&entry.result, writer.leaving).found.pop() {
+            header.weight = self.admit(header.frame_len() + blob_bytes)?;
+            self.append(&mut writer, &[(header, &record)])?;
+            writer.added += header.frame_len();
+        } else {
+            let packed = packed.map_or_else(|| frame::encode_blob(new.result), Ok)?;
+            let blob = Header::new(Kind::Blob, entry.result, &packed)?;
+            header.weight = self.admit(header.frame_len() + blob.frame_len())?;
+            self.append(&mut writer, &[(blob, &packed), (header, &record)])?;
+            writer.added += u64::from(header.weight);
+        }
         let displaced = self.displace(&header, siblings);
         drop(writer);
         if displaced {

@@ -5,7 +5,8 @@ use bytes::Bytes;
 use shadercache_engine::{Action, Comparison, Record};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{
-    Compiler, Digest, Entry, EntryKind, ManifestEntry, NotStored, Run, Toolchain,
+    Compiler, Digest, Entry, EntryKind, ManifestEntry, NotStored, Piece, Run, StoredResult,
+    Toolchain,
 };
 use shadercache_proto::Stored;
 use std::sync::{Arc, OnceLock};
@@ -22,6 +23,9 @@ pub struct Remainder {
 pub struct Finished {
     /// It is served for other sources, so it must hold none of this one's paths or lines.
     pub run: Run,
+    /// Which outputs of the whole compile are depfiles. With them the remainder is mostly stored as
+    /// the same bytes as that compile's result, and so takes no room of its own.
+    pub depfiles: Vec<u32>,
     /// The time that a cutoff will save.
     pub micros: u64,
     pub not_stored: Option<NotStored>,
@@ -37,7 +41,7 @@ impl Remainder {
         intermediate: &[u8],
         label: String,
     ) -> Arc<Self> {
-        let mut key = KeyBuilder::new("remainder");
+        let mut key = KeyBuilder::new("cutoff");
         key.toolchain(compiler, toolchain).list(options).field(intermediate);
         Arc::new(Self { key: key.finish(), label, reused: OnceLock::new() })
     }
@@ -61,7 +65,9 @@ impl Action for Remainder {
     }
 
     fn render(&self, _: &ManifestEntry, result: Bytes) -> Option<Finished> {
-        Some(Finished { run: Run::decode(result)?, ..Finished::default() })
+        let StoredResult { files, stderr, .. } = StoredResult::decode(result)?;
+        let run = Run { files, stderr: stderr.into_iter().next()?.text, ..Run::default() };
+        Some(Finished { run, ..Finished::default() })
     }
 
     fn size(finished: &Finished) -> usize {
@@ -72,17 +78,22 @@ impl Action for Remainder {
         if let Some(reason) = &finished.not_stored {
             return Err(reason.clone());
         }
-        if finished.run.status != 0 {
+        let Finished { run, depfiles, .. } = finished.clone();
+        if run.status != 0 || !run.stdout.is_empty() {
             return Err(NotStored::Failed);
         }
-        let result = finished.run.clone().encode();
+        let [stdout, stderr] = [run.stdout, run.stderr].map(|text| vec![Piece { text, anchor: 0 }]);
+        let result = StoredResult { files: run.files, depfiles, stdout, stderr }.encode();
         Ok(Record::Entry { manifest: Bytes::new(), result, compile_micros: finished.micros })
     }
 
     fn compare(&self, _: &ManifestEntry, cached: &Finished, fresh: &Finished) -> Comparison {
+        // Command lines that share a remainder may name their outputs in another order.
+        let contents = |run: &Run| Vec::from_iter(run.files.iter().map(|it| it.content.clone()));
+        let Finished { run: old, .. } = cached;
         if fresh.not_stored.is_some() {
             Comparison::Inconclusive
-        } else if cached.run == fresh.run {
+        } else if contents(old) == contents(&fresh.run) && old.stderr == fresh.run.stderr {
             Comparison::Same
         } else {
             Comparison::Differs("the part after its cutoff".into())

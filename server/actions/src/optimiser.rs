@@ -8,7 +8,7 @@ use shadercache_engine::{
     CancellationToken, Context, Engine, Executed, Executor, Reuse, async_trait,
 };
 use shadercache_model::{
-    Entry, FirstPart, NotStored, OutputFile, OutputKind, RequestError, Run, file_name,
+    Entry, FirstPart, Invocation, NotStored, OutputFile, OutputKind, RequestError, Run, file_name,
 };
 use shadercache_run::{OptimiserCache, Ran, RunError, Runner, Task};
 use std::sync::Arc;
@@ -118,7 +118,7 @@ impl OptimiserCache for TaskCache<'_> {
         let label = label.unwrap_or_default().to_string();
         let remainder = Remainder::new(tool.compiler, tool.toolchain(), self.options, input, label);
         let mut optimise = || optimise().filter(|_| runner.is_trusted(tool));
-        let executor = Optimiser(Mutex::new(&mut optimise));
+        let executor = Optimiser { optimise: Mutex::new(&mut optimise), invocation };
         let executors = [&executor as &dyn Executor<_>];
         let answer = engine.get_or_compute(context, &remainder, &executors);
         let answer = Handle::current().block_on(withdrawn.run_until_cancelled(answer))?.ok()?;
@@ -131,7 +131,10 @@ impl OptimiserCache for TaskCache<'_> {
     }
 }
 
-struct Optimiser<'a>(Mutex<Optimise<'a>>);
+struct Optimiser<'a> {
+    optimise: Mutex<Optimise<'a>>,
+    invocation: &'a Invocation,
+}
 
 #[async_trait]
 impl Executor<Remainder> for Optimiser<'_> {
@@ -143,11 +146,14 @@ impl Executor<Remainder> for Optimiser<'_> {
         _: Reuse,
     ) -> Result<Executed<Finished>, RequestError> {
         let started = Instant::now();
-        let module = tokio::task::block_in_place(|| self.0.lock()());
+        let module = tokio::task::block_in_place(|| self.optimise.lock()());
         let not_stored = module.is_none().then_some(NotStored::Failed);
-        let files = module.map(|content| OutputFile { content, ..OutputFile::default() });
+        let output = self.invocation.positions_of(OutputKind::File).pop().unwrap_or_default();
+        let files = module.map(|content| OutputFile { output, content, ..OutputFile::default() });
         let run = Run { files: Vec::from_iter(files), ..Run::default() };
-        let output = Finished { run, micros: started.elapsed().as_micros() as u64, not_stored };
+        let micros = started.elapsed().as_micros() as u64;
+        let depfiles = self.invocation.positions_of(OutputKind::Depfile);
+        let output = Finished { run, depfiles, micros, not_stored };
         Ok(Executed::Ran { output, warm: true })
     }
 }

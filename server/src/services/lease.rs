@@ -155,8 +155,9 @@ impl Executor<Remainder> for WholeCompile<'_> {
     ) -> Result<Executed<Finished>, RequestError> {
         let whole = self.client.lease(self.compile, reuse, false).await?;
         let micros = whole.compile_micros.saturating_sub(self.first.0.compile_micros);
+        let depfiles = self.compile.job.invocation.positions_of(OutputKind::Depfile);
         let output = match self.remainder_of(&whole) {
-            Some(run) => Finished { run, micros, not_stored: None },
+            Some(run) => Finished { run, depfiles, micros, not_stored: None },
             None => Finished { not_stored: Some(NotStored::Changed), ..Finished::default() },
         };
         let warm = whole.warm;
@@ -176,11 +177,9 @@ impl WholeCompile<'_> {
         if !whole.observations.iter().all(|seen| known.get(&seen.query) == Some(&seen.state)) {
             return None;
         }
-        let outputs = &self.compile.job.invocation.outputs;
-        let is_depfile = |index: u32| {
-            outputs.get(index as usize).is_some_and(|output| output.kind == OutputKind::Depfile)
-        };
-        let depfiles: Vec<_> = run.files.extract_if(.., |file| is_depfile(file.output)).collect();
+        let indexes = self.compile.job.invocation.positions_of(OutputKind::Depfile);
+        let depfiles = run.files.extract_if(.., |file| indexes.contains(&file.output));
+        let depfiles: Vec<_> = depfiles.collect();
         if depfiles != first.files || !run.stderr.starts_with(&first.stderr) {
             return None;
         }
