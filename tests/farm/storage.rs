@@ -80,6 +80,22 @@ fn one_upload_that_fails_among_many_does_not_fail_a_flush() {
 }
 
 #[test]
+fn a_service_that_takes_no_uploads_for_now_still_gives_hits() {
+    let bucket = filled(2);
+    bucket.misbehave(|call| (call.method == "PUT").then(unavailable)?);
+    let agent = agent(&bucket.url);
+    agent.variant(2);
+    assert!(agent.fail(&["flush"]).contains("1 uploads are still waiting"));
+    agent.variant(0);
+    assert!(agent.succeed(&["doctor"]).contains("and cannot write: "));
+    agent.variant(1);
+    agent.assert_work([2, 1, 1]);
+    bucket.misbehave(|_| None);
+    agent.succeed(&["flush"]);
+    assert_eq!(bucket.manifests(), 3);
+}
+
+#[test]
 fn passing_errors_cost_no_hit() {
     let bucket = filled(3);
     let mut faults = vec![unavailable(), None, Some(Reply::Reset), None, Some(Reply::Silence)];
@@ -213,6 +229,7 @@ fn a_bad_address_fails_no_build_and_is_explained_without_its_secret() {
     for (url, advice) in [
         ("ftp://me:write-secret@127.0.0.1:1", "expected s3://BUCKET"),
         ("s3://bucket?endpoint=http://127.0.0.1:1&disable_ec2_metadata=true", "region is missing"),
+        ("redis://127.0.0.1:1?default_ttl=soon", "duration"),
         ("file://relative/path", "expected file:///ABSOLUTE/PATH"),
     ] {
         let agent = agent(url);

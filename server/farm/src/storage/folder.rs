@@ -10,22 +10,28 @@ use shadercache_platform::folders::share_like_ancestor;
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::sync::Semaphore;
 
 /// A crash may damage any other object, which is then a miss. Damage here stops every reader.
 const DURABLE: &str = "v1/purges/";
+/// A mount that hangs keeps each thread that touches it, and compiles need threads too.
+const THREADS: usize = 32;
 
 pub struct Folder {
     root: PathBuf,
+    threads: Arc<Semaphore>,
 }
 
 impl Folder {
     pub fn open(address: &Address) -> Self {
-        Self { root: Path::new("/").join(address.uri.root().unwrap_or_default()) }
+        let root = Path::new("/").join(address.uri.root().unwrap_or_default());
+        Self { root, threads: Semaphore::new(THREADS).into() }
     }
 
     pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
         let file = self.root.join(path);
-        on_disk(move || match fs::read(file) {
+        self.on_disk(move || match fs::read(file) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => Ok(Some(read?.into())),
         })
@@ -35,7 +41,7 @@ impl Folder {
     pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
         let (root, file) = (self.root.clone(), self.root.join(path));
         let is_durable = path.starts_with(DURABLE);
-        on_disk(move || {
+        self.on_disk(move || {
             // The expiry rule also removes a draft that a crash leaves here.
             let folder = file.parent().unwrap_or(&root);
             fs::create_dir_all(folder)?;
@@ -51,16 +57,41 @@ impl Folder {
         })
         .await
     }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> Result<T, StorageError> {
+        let thread = self.threads.clone().acquire_owned().await;
+        let done = blocking(move || {
+            let _thread = thread;
+            work()
+        });
+        let done = done.await.map_err(|error| StorageError::Passing(error.to_string()))?;
+        done.map_err(|error| match error.kind() {
+            ErrorKind::PermissionDenied
+            | ErrorKind::ReadOnlyFilesystem
+            | ErrorKind::NotADirectory => StorageError::Refused(error.to_string()),
+            _ => StorageError::Passing(error.to_string()),
+        })
+    }
 }
 
-async fn on_disk<T: Send + 'static>(
-    work: impl FnOnce() -> io::Result<T> + Send + 'static,
-) -> Result<T, StorageError> {
-    let done = blocking(work).await.map_err(|error| StorageError::Passing(error.to_string()))?;
-    done.map_err(|error| match error.kind() {
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::NotADirectory => {
-            StorageError::Refused(error.to_string())
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::FutureExt;
+
+    #[tokio::test]
+    async fn calls_that_hang_and_were_given_up_keep_only_so_many_threads() {
+        let folder = Folder { root: PathBuf::new(), threads: Semaphore::new(THREADS).into() };
+        let mount = Arc::new(tokio::sync::RwLock::new(()));
+        let _hang = mount.write().await;
+        for _ in 0..THREADS * 2 {
+            let mount = mount.clone();
+            let call = folder.on_disk(move || Ok(*mount.blocking_read()));
+            assert!(tokio::task::unconstrained(call).now_or_never().is_none());
         }
-        _ => StorageError::Passing(error.to_string()),
-    })
+        assert_eq!(Arc::strong_count(&mount), 1 + THREADS);
+    }
 }

@@ -89,7 +89,7 @@ impl Objects {
     /// For a manifest or less.
     pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
         let overdue = SHORTEST_OVERDUE.max(self.answers.lock().usual_time * OVERDUE);
-        self.persist(overdue, self.timeout, |backend| async move {
+        self.ask(overdue, self.timeout, |backend| async move {
             let began = Instant::now();
             let content = backend.read(path).await?;
             let mut answers = self.answers.lock();
@@ -101,7 +101,7 @@ impl Objects {
 
     pub async fn read_result(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
         let blob = self.blobs.get(path).unwrap_or_default();
-        self.persist(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |it| it.read_result(path, &blob)).await
+        self.ask(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |it| it.read_result(path, &blob)).await
     }
 
     pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
@@ -117,7 +117,7 @@ impl Objects {
 
     /// The digests that name objects in a folder, the newest first.
     pub async fn list(&self, folder: &str) -> Result<Vec<Digest>, StorageError> {
-        let names = self.persist(self.timeout / 2, self.timeout, |backend| backend.list(folder));
+        let names = self.ask(self.timeout / 2, self.timeout, |backend| backend.list(folder));
         Ok(names.await?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
@@ -134,7 +134,9 @@ impl Objects {
         self.backend.get_or_try_init(open).await
     }
 
-    async fn persist<'a, T, F>(
+    /// Only a read can show that the service is down. One that is full or limits its uploads still
+    /// gives hits.
+    async fn ask<'a, T, F>(
         &'a self,
         overdue: Duration,
         limit: Duration,
@@ -144,6 +146,22 @@ impl Objects {
         F: Future<Output = Result<T, StorageError>>,
     {
         let began = Instant::now();
+        self.persist(overdue, limit, attempt).await.inspect_err(|error| {
+            if error.may_pass() && self.answers.lock().last <= began {
+                self.set_down(error);
+            }
+        })
+    }
+
+    async fn persist<'a, T, F>(
+        &'a self,
+        overdue: Duration,
+        limit: Duration,
+        attempt: impl Fn(&'a Backend) -> F,
+    ) -> Result<T, StorageError>
+    where
+        F: Future<Output = Result<T, StorageError>>,
+    {
         let tries = async {
             let backend = self.backend().await?;
             let overdue = if backend.can_overtake() { overdue } else { limit * 2 };
@@ -154,9 +172,6 @@ impl Objects {
             Ok(_) => self.answers.lock().last = Instant::now(),
             Err(error) => {
                 self.counters.lock().errors += 1;
-                if error.may_pass() && self.answers.lock().last <= began {
-                    self.set_down(error);
-                }
                 if let (StorageError::Silent(_), Some(backend)) = (error, self.backend.get()) {
                     backend.disconnect();
                 }

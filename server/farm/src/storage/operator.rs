@@ -93,7 +93,7 @@ impl OpenDal {
 }
 
 /// OpenDAL's own text lists the whole request and response.
-fn describe(address: &Address, error: &opendal::Error) -> String {
+pub fn describe(address: &Address, error: &opendal::Error) -> String {
     address.redact(&match std::error::Error::source(error) {
         Some(source) => format!("{}: {}", error.message(), root_cause(source)),
         None => format!("{}: {}", error.kind(), error.message()),

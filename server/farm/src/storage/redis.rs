@@ -5,6 +5,7 @@
 
 use super::address::Address;
 use super::error::StorageError;
+use super::operator::describe;
 use crate::transport::root_cause;
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -55,7 +56,7 @@ enum Connection {
 impl Redis {
     pub fn open(address: Arc<Address>) -> Result<Self, StorageError> {
         let config = RedisConfig::from_uri(&address.uri)
-            .map_err(|error| StorageError::Settings(address.redact(error.message())))?;
+            .map_err(|error| StorageError::Settings(describe(&address, &error)))?;
         let servers = Servers::of(&address, &config)
             .map_err(|error| StorageError::Settings(address.redact(&error.to_string())))?;
         let folders = config.root.iter().flat_map(|root| root.split('/'));

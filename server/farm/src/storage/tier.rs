@@ -275,8 +275,8 @@ impl Storage {
         if is_own && !self.engine.admits(&context, self.engine.local(), &entry) {
             return Ok(());
         }
-        let is_refused =
-            self.refusal.lock().as_ref().is_some_and(|it| it.1.elapsed() < REFUSAL_TIME);
+        let refusal = self.refusal.lock().clone().filter(|(why, _)| !why.may_pass());
+        let is_refused = refusal.is_some_and(|(_, at)| at.elapsed() < REFUSAL_TIME);
         if self.is_replica() || !is_refused {
             let why = match self.upload(&entry, packed).await {
                 Err(why) if !why.may_pass() && !self.is_down() => why,
