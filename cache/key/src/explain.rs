@@ -9,6 +9,7 @@ use shadercache_model::OutputKind;
 use shadercache_model::Sort;
 use shadercache_model::Toolchain;
 use shadercache_model::{FileKind, FileState, Ingredient, ManifestEntry, Miss, Observation, Step};
+use shadercache_model::{FilePath, is_on_windows};
 use shadercache_model::{file_name, resolved};
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -17,7 +18,8 @@ const MAX_CAUSES: usize = 12;
 
 /// The form in which a [`Miss`] holds a path.
 pub fn absolute(working_folder: &[u8], path: &[u8]) -> String {
-    resolved(working_folder, path).to_string()
+    let respelled = is_on_windows(working_folder).then(|| FilePath::from_windows(path)).flatten();
+    resolved(working_folder, respelled.as_deref().unwrap_or(path)).to_string()
 }
 
 /// The form in which an [`Ingredient`] holds content.

@@ -2,11 +2,12 @@
 
 use crate::builder::KeyBuilder;
 use crate::roots::{Roots, is_path_byte};
+use crate::windows::{Folded, Typed};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::Digest;
 use shadercache_model::{Binding, Compiler, Invocation, OutputKind, Uncacheable, Word};
 use shadercache_model::{FilePath, FileState, Toolchain};
-use shadercache_model::{file_name, holds};
+use shadercache_model::{file_name, holds, is_on_windows};
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
@@ -30,6 +31,8 @@ pub struct Job {
     /// The caller's installation of the compiler.
     pub toolchain: Toolchain,
     pub(crate) roots: Roots,
+    /// Set on Windows.
+    pub(crate) typed: Option<Typed>,
     pub(crate) installed_folders: OnceLock<Vec<Vec<u8>>>,
 }
 
@@ -62,6 +65,8 @@ impl Job {
         if toolchain.scripted {
             invocation.bind(Binding::WorkingFolder);
         }
+        let typed = is_on_windows(&working_folder).then(|| Typed::take_from(&mut invocation));
+        let typed = typed.transpose()?;
         let is_plain = |path: &[u8]| path.iter().copied().all(is_path_byte);
         let has_depfile =
             invocation.outputs.iter().any(|output| output.kind == OutputKind::Depfile);
@@ -77,9 +82,16 @@ impl Job {
                 // A path is written into a string of the preprocessed source.
                 true => !root.iter().any(|&byte| byte == b'"' || byte.is_ascii_control()),
                 // dxc, for one, puts "./" before a relative path.
+                false if typed.is_some() => is_on_windows(root) && is_plain(&root.replace(":", "")),
                 false => root.starts_with(b"/") && is_plain(root),
             };
-            invocation.binding == Binding::Free && can_move && root.len() <= MAX_ANCHOR_BYTES
+            if invocation.binding != Binding::Free || !can_move || root.len() > MAX_ANCHOR_BYTES {
+                return None;
+            }
+            typed
+                .as_ref()
+                .map_or(Some(root.as_bytes()), |typed| typed.movable_root(root))
+                .map(FilePath::new)
         });
         let installed_folders = OnceLock::new();
         let job = Self {
@@ -89,6 +101,7 @@ impl Job {
             working_folder,
             toolchain,
             roots,
+            typed,
             installed_folders,
         };
         job.check_outputs()?;
@@ -100,8 +113,9 @@ impl Job {
 
     /// The same compile under [`Invocation::earlier_binding`], if it has one.
     pub fn with_earlier_binding(&self) -> Option<Self> {
-        let invocation =
-            Invocation { binding: self.invocation.earlier_binding?, ..self.invocation.clone() };
+        // That version did not run on Windows.
+        let binding = self.invocation.earlier_binding.filter(|_| self.typed.is_none())?;
+        let invocation = Invocation { binding, ..self.invocation.clone() };
         let Self { compiler, args, working_folder, toolchain, .. } = self;
         Self::new(compiler, args.clone(), invocation, working_folder.clone(), toolchain.clone())
             .ok()
@@ -140,6 +154,10 @@ impl Job {
             };
             key.field(kind).number(anchor.into()).field(text);
         }
+        if let Some(typed) = &self.typed {
+            let rest = |path| Some(self.roots.split(path)).filter(|(anchor, _)| *anchor > 0);
+            key.list(&typed.shapes(|path| rest(path).map(|(_, rest)| rest)));
+        }
         key.finish()
     }
 
@@ -154,9 +172,17 @@ impl Job {
             |names: &[&str]| has_underscores && names.iter().any(|name| text.contains_str(name));
         let can_move = !self.roots.anchors().is_empty();
         Mentions {
-            paths: can_move && (has_any(&PATH_MACROS) || self.roots.spelled_in(text)),
+            paths: can_move && (has_any(&PATH_MACROS) || self.spells_anchor(text)),
             clock: self.compiler.has_clock_macros && has_any(&CLOCK_MACROS),
         }
+    }
+
+    fn spells_anchor(&self, text: &[u8]) -> bool {
+        if self.typed.is_none() {
+            return self.roots.spelled_in(text);
+        }
+        let text = Folded::of(text);
+        self.roots.tellings().any(|telling| text.may_name_under(telling))
     }
 
     pub(crate) fn mentions_in_flags(&self) -> Mentions {

@@ -27,6 +27,7 @@ pub mod runtime;
 mod search;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 pub use builder::{KEY_SCHEME, KeyBuilder};
 pub use job::{CLOCK_MACROS, Job, Mentions};

@@ -19,7 +19,7 @@ impl Job {
         let mut key = KeyBuilder::new("place");
         key.number(binding as u64);
         if binding >= Binding::Inputs {
-            key.list(self.roots.anchors());
+            key.list(self.roots.typed_anchors());
         }
         if binding >= Binding::CommandLine {
             key.list(&self.args);

@@ -2,6 +2,7 @@
 
 use crate::Job;
 use crate::roots::starts_word;
+use crate::windows::Folded;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_model::Piece;
@@ -81,7 +82,7 @@ impl Job {
             let mut text = Vec::new();
             for piece in pieces {
                 text.extend_from_slice(&piece.text);
-                text.extend(self.roots.join(piece.anchor, b"")?.iter());
+                text.extend(self.roots.join_as_typed(piece.anchor, b"")?.iter());
             }
             Some(text.into())
         };
@@ -139,19 +140,27 @@ impl Job {
         // What comes before the source, and any library, only sets the compiler up.
         let read =
             read.skip_while(|step| self.is_foreign(step)).filter(|step| !is_library(&step.name));
-        let paths: Option<Vec<_>> =
-            read.map(|step| self.roots.join(step.anchor, &step.name)).collect();
+        let spell = |step: &Step| match self.compiler.resolves_dependencies {
+            true => self.roots.join(step.anchor, &step.name),
+            false => self.roots.join_as_typed(step.anchor, &step.name),
+        };
+        let paths: Option<Vec<_>> = read.map(spell).collect();
         let mut paths = paths?;
         if self.compiler.resolves_dependencies {
             let mut listed = HashSet::new();
             paths.iter_mut().for_each(|path| *path = resolved(&self.working_folder, path));
             paths.retain(|path| listed.insert(path.clone()));
+            if self.typed.is_some() {
+                paths.iter_mut().for_each(|path| *path = path.to_windows().into());
+            }
         }
         Some((self.compiler.depfile?)(&self.invocation, &paths))
     }
 
     fn binding_shown_by(&self, content: &[u8]) -> Binding {
-        if self.working_folder.len() > 1 && content.contains_str(&self.working_folder) {
+        if self.typed.is_some() {
+            self.binding_shown_on_windows(&Folded::of(content))
+        } else if self.working_folder.len() > 1 && content.contains_str(&self.working_folder) {
             Binding::WorkingFolder
         } else if self.invocation.outputs.iter().any(|output| content.contains_str(&output.path)) {
             Binding::CommandLine
@@ -162,13 +171,28 @@ impl Job {
         }
     }
 
+    fn binding_shown_on_windows(&self, content: &Folded) -> Binding {
+        if content.has_absolute_path() || content.may_name(&self.working_folder) {
+            Binding::WorkingFolder
+        } else if self.invocation.outputs.iter().any(|output| content.may_name(&output.path)) {
+            Binding::CommandLine
+        } else if self.roots.anchors().iter().any(|anchor| content.may_name_under(anchor)) {
+            Binding::Inputs
+        } else {
+            Binding::Free
+        }
+    }
+
     /// Cuts the anchors out of a text, and raises `binding` for whatever else of the caller is in it.
     fn template(&self, text: &Bytes, binding: &mut Binding) -> Vec<Piece> {
         let mut cuts = Vec::new();
+        let is_separator = |&byte: &u8| byte == b'/' || (byte == b'\\' && self.typed.is_some());
         // Text with a zero byte is a binary on standard output, whose lengths must not change.
         if !text.contains(&0) {
             for (Range { start, end }, anchor) in self.roots.anchors_in(text) {
-                if starts_word(text, start) && text.get(end) == Some(&b'/') {
+                let is_inner = text[..start].last().is_some_and(is_separator);
+                if starts_word(text, start) && !is_inner && text.get(end).is_some_and(is_separator)
+                {
                     cuts.push((start, end, anchor));
                 }
             }

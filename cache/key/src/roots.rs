@@ -15,6 +15,8 @@ use std::sync::OnceLock;
 pub struct Roots {
     /// Without a closing slash, in the order of their first use.
     anchors: Vec<FilePath>,
+    /// The same, as the command line has them. Only on Windows do they differ.
+    typed_anchors: Vec<FilePath>,
     /// The other roots. `""` holds every relative path and `"/"` every absolute one.
     fixed: Vec<FilePath>,
     /// For each root, its anchor's number or 0.
@@ -49,7 +51,8 @@ impl<T> ByFolder<T> {
 }
 
 impl Roots {
-    pub fn of(invocation: &Invocation, may_move: impl Fn(&BStr) -> bool) -> Self {
+    /// `movable` gives a root as it was typed, if it may be an anchor.
+    pub fn of(invocation: &Invocation, movable: impl Fn(&BStr) -> Option<FilePath>) -> Self {
         let folders: Vec<&BStr> = invocation.words.iter().filter_map(folder_in).collect();
         let mut shortest_first = folders.clone();
         shortest_first.sort_unstable_by_key(|folder| folder.len());
@@ -66,7 +69,8 @@ impl Roots {
             }
             // "." and ".." cannot be found again in text, and are the same in every checkout.
             let has_name = root.iter().any(|byte| !b"./".contains(byte));
-            if has_name && may_move(root) {
+            if let Some(typed) = has_name.then(|| movable(root)).flatten() {
+                roots.typed_anchors.push(typed);
                 roots.anchors.push(root.into());
                 roots.numbers.insert(root, roots.anchors.len() as u32);
             } else {
@@ -79,6 +83,10 @@ impl Roots {
 
     pub fn anchors(&self) -> &[FilePath] {
         &self.anchors
+    }
+
+    pub fn typed_anchors(&self) -> &[FilePath] {
+        &self.typed_anchors
     }
 
     pub fn all(&self) -> impl Iterator<Item = &FilePath> {
@@ -101,6 +109,14 @@ impl Roots {
         }
     }
 
+    /// The same for a text, where the path goes on with the separator of its anchor.
+    pub fn join_as_typed(&self, anchor: u32, rest: &[u8]) -> Option<FilePath> {
+        let Some(index) = anchor.checked_sub(1) else { return Some(rest.into()) };
+        let typed = self.typed_anchors.get(index as usize)?;
+        let separator = if typed.contains(&b'\\') { "\\" } else { "/" };
+        Some([&typed[..], &rest.replace("/", separator)].concat().into())
+    }
+
     pub fn covers(&self, path: &[u8]) -> bool {
         self.numbers.holding(path).is_some()
     }
@@ -108,9 +124,14 @@ impl Roots {
     /// Each place where the text has an anchor, with that anchor's number.
     pub fn anchors_in<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (Range<usize>, u32)> {
         let words = (!text.is_empty())
-            .then(|| self.anchor_words.get_or_init(|| Words::new(self.anchors.iter())));
+            .then(|| self.anchor_words.get_or_init(|| Words::new(self.typed_anchors.iter())));
         let found = words.into_iter().flat_map(|words| words.find(text));
         found.map(|(span, index)| (span, index + 1))
+    }
+
+    /// For each anchor, the least that a text needs to spell a path under it.
+    pub fn tellings(&self) -> impl Iterator<Item = &[u8]> {
+        self.anchors.iter().map(|anchor| telling(anchor))
     }
 
     /// Whether the text may spell a path under an anchor by itself. Such a path would not move
@@ -119,9 +140,8 @@ impl Roots {
         if !text.contains(&b'/') {
             return false;
         }
-        let words = self.telling_words.get_or_init(|| {
-            Words::new(self.anchors.iter().map(|anchor| telling(anchor)).collect::<BTreeSet<_>>())
-        });
+        let words =
+            self.telling_words.get_or_init(|| Words::new(self.tellings().collect::<BTreeSet<_>>()));
         let mut spans = words.find(text).filter(|(span, _)| starts_word(text, span.start));
         spans.any(|(span, _)| match text.get(span.end) {
             Some(b'/') => true,
@@ -183,7 +203,7 @@ mod tests {
     fn roots(source: &str, folders: &[&str]) -> Roots {
         let folders = folders.iter().map(|&folder| Word::Folder(folder.into()));
         let words = folders.chain([Word::Source(source.into())]).collect();
-        Roots::of(&Invocation { words, ..Invocation::default() }, |_| true)
+        Roots::of(&Invocation { words, ..Invocation::default() }, |root| Some(root.into()))
     }
 
     #[test]

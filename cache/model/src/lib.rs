@@ -46,7 +46,9 @@ pub use invocation::{Binding, Invocation, Output, OutputKind, STANDARD_INPUT, Un
 pub use limits::{InputBudget, LimitExceeded, Limits};
 pub use manifest::{Contributor, ManifestEntry, Piece, Step, StoredResult};
 pub use miss::{Ingredient, Miss, Sort};
-pub use path::{FilePath, file_name, folder_of, holds, is_library, joined, normalized, resolved};
+pub use path::{
+    FilePath, file_name, folder_of, holds, is_library, is_on_windows, joined, normalized, resolved,
+};
 pub use request::{Addressee, CompileRequest, Outcome, RequestError, Role};
 pub use run::{NotStored, OutputFile, Report, Run};
 pub use text::{count_reason, printable};

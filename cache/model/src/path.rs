@@ -50,7 +50,9 @@ impl FilePath {
     pub fn to_windows(&self) -> Vec<u8> {
         let native = match self.split_str("/").take(2).collect::<Vec<_>>()[..] {
             [b"", SHARE] => [b"/", &self[1 + SHARE.len()..]].concat(),
-            [b"", drive] if is_drive(drive) => self[1..].to_vec(),
+            [b"", drive] if is_drive(drive) => {
+                [drive, b"/", self.get(4..).unwrap_or_default()].concat()
+            }
             _ => self.to_vec(),
         };
         native.replace("/", "\\")
@@ -128,7 +130,7 @@ impl AsRef<[u8]> for FilePath {
 
 impl fmt::Display for FilePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_bstr().fmt(f)
+        if is_on_windows(self) { self.to_windows().as_bstr().fmt(f) } else { self.as_bstr().fmt(f) }
     }
 }
 
@@ -195,14 +197,21 @@ fn from_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> FilePath {
     [b"/", &bstr::join("/", parts)[..]].concat().into()
 }
 
+/// Whether the path starts at a drive or a share.
+pub fn is_on_windows(path: &[u8]) -> bool {
+    let first = path.strip_prefix(b"/").and_then(|rest| rest.split(|&byte| byte == b'/').next());
+    first.is_some_and(|first| first == SHARE || is_drive(first))
+}
+
 fn is_drive(part: &[u8]) -> bool {
     matches!(part, [b'A'..=b'Z', b':'])
 }
 
-/// Such as `libdxil.so` or `libLLVM.so.22.1`.
+/// Such as `libdxil.so`, `dxil.dll` or `libLLVM.so.22.1`.
 pub fn is_library(path: &[u8]) -> bool {
     let is_version = |text: &[u8]| text.iter().all(|&byte| byte == b'.' || byte.is_ascii_digit());
-    path.rsplit_once_str(".so").is_some_and(|(_, rest)| is_version(rest))
+    let is_dll = path.last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b".dll"));
+    is_dll || path.rsplit_once_str(".so").is_some_and(|(_, rest)| is_version(rest))
 }
 
 #[cfg(test)]
