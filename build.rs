@@ -16,6 +16,12 @@ const STAND_INS: [(&str, &str); 3] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
+    // Windows gives `main` a smaller stack than our futures are used to.
+    match (&*env::var("CARGO_CFG_TARGET_OS")?, &*env::var("CARGO_CFG_TARGET_ENV")?) {
+        ("windows", "msvc") => println!("cargo::rustc-link-arg-bins=/STACK:8388608"),
+        ("windows", _) => println!("cargo::rustc-link-arg-bins=-Wl,--stack,8388608"),
+        _ => {}
+    }
     if env::var("CARGO_CFG_TARGET_OS")? != "linux"
         || env::var("CARGO_CFG_TARGET_ENV")? != "gnu"
         || !["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(exists)

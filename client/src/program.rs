@@ -1,7 +1,7 @@
 //! Finds a program as a shell would, but never one that would lead back here.
 
 use shadercache_platform::program::{
-    ProgramKind, candidates, kind_of, program_name, read_link, times_started,
+    ProgramKind, candidates, file_of, kind_of, program_name, read_link, times_started,
 };
 use shadercache_settings::DEFAULT_SEARCH_PATH;
 use std::collections::BTreeSet;
@@ -31,6 +31,7 @@ pub fn find(name: &OsStr) -> Option<Program> {
     let given = Path::new(name);
     let is_path = given.file_name() != Some(name);
     if is_path {
+        let given = &file_of(given);
         let kind = kind_of(given);
         if kind != ProgramKind::Ours {
             return given.exists().then(|| found(given, kind, Some(name)))?;

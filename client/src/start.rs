@@ -4,6 +4,7 @@ use crate::{once, program};
 use shadercache_platform::daemonize;
 use shadercache_platform::held_folder::LockedFolder;
 use shadercache_platform::local_socket::{ConnectError, Stream};
+use shadercache_platform::program::{file_of, own_path};
 use shadercache_settings::{FolderError, Places, Settings};
 use std::fs::{File, TryLockError};
 use std::io;
@@ -166,7 +167,7 @@ pub fn is_taken(places: &Places) -> bool {
 }
 
 pub fn program() -> Result<PathBuf, Cause> {
-    let beside = shadercache_platform::program::own_path().map(|own| own.with_file_name(DAEMON));
+    let beside = own_path().map(|own| file_of(&own.with_file_name(DAEMON)));
     let on_path = || program::find(DAEMON.as_ref()).map(|found| found.path);
     let path = beside.filter(|path| path.exists()).or_else(on_path).ok_or(Cause::NoProgram)?;
     std::path::absolute(path).map_err(Cause::NotStarted)

@@ -14,12 +14,24 @@ mod types;
 mod linux;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(unix)]
 use unix as system;
+#[cfg(windows)]
+use windows as system;
 
 pub use system::paths::{as_bytes, as_path, may_execute, may_read};
 pub use system::{
-    c_stream, conditions, daemonize, folders, held_input, inputs, interruption, launcher,
-    local_socket, mapped_file, process, process_handle, stamp, streams, terminal, usage,
+    conditions, daemonize, folders, held_input, inputs, interruption, launcher, local_socket,
+    mapped_file, process, process_handle, stamp, streams, usage,
 };
+// Only Linux's own tracer and workers need these.
+#[cfg(unix)]
+pub use unix::{c_stream, terminal};
+
+/// A path in either spelling, as other programs take it.
+pub fn as_native(path: &[u8]) -> &[u8] {
+    as_path(path).as_os_str().as_encoded_bytes()
+}

@@ -6,6 +6,7 @@
 
 use crate::folders::FileId;
 use crate::system::files;
+use std::env::consts::EXE_EXTENSION;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,16 @@ pub enum ProgramKind {
 /// The executable files of that name in the folders of `search_path`, in their order.
 pub fn candidates(name: &OsStr, search_path: &OsStr) -> impl Iterator<Item = PathBuf> {
     which::which_in_all(name, Some(search_path), ".").into_iter().flatten()
+}
+
+/// The file that a program's path stands for. On Windows its `.exe` may be left out.
+pub fn file_of(program: &Path) -> PathBuf {
+    if EXE_EXTENSION.is_empty() || program.is_file() {
+        return program.into();
+    }
+    Some(program.with_added_extension(EXE_EXTENSION))
+        .filter(|file| file.is_file())
+        .unwrap_or_else(|| program.into())
 }
 
 /// Looks at the file, and at where it leads if it is a link.

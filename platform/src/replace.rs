@@ -29,9 +29,8 @@ impl Draft {
     }
 
     fn with_mode(path: &Path, mode: u32) -> io::Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        files::give_mode(builder.prefix(".shadercache"), mode);
-        builder.tempfile_in(path.parent().unwrap_or(path)).map(Self)
+        let folder = path.parent().unwrap_or(path);
+        files::create_draft(tempfile::Builder::new().prefix(".shadercache"), folder, mode).map(Self)
     }
 
     pub fn file(&self) -> &File {

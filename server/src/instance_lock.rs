@@ -75,7 +75,7 @@ impl InstanceLock {
     /// The blocks of the log, the notes and the like, which count towards the size cap.
     pub fn disk_bytes(&self) -> u64 {
         let files = fs::read_dir(&self.places.private).into_iter().flatten().flatten();
-        files.filter_map(|file| file.metadata().ok()).map(|found| allocated_bytes(&found)).sum()
+        files.filter_map(|file| Some(allocated_bytes(&file.path(), &file.metadata().ok()?))).sum()
     }
 }
 

@@ -5,6 +5,9 @@
 //!
 //! Only the folder `seccomp` belongs to Linux. The rest reaches the system through the platform crate.
 
+// Some of what all recorders could use is so far used only by that of Linux.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
 mod digests;
 mod environment;
 mod executable;

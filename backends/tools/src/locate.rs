@@ -2,7 +2,7 @@
 
 use shadercache_model::{FilePath, ToolSearch};
 use shadercache_pipeline::{TOOLS_SETTING, Tool};
-use shadercache_platform::program::{ProgramKind, kind_of_link, own_path};
+use shadercache_platform::program::{ProgramKind, file_of, kind_of_link, own_path};
 use shadercache_platform::{as_bytes, as_path, may_execute, may_read};
 use std::fs::File;
 use std::io::ErrorKind;
@@ -55,17 +55,17 @@ pub fn locate(tool: Tool, search: &ToolSearch) -> Result<Vec<FilePath>, MissingT
 }
 
 fn locate_file(tool: Tool, search: &ToolSearch) -> Result<PathBuf, MissingTool> {
-    if let Some(named) = search.tools.get(tool.name()).map(|path| as_path(path)) {
-        if !is_usable(tool, named) {
-            return Err(MissingTool::NotAt(tool, named.into()));
+    if let Some(named) = search.tools.get(tool.name()).map(|path| file_of(as_path(path))) {
+        if !is_usable(tool, &named) {
+            return Err(MissingTool::NotAt(tool, named));
         }
-        return Ok(named.into());
+        return Ok(named);
     }
     let own_program = (tool == Tool::Worker).then(own_path);
     let own_folder = own_program.flatten().map(|program| program.with_file_name(""));
     let on_path = std::env::split_paths(as_path(&search.search_path));
     let folders = Vec::from_iter(own_folder.into_iter().chain(on_path));
-    let in_each_folder = |file| folders.iter().map(move |folder| folder.join(file));
+    let in_each_folder = |file| folders.iter().map(move |folder| file_of(&folder.join(file)));
     let mut paths = tool.candidates().iter().flat_map(in_each_folder);
     paths
         .find(|path| is_usable(tool, path) && !is_walled_off(path))

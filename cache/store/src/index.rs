@@ -182,7 +182,7 @@ impl Index {
         let sizes = files.filter_map(|file| {
             let found = file.metadata().ok()?;
             let _ = make_private(&file.path(), &found);
-            Some(found.len().max(allocated_bytes(&found)))
+            Some(found.len().max(allocated_bytes(&file.path(), &found)))
         });
         sizes.sum::<u64>() + BLOCK
     }

@@ -17,6 +17,7 @@ use shadercache_compilers::occ::{Args, Product};
 use shadercache_engine::RecordError;
 use shadercache_model::{Invocation, Observation, Run, Writing};
 use shadercache_observe::{FileHasher, inputs_of};
+use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::process::{keep_status, shell_status};
 use shadercache_platform::streams::Layout;
 use shadercache_platform::{as_bytes, as_path};
@@ -230,7 +231,7 @@ fn run_bare(
 ) -> Result<(Run, Option<Vec<Observation>>), RecordError> {
     let command = || {
         let mut command = Command::new(program);
-        command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open("/dev/null")?);
+        command.args(args.iter().map(|arg| as_path(arg))).stdin(File::open(NULL_DEVICE)?);
         io::Result::Ok(command)
     };
     match inputs_of(command()?, as_bytes(output), hasher) {

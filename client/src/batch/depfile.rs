@@ -4,9 +4,9 @@ use super::output::make_folder_of;
 use anyhow::{Result, ensure};
 use shadercache_compilers::makefile::Escapes;
 use shadercache_model::Digest;
-use shadercache_platform::as_bytes;
 use shadercache_platform::interruption::Deferral;
 use shadercache_platform::replace::Draft;
+use shadercache_platform::{as_bytes, as_native};
 use std::fs::{self, File};
 use std::io::{BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -64,7 +64,7 @@ fn escaped(path: &[u8]) -> Result<Vec<u8>> {
     let is_unspellable =
         path.iter().any(|byte| byte.is_ascii_control() || *byte == b';') || path.ends_with(b"\\");
     ensure!(!is_unspellable, "a depfile cannot name {:?}", bstr::BStr::new(path));
-    Ok(Escapes::EXACT.apply(path))
+    Ok(Escapes::EXACT.apply(as_native(path)))
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use bstr::BString;
 use shadercache_compilers::{batch_syntax, occ};
 use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
-use shadercache_platform::as_bytes;
+use shadercache_platform::program::program_name;
+use shadercache_platform::{as_bytes, as_native};
 use std::path::{Component, Path, PathBuf};
 
 /// A compile, in the manifest's terms. Paths are as seen from the working folder.
@@ -56,7 +57,7 @@ impl Job {
 
     pub fn syntax(&self) -> &'static BatchSyntax {
         match self.like.as_ref().or(self.compiler.as_ref()) {
-            Some(program) => batch_syntax(program.rsplit('/').next().unwrap_or(program)),
+            Some(program) => batch_syntax(&program_name(program.as_ref()).to_string_lossy()),
             None => &occ::BATCH_SYNTAX,
         }
     }
@@ -95,7 +96,9 @@ impl Job {
         // The manifest's defaults may be meant for other jobs.
         if syntax.has_preprocessor {
             line.words(self.defines.iter().map(|define| format!("-D{define}")));
-            line.words(self.include.iter().map(|folder| [b"-I", as_bytes(folder)].concat()));
+            line.words(
+                self.include.iter().map(|folder| [b"-I", as_native(as_bytes(folder))].concat()),
+            );
         }
         if let FileSyntax::Last(output) = syntax.files {
             line.path(&self.source).word(output).path(&self.output);
@@ -130,7 +133,7 @@ impl Words {
     /// A name that starts like a flag or a response file stays a name.
     fn path(&mut self, path: &Path) -> &mut Self {
         let guard: &[u8] = if matches!(as_bytes(path), [b'-' | b'@', ..]) { b"./" } else { b"" };
-        self.word([guard, as_bytes(path)].concat())
+        self.word([guard, as_native(as_bytes(path))].concat())
     }
 
     fn option(&mut self, flag: Option<&str>, value: Option<&str>) {

@@ -90,7 +90,7 @@ fn launch(
             Environment::of(&tool.identity.toolchain).apply(&mut command);
         }
     }
-    command.args(args).envs([chain_variable(&program.path)]);
+    launcher::pass_arguments(&mut command, args).envs([chain_variable(&program.path)]);
     let error = launcher::exec(&mut command, program.first_word.as_os_str());
     Err(error).with_context(|| format!("cannot run {}", program.path.display()))
 }
@@ -118,6 +118,7 @@ fn serve_or_fall_back(
 fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8, NoResult> {
     let daemon = Direct::open(settings)?;
     let compiler = own_compiler::kind_of(program, settings)?;
+    let given = args;
     let args = &expand_response_files(compiler, args)?;
     let invocation = &(compiler.parse)(args)?;
     let hasher = &FileHasher::new(&settings.places().private);
@@ -127,6 +128,11 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     if are_merged {
         let digest = &mut own.identity.toolchain.digest;
         *digest = KeyBuilder::new("merged streams").field(*digest).finish();
+    }
+    if let Some(line) = invocation.is_observed().then(|| launcher::typed_arguments(given)).flatten()
+    {
+        let digest = &mut own.identity.toolchain.digest;
+        *digest = KeyBuilder::new("typed line").field(*digest).field(as_bytes(&line)).finish();
     }
     let own = &own;
     let files = &WithInput { hasher, limits: settings.limits() };
@@ -174,7 +180,7 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
         }
         launcher::end_by(signal);
     }
-    Ok(compiled.run.status as u8)
+    Ok(launcher::exit_status(compiled.run.status))
 }
 
 /// Whether the text would look otherwise on this process's streams. Only the compiler knows its

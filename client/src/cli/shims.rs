@@ -54,7 +54,7 @@ pub fn make(settings: &Settings, options: Options) -> Result<()> {
     if let Some((link, _)) = links.iter().find(|(link, _)| is_foreign(link)) {
         bail!("{} exists and is no link to shadercache; nothing was changed", link.display());
     }
-    let us = std::env::current_exe()?;
+    let us = system::own_path().context("cannot find this program's own file")?;
     let make_all = || {
         fs::create_dir_all(&options.dir)?;
         for (link, compiler) in &links {

@@ -28,7 +28,7 @@ pub fn make_private(path: &Path, found: &fs::Metadata) -> io::Result<()> {
 }
 
 /// The bytes of the disk blocks that a file takes.
-pub fn allocated_bytes(found: &fs::Metadata) -> u64 {
+pub fn allocated_bytes(_path: &Path, found: &fs::Metadata) -> u64 {
     found.blocks() * 512
 }
 
@@ -64,8 +64,12 @@ pub fn mode_of(found: &Metadata) -> u32 {
     found.mode() & 0o777
 }
 
-pub fn give_mode(builder: &mut tempfile::Builder, mode: u32) {
-    builder.permissions(Permissions::from_mode(mode));
+pub fn create_draft(
+    names: &mut tempfile::Builder,
+    folder: &Path,
+    mode: u32,
+) -> io::Result<NamedTempFile> {
+    names.permissions(Permissions::from_mode(mode)).tempfile_in(folder)
 }
 
 pub fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {

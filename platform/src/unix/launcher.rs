@@ -4,7 +4,7 @@
 
 use crate::interruption;
 use crate::process::keep_status;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -26,6 +26,21 @@ pub fn prepare() {
     };
     CALLER_IGNORES_SIGPIPE.store(before == libc::SIG_IGN, Ordering::Relaxed);
     interruption::survive_file_size_limit();
+}
+
+/// The text from which these arguments were split, on a system where each program splits its own.
+pub fn typed_arguments(_args: &[OsString]) -> Option<OsString> {
+    None
+}
+
+/// Gives the command our caller's arguments.
+pub fn pass_arguments<'a>(command: &'a mut Command, args: &[OsString]) -> &'a mut Command {
+    command.args(args)
+}
+
+/// The status for `main` to return.
+pub fn exit_status(status: i32) -> u8 {
+    status as u8
 }
 
 /// Runs the command in place of this process, with `name` as its first word. It returns on failure.

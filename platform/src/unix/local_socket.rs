@@ -122,7 +122,7 @@ impl Listener {
 
 impl Accepted {
     /// Waits for the client's first byte, and leaves it to be read. `None` if the client has left.
-    pub async fn peek(&self) -> io::Result<Option<u8>> {
+    pub async fn peek(&mut self) -> io::Result<Option<u8>> {
         let mut first = [0];
         let peek = || Ok(rustix::net::recv(&self.stream, &mut first, RecvFlags::PEEK)?.0);
         let count = self.stream.async_io(Interest::READABLE, peek).await?;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use shadercache_engine::CancellationToken;
 use shadercache_model::{Limits, OutputFile, RequestError, Run};
 use shadercache_pipeline::{Call, Fault, Input, SCRATCH, StageRunner, Tool};
-use shadercache_platform::{as_bytes, as_path};
+use shadercache_platform::{as_bytes, as_native, as_path};
 use shadercache_run::{RunError, Subprocess};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -102,7 +102,7 @@ impl<'a> PlainStages<'a> {
     }
 
     fn args(&self, call: &Call) -> Vec<BString> {
-        let scratch = as_bytes(&self.scratch);
+        let scratch = as_native(as_bytes(&self.scratch));
         let moved = |arg: &BString| match arg.strip_prefix(SCRATCH.as_bytes()) {
             Some(name @ [b'/', ..]) => [scratch, name].concat().into(),
             _ => arg.clone(),
@@ -119,7 +119,7 @@ impl<'a> PlainStages<'a> {
     }
 
     fn respelled(&self, text: &[u8]) -> Bytes {
-        text.replace(as_bytes(&self.scratch), SCRATCH).into()
+        text.replace(as_native(as_bytes(&self.scratch)), SCRATCH).into()
     }
 
     fn path_of(&self, tool: Tool) -> io::Result<&Path> {

@@ -31,7 +31,7 @@ pub async fn accept(service: Arc<CompileService>, listener: Listener, grpc: Grpc
     }
 }
 
-async fn sort(service: Arc<CompileService>, accepted: Accepted, grpc: Grpc) {
+async fn sort(service: Arc<CompileService>, mut accepted: Accepted, grpc: Grpc) {
     match accepted.peek().await {
         Ok(Some(first)) if first == GREETING[0] => direct::serve(service, accepted).await,
         Ok(Some(_)) => {

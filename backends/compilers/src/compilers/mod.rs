@@ -50,7 +50,8 @@ pub fn named(program: &str) -> Option<&'static Compiler> {
         Some((name, version)) if is_version(version) => name,
         _ => program,
     };
-    ALL.iter().copied().find(|compiler| compiler.names.contains(&name))
+    let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
+    ALL.iter().copied().find(|compiler| compiler.names.iter().any(is_it))
 }
 
 /// Finds the compiler that a request names. No program is `exec` by its name alone.

@@ -74,11 +74,7 @@ fn segments(dir: &Path) -> Vec<PathBuf> {
 
 /// What `du` would say.
 fn disk_use(dir: &Path) -> u64 {
-    tree(dir)
-        .iter()
-        .filter_map(|path| path.metadata().ok())
-        .map(|found| allocated_bytes(&found))
-        .sum()
+    tree(dir).iter().filter_map(|path| Some(allocated_bytes(path, &path.metadata().ok()?))).sum()
 }
 
 fn changes(store: &Store) -> Arc<Mutex<Vec<Digest>>> {
