@@ -85,7 +85,7 @@ mod tests {
     #[tokio::test]
     async fn calls_that_hang_and_were_given_up_keep_only_so_many_threads() {
         let folder = Folder { root: PathBuf::new(), threads: Semaphore::new(THREADS).into() };
-        let mount = Arc::new(tokio::sync::RwLock::new(()));
+        let mount = Arc::new(tokio::sync::RwLock::new(0));
         let _hang = mount.write().await;
         for _ in 0..THREADS * 2 {
             let mount = mount.clone();

@@ -89,19 +89,21 @@ impl Objects {
     /// For a manifest or less.
     pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
         let overdue = SHORTEST_OVERDUE.max(self.answers.lock().usual_time * OVERDUE);
-        self.ask(overdue, self.timeout, |backend| async move {
+        let read = self.persist(overdue, self.timeout, |backend| async move {
             let began = Instant::now();
             let content = backend.read(path).await?;
             let mut answers = self.answers.lock();
             answers.usual_time = (answers.usual_time * 3 + began.elapsed()) / 4;
             Ok(content)
-        })
-        .await
+        });
+        self.judge_by(read).await
     }
 
     pub async fn read_result(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
         let blob = self.blobs.get(path).unwrap_or_default();
-        self.ask(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |it| it.read_result(path, &blob)).await
+        let read =
+            self.persist(SMALL_OBJECT_TIME, LARGE_OBJECT_TIME, |it| it.read_result(path, &blob));
+        self.judge_by(read).await
     }
 
     pub async fn write(&self, path: &str, content: Bytes) -> Result<(), StorageError> {
@@ -117,8 +119,8 @@ impl Objects {
 
     /// The digests that name objects in a folder, the newest first.
     pub async fn list(&self, folder: &str) -> Result<Vec<Digest>, StorageError> {
-        let names = self.ask(self.timeout / 2, self.timeout, |backend| backend.list(folder));
-        Ok(names.await?.iter().filter_map(|name| name.parse().ok()).collect())
+        let names = self.persist(self.timeout / 2, self.timeout, |backend| backend.list(folder));
+        Ok(self.judge_by(names).await?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     fn write_time(&self, content: &[u8]) -> Duration {
@@ -136,17 +138,12 @@ impl Objects {
 
     /// Only a read can show that the service is down. One that is full or limits its uploads still
     /// gives hits.
-    async fn ask<'a, T, F>(
-        &'a self,
-        overdue: Duration,
-        limit: Duration,
-        attempt: impl Fn(&'a Backend) -> F,
-    ) -> Result<T, StorageError>
-    where
-        F: Future<Output = Result<T, StorageError>>,
-    {
+    async fn judge_by<T>(
+        &self,
+        read: impl Future<Output = Result<T, StorageError>>,
+    ) -> Result<T, StorageError> {
         let began = Instant::now();
-        self.persist(overdue, limit, attempt).await.inspect_err(|error| {
+        read.await.inspect_err(|error| {
             if error.may_pass() && self.answers.lock().last <= began {
                 self.set_down(error);
             }

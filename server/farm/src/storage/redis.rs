@@ -43,7 +43,7 @@ pub struct Redis {
 
 #[derive(Clone)]
 enum Servers {
-    One(Client),
+    One(Arc<Client>),
     Cluster(Arc<ClusterClient>),
 }
 
@@ -129,7 +129,7 @@ impl Servers {
         }
         let host = address.uri.authority().unwrap_or_default();
         let url = format!("{}://{host}", address.uri.scheme());
-        Client::open(server(address.endpoint().unwrap_or(&url))?).map(Self::One)
+        Ok(Self::One(Client::open(server(address.endpoint().unwrap_or(&url))?)?.into()))
     }
 
     async fn connect(self) -> RedisResult<Connection> {
