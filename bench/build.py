@@ -19,7 +19,7 @@ SMALL_SHADERS = 300
 Commands = Sequence[Sequence[str]]
 
 
-def small_commands(sources: Path, out: Path, count: int = SMALL_SHADERS) -> Commands:
+def small_commands(sources: Path, out: Path, count: int = SMALL_SHADERS) -> list[list[str]]:
     """Different vertex and fragment shaders with one header; every other one is optimised."""
     sources.mkdir()
     shutil.copy(ROOT / "examples/shaders/brdf.glsl", sources)
