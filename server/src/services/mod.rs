@@ -11,7 +11,6 @@ mod harness;
 mod inspect;
 mod lease;
 mod local_socket;
-mod own_thread;
 mod payoff;
 mod session;
 mod transfer;

@@ -5,7 +5,6 @@ mod cts;
 mod plan;
 
 use super::contexts::Contexts;
-use super::own_thread::on_own_thread;
 use calls::Calls;
 use futures_util::future::ready;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -53,7 +52,7 @@ impl Harness for HarnessService {
     }
 
     async fn stream(&self, call: Request<Streaming<HarnessCall>>) -> Answer<Self::StreamStream> {
-        let (calls, is_local) = (self.calls(&call)?, caller_of(&call)?.is_local());
+        let calls = self.calls(&call)?;
         let incoming = call.into_inner().take_until(Box::pin(self.shutdown.begun()));
         let taken = stream::try_unfold((calls, incoming), |(mut calls, mut incoming)| async {
             let Some(call) = incoming.try_next().await? else { return Ok(None) };
@@ -64,9 +63,7 @@ impl Harness for HarnessService {
         let cut_short = stream::once(ready(self.shutdown.clone())).filter_map(|shutdown| {
             ready(shutdown.has_begun().then(|| Err(Status::unavailable("the daemon is stopping"))))
         });
-        let replies = taken.try_buffer_unordered(WINDOW).chain(cut_short).boxed();
-        // A farm's peers could ask for any number of threads.
-        Ok(Response::new(if is_local { on_own_thread(replies) } else { replies }))
+        Ok(Response::new(taken.try_buffer_unordered(WINDOW).chain(cut_short).boxed()))
     }
 
     async fn import_cts(&self, call: Request<Streaming<CtsChunk>>) -> Answer<CtsImported> {
