@@ -7,9 +7,12 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, HarnessResult, PhaseTimes, Run};
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::time::Instant;
 
 const OUTPUT: &str = "output";
+const REMEMBERED_STARTS: usize = 16;
 
 /// Older releases of glslc cannot set these.
 pub const MESH_LIMITS: &str =
@@ -67,6 +70,23 @@ impl Plan {
 
     /// `tools` is the digest of [`Self::tools`].
     pub fn key(&self, tools: &[u8]) -> Digest {
+        thread_local! {
+            // The options are longer than most shaders, and a harness uses few sets of them.
+            static STARTS: RefCell<VecDeque<(Vec<u8>, Vec<Step>, KeyBuilder)>> = RefCell::default();
+        }
+        let mut key = STARTS.with_borrow_mut(|starts| {
+            let known = starts.iter().find(|start| start.0 == tools && start.1 == self.steps);
+            known.map(|start| start.2.clone()).unwrap_or_else(|| {
+                let start = self.start_of_key(tools);
+                starts.truncate(REMEMBERED_STARTS - 1);
+                starts.push_front((tools.into(), self.steps.clone(), start.clone()));
+                start
+            })
+        });
+        key.field(&self.input).finish()
+    }
+
+    fn start_of_key(&self, tools: &[u8]) -> KeyBuilder {
         // One field, which hashes faster than many small ones. No word holds a NUL.
         let mut steps = Vec::with_capacity(1024);
         for step in &self.steps {
@@ -76,7 +96,7 @@ impl Plan {
                 steps.push(0);
             }
         }
-        KeyBuilder::new("harness").field(tools).field(steps).field(&self.input).finish()
+        KeyBuilder::new("harness").field(tools).field(steps).clone()
     }
 
     /// A result is the tools' verdict on the shader. Whatever else goes wrong is a fault.
