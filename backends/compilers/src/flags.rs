@@ -170,10 +170,16 @@ impl<'a> Flags<'a> {
 }
 
 fn one_name_a_row(table: &[Flag]) -> Vec<Flag> {
-    let rows = |&(names, shape, role): &Flag| {
-        names.split_ascii_whitespace().map(move |name| (name, shape, role))
-    };
-    table.iter().flat_map(rows).collect()
+    let mut rows = Vec::with_capacity(table.len());
+    for &(names, shape, role) in table {
+        // Every hit pays for this, and most rows have one name.
+        if names.as_bytes().contains(&b' ') {
+            rows.extend(names.split_ascii_whitespace().map(|name| (name, shape, role)));
+        } else {
+            rows.push((names, shape, role));
+        }
+    }
+    rows
 }
 
 /// The flag with the longest name that fits a word, and the length of the word's rest. Each row of
