@@ -11,6 +11,7 @@ mod harness;
 mod inspect;
 mod lease;
 mod local_socket;
+mod own_thread;
 mod payoff;
 mod session;
 mod transfer;

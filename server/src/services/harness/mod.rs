@@ -5,6 +5,7 @@ mod cts;
 mod plan;
 
 use super::contexts::Contexts;
+use super::own_thread::on_own_thread_while_heavy;
 use calls::Calls;
 use futures_util::future::ready;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -52,7 +53,7 @@ impl Harness for HarnessService {
     }
 
     async fn stream(&self, call: Request<Streaming<HarnessCall>>) -> Answer<Self::StreamStream> {
-        let calls = self.calls(&call)?;
+        let (calls, is_local) = (self.calls(&call)?, caller_of(&call)?.is_local());
         let incoming = call.into_inner().take_until(Box::pin(self.shutdown.begun()));
         let taken = stream::try_unfold((calls, incoming), |(mut calls, mut incoming)| async {
             let Some(call) = incoming.try_next().await? else { return Ok(None) };
@@ -63,7 +64,9 @@ impl Harness for HarnessService {
         let cut_short = stream::once(ready(self.shutdown.clone())).filter_map(|shutdown| {
             ready(shutdown.has_begun().then(|| Err(Status::unavailable("the daemon is stopping"))))
         });
-        Ok(Response::new(taken.try_buffer_unordered(WINDOW).chain(cut_short).boxed()))
+        let replies = taken.try_buffer_unordered(WINDOW).chain(cut_short).boxed();
+        // A farm's peers could ask for any number of threads.
+        Ok(Response::new(if is_local { on_own_thread_while_heavy(replies) } else { replies }))
     }
 
     async fn import_cts(&self, call: Request<Streaming<CtsChunk>>) -> Answer<CtsImported> {
