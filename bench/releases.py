@@ -83,7 +83,9 @@ def kernels() -> Times:
     with fresh_cache() as cache:
         for name, (source, flags, count) in routes.items():
             variants = (Kernel(source, [f"-D{source.stem}=kernel{n}"]) for n in range(count))
-            runs = (run_all(kernel_speed.ours(it, cache.folder, flags), cache.env) for it in variants)
+            runs = (
+                run_all(kernel_speed.ours(it, cache.folder, flags), cache.env) for it in variants
+            )
             times[f"{name}, a miss"] = statistics.median(runs)
     return times
 
