@@ -82,7 +82,7 @@ impl Call<'_> {
             Ok(Begin {
                 list_inputs,
                 streams,
-                runs_first_part: true,
+                runs_first_part: own.identity.is_traced,
                 ..session::begin(launch, args, invocation, settings, files)?
             })
         };

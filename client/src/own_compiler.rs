@@ -7,10 +7,10 @@ use shadercache_compilers::compilers::exec;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_key::explain::absolute;
-use shadercache_key::runtime::digest_without_runtime;
-use shadercache_model::{Compiler, Invocation, Limits, Miss, Report, Run, Uncacheable};
+use shadercache_model::{Compiler, Invocation, Limits, Miss, NotStored, Report, Run, Uncacheable};
 use shadercache_observe::{
-    Environment, FileHasher, Identity, Probe, SeccompRecorder, ToolchainError, identify,
+    Environment, FileHasher, Identity, OutputClaims, PortableRecorder, Probe, SeccompRecorder,
+    StepRunner, ToolchainError, identify, identify_untraced, tracing_refusal,
 };
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Layout;
@@ -45,6 +45,7 @@ impl OwnCompiler {
         hasher: &FileHasher,
     ) -> Result<Self, ToolchainError> {
         match Self::unknown_tool(program, settings) {
+            Some(_) if settings.never_traces => Err(NotStored::Unsure("this program").into()),
             Some(tool) => Ok(tool),
             None => Ok(Self::identify(compiler, &program.path, settings, hasher)?
                 .with_variables_of(program, settings)),
@@ -74,13 +75,11 @@ impl OwnCompiler {
         settings: &Settings,
         hasher: &FileHasher,
     ) -> Result<Self, ToolchainError> {
-        let (environment, limits) = (&Environment::Own, settings.limits());
-        let probe =
-            Probe { compiler, program: as_bytes(program), extra_parts: &[], environment, limits };
+        let probe = own_probe(compiler, as_bytes(program), settings.limits());
+        let identify = if settings.never_traces { identify_untraced } else { identify };
         let mut identity = identify(&probe, &settings.places().private, hasher)?;
-        let toolchain = &mut identity.toolchain;
-        toolchain.digest_without_runtime =
-            settings.ignores_runtime.then(|| digest_without_runtime(toolchain));
+        identity.toolchain.digest_without_runtime =
+            settings.ignores_runtime.then(|| identity.digest_without_runtime());
         Ok(Self { compiler, identity })
     }
 
@@ -99,7 +98,7 @@ impl OwnCompiler {
         Job::new(self.compiler, args, invocation, working_folder.into(), toolchain)
     }
 
-    /// Runs the compiler in this process's surroundings.
+    /// Runs the compiler in this process's surroundings, under the recorder that fits them.
     pub fn record(
         &self,
         job: &Job,
@@ -107,14 +106,44 @@ impl OwnCompiler {
         layout: Layout,
         limits: Limits,
         hasher: &FileHasher,
+        steps: Option<StepRunner>,
     ) -> Result<(Run, Report), RecordError> {
-        self.recorder(layout, hasher).record(job, fork_server, limits)
+        let portably = |identity: &Identity| {
+            PortableRecorder { identity, hasher, layout }.record(job, None, limits)
+        };
+        if !self.identity.is_traced {
+            return portably(&self.identity);
+        }
+        let tracer = SeccompRecorder { steps, ..self.tracer(layout, hasher) };
+        match tracer.record(job, fork_server, limits) {
+            // The toolchain's note is from a time or a process that was allowed to trace.
+            Err(RecordError::System(error)) if tracing_refusal().is_some() => {
+                let probe = own_probe(self.compiler, &job.toolchain.program, limits);
+                let untraced = identify_untraced(&probe, hasher.notes(), hasher);
+                portably(&untraced.map_err(|_| error)?)
+            }
+            recorded => recorded,
+        }
     }
 
-    pub fn recorder<'a>(&'a self, layout: Layout, hasher: &'a FileHasher) -> SeccompRecorder<'a> {
+    pub fn tracer<'a>(&'a self, layout: Layout, hasher: &'a FileHasher) -> SeccompRecorder<'a> {
         let environment = &Environment::Own;
         SeccompRecorder { identity: &self.identity, hasher, layout, environment, steps: None }
     }
+
+    /// Hold these while writing a hit. The portable recorder reads outputs from their places, and
+    /// must not take this one for its compiler's.
+    pub fn claim_outputs(
+        &self,
+        invocation: &Invocation,
+        hasher: &FileHasher,
+    ) -> Option<OutputClaims> {
+        (!self.identity.is_traced).then(|| OutputClaims::take(invocation, hasher))
+    }
+}
+
+fn own_probe<'a>(compiler: &'static Compiler, program: &'a [u8], limits: Limits) -> Probe<'a> {
+    Probe { compiler, program, extra_parts: &[], environment: &Environment::Own, limits }
 }
 
 /// What the statistics and the journal are to say of a command that runs unchanged.

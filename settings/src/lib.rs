@@ -40,6 +40,8 @@ pub struct Settings {
     pub private: Option<PathBuf>,
     /// Whether keys leave out the system's C and C++ runtime libraries.
     pub ignores_runtime: bool,
+    /// Whether the portable recorder runs even where compilers can be traced.
+    pub never_traces: bool,
     pub disable: bool,
     /// How long a daemon that a client started stays without work.
     pub idle_time: Duration,
@@ -83,6 +85,7 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("max_size", |s, v| size(v).and_then(check_max_size).map(|n| s.preferences.max_size = n)),
     ("read_only", |s, v| switch(v).map(|on| s.preferences.read_only = on)),
     ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
+    ("recorder", |s, v| values::is_portable(v).map(|it| s.never_traces = it)),
     ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
     ("server_timeout", |s, v| {
@@ -187,6 +190,7 @@ impl Settings {
             dir,
             private: None,
             ignores_runtime: false,
+            never_traces: false,
             disable: false,
             idle_time: Duration::from_secs(3 * 3600),
             jobs: None,

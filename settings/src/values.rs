@@ -78,6 +78,14 @@ pub fn is_ignored(value: &OsStr) -> Result<bool, ValueError> {
     })
 }
 
+pub fn is_portable(value: &OsStr) -> Result<bool, ValueError> {
+    parsed(value, "auto or portable", |value| match value {
+        "portable" => Some(true),
+        "auto" => Some(false),
+        _ => None,
+    })
+}
+
 /// A lone K, M, G or T is a power of 1024, as it is to `du`.
 pub fn size(value: &OsStr) -> Result<u64, ValueError> {
     parsed(value, "a size such as 500M or 10G", |value| {

@@ -109,20 +109,28 @@ fn few_descriptors_fail_no_compile() {
 }
 
 #[test]
-fn without_seccomp_a_batch_builds_and_its_depfile_has_it_run_again() {
+fn without_seccomp_a_batch_is_cached_or_its_depfile_has_it_run_again() {
     let (project, bare) = with_headers();
     let project = project.with_env("SHADERCACHE_COLD", "1");
     let refuse = repository().join("tests/tools/without_seccomp.c");
     let refuse = project.build_program("without-seccomp", &refuse, &[]);
-    // The first time the compiler is not known yet, and the second time the daemon gives a lease.
     for _ in 0..2 {
         project.delete("out");
         let ran = project.command(&refuse).args(cached(&split("batch m.toml"))).output().unwrap();
         assert!(ran.status.success(), "{}", text(&ran.stderr));
         assert_eq!(project.read("out/own.spv"), bare);
         assert!(text(&project.read("out/m.toml.d")).contains(" 9.h"));
-        project.write("Makefile", "out/own.spv:\n\t@echo again\ninclude out/m.toml.d\n");
-        assert_eq!(project.command("make").output().unwrap().stdout, b"again\n");
-        project.succeed(&["glslc", "a.frag", "-DKNOWN"]);
     }
+    let jobs = project.counter("misses");
+    project.assert_counts([jobs, jobs, 0]);
+    // What is not stored may have read more than the depfile lists, so that has it run again.
+    let wrapper = project.script("glslc", "exec /usr/bin/glslc \"$@\"");
+    let path = format!("{}:/usr/bin:/bin", wrapper.trim_end_matches("/glslc"));
+    let mut refused = project.command(&refuse);
+    assert!(
+        refused.env("PATH", path).args(cached(&split("batch m.toml"))).status().unwrap().success()
+    );
+    assert!(text(&project.read("out/m.toml.d")).contains(" 9.h"));
+    project.write("Makefile", "out/own.spv:\n\t@echo again\ninclude out/m.toml.d\n");
+    assert_eq!(project.command("make").output().unwrap().stdout, b"again\n");
 }

@@ -185,7 +185,14 @@ fn update(project: &Project, old: &mut Files, new: Files) {
 
 #[test]
 fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
-    compare_after_random_edits(None);
+    compare_after_random_edits(None, false);
+}
+
+/// A quarter of the steps are traced, so each recorder also meets the other's entries.
+#[test]
+fn after_any_edit_the_portable_recorder_gives_the_result_of_the_bare_compiler() {
+    compare_after_random_edits(None, true);
+    compare_after_random_edits(Some(Nvcc), true);
 }
 
 /// These are slow, so each gets a twentieth of the steps. They share less between checkouts, so
@@ -193,17 +200,17 @@ fn after_any_edit_the_result_is_that_of_the_bare_compiler() {
 #[test]
 fn after_any_edit_the_result_is_that_of_the_bare_gpu_compiler() {
     for subject in [Nvcc, ClangCuda, ClangHip, Hipcc] {
-        compare_after_random_edits(Some(subject));
+        compare_after_random_edits(Some(subject), false);
     }
 }
 
-fn compare_after_random_edits(only: Option<Subject>) {
+fn compare_after_random_edits(only: Option<Subject>, is_portable: bool) {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (steps, seed): (u64, u64) =
         (number("DIFFERENTIAL_STEPS", 100), number("DIFFERENTIAL_SEED", 1));
     let steps = if only.is_some() { steps.div_ceil(20) } else { steps };
     let mut random = Rng::with_seed(seed);
-    let mut project = Project::new();
+    let mut project = if is_portable { super::portable::project() } else { Project::new() };
     let tops = CHECKOUTS.map(|name| project.path(name));
     let mut on_disk: [Files; 3] = Default::default();
     let mut history = Vec::new();
@@ -223,6 +230,10 @@ fn compare_after_random_edits(only: Option<Subject>) {
         std::fs::create_dir_all(project.path("src/sub")).unwrap();
         update(&project, &mut on_disk[checkout], world.files());
 
+        if is_portable {
+            let recorder = if random.usize(..4) == 0 { "auto" } else { "portable" };
+            project.env.insert("SHADERCACHE_RECORDER".into(), recorder.into());
+        }
         let line = world.line(project.root.to_str().unwrap());
         let bare = project.effect_of(project.command(&line[0]).args(&line[1..]));
         let cached = project.effect_of(&mut project.client(&super::subjects::words(&line)));
@@ -246,5 +257,5 @@ fn compare_after_random_edits(only: Option<Subject>) {
     let stats = project.stats();
     eprintln!("{steps} steps, {succeeded} compiled: {stats:#}");
     assert!(succeeded > steps / 2 && stats["hits"].as_u64().unwrap() > steps / 8, "{stats:#}");
-    assert!(stats["cutoffs"].as_u64().unwrap() >= optimised / 10, "{stats:#}");
+    assert!(is_portable || stats["cutoffs"].as_u64().unwrap() >= optimised / 10, "{stats:#}");
 }

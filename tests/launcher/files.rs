@@ -1,5 +1,6 @@
 //! Whatever happens to sources and headers, the result is the compiler's own.
 
+use super::portable;
 use super::subjects::{QUICK, Subject, Subject::*, value, words};
 use crate::support::Project;
 use crate::support::processes::{children, signal, wait_until};
@@ -103,16 +104,21 @@ const EDITS: &[Edit] = &[
 ];
 
 fn follow_every_edit(subjects: &[Subject]) {
+    follow_edits(subjects, Project::new, EDITS.len());
+}
+
+/// Only the first `stored` edits leave a tree whose compile can be stored.
+fn follow_edits(subjects: &[Subject], new_project: fn() -> Project, stored: usize) {
     for &subject in subjects {
-        let project = Project::new();
+        let project = new_project();
         let line = subject.line(&subject.file("src/main"), "out", &["-Ifirst", "-Isecond"]);
         let mut before = None;
         let usable = EDITS.len() - if subject.is_clang_based() { 0 } else { 3 };
-        for Edit(name, bites, edit) in &EDITS[..usable] {
+        for (index, Edit(name, bites, edit)) in EDITS[..usable].iter().enumerate() {
             eprintln!("{subject:?}: {name}");
             edit(&project, subject);
             let (effect, _) = project.compare(&line);
-            if effect.status == Some(0) {
+            if effect.status == Some(0) && index < stored {
                 project.assert_hit(&line, &effect);
             }
             assert!(!bites(subject) || before.as_ref() != Some(&effect), "{effect:?}");
@@ -161,6 +167,17 @@ fn no_edit_gives_a_stale_hit_with_nvcc() {
     follow_every_edit(&[Nvcc]);
 }
 
+#[test]
+fn no_edit_gives_a_stale_hit_under_the_portable_recorder() {
+    let subjects = [Glslc, NewGlslang, Dxil, DxcDepfile, Clang];
+    follow_edits(&subjects, portable::project, EDITS.len() - 3);
+}
+
+#[test]
+fn no_edit_gives_a_stale_hit_under_the_portable_recorder_with_slangc_and_nvcc() {
+    follow_edits(&[Slangc, Nvcc], portable::project, EDITS.len() - 3);
+}
+
 /// Runs a wrapper that stops before and after its compiler, and calls `meanwhile` at both stops.
 fn run_with_stops(project: &Project, line: &[String], meanwhile: impl Fn(usize)) {
     let mut client = project.client(&words(line)).stdout(Stdio::null()).spawn().unwrap();
@@ -205,8 +222,8 @@ fn a_file_that_is_saved_during_a_compile_and_put_back_poisons_nothing() {
 
 #[test]
 fn a_header_that_is_saved_all_the_time_poisons_nothing() {
-    let project = Project::new();
-    for subject in QUICK {
+    let projects = [Project::new(), portable::project()];
+    for (project, subject) in projects.iter().flat_map(|it| QUICK.map(|subject| (it, subject))) {
         project.write(subject.file("a"), subject.source("#include \"a.h\""));
         let line = subject.line(&subject.file("a"), "out", &[]);
         let done = AtomicBool::new(false);
@@ -276,8 +293,8 @@ fn a_source_that_uses_the_clock_is_not_stored() {
 
 #[test]
 fn an_output_that_could_not_be_written_is_not_remembered_as_absent() {
-    let project = Project::new().with_env("SHADERCACHE_COLD", "1");
-    for subject in QUICK {
+    let projects = [Project::new().with_env("SHADERCACHE_COLD", "1"), portable::project()];
+    for (project, subject) in projects.iter().flat_map(|it| QUICK.map(|subject| (it, subject))) {
         project.write(subject.file("a"), subject.source(&value(1)));
         let line = subject.line(&subject.file("a"), "missing/out", &[]);
         project.compare(&line);
@@ -290,10 +307,11 @@ fn an_output_that_could_not_be_written_is_not_remembered_as_absent() {
 
 #[test]
 fn a_header_that_the_compile_overwrites_is_still_an_input() {
-    let project = Project::new();
-    project.write("a.hlsl", DxcSpirv.source("#include \"out.bin\""));
-    for number in 0..2 {
-        project.write("out.bin", value(number));
-        assert_eq!(project.compare(&DxcSpirv.line("a.hlsl", "out", &[])).0.status, Some(0));
+    for project in [Project::new(), portable::project()] {
+        project.write("a.hlsl", DxcSpirv.source("#include \"out.bin\""));
+        for number in 0..2 {
+            project.write("out.bin", value(number));
+            assert_eq!(project.compare(&DxcSpirv.line("a.hlsl", "out", &[])).0.status, Some(0));
+        }
     }
 }

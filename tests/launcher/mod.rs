@@ -12,6 +12,7 @@ mod files;
 mod first_parts;
 pub mod fork_server;
 mod other_compilers;
+mod portable;
 mod sharing;
 mod spirv_link;
 mod stamps;

@@ -1,4 +1,4 @@
-//! Pipelines build with the same bytes where the system refuses what their sandbox needs.
+//! Pipelines build and are cached, with the same bytes, where the system refuses what their sandbox needs.
 
 use super::{COMPUTE, OPENCL, SCALE, assert_has, words};
 use crate::harness_clients::{build, with_library};
@@ -34,7 +34,7 @@ fn built_by(project: &Project, command: &mut Command, line: &str) -> (Vec<u8>, S
 }
 
 #[test]
-fn every_target_has_the_same_bytes_without_seccomp_and_the_user_is_told_once() {
+fn every_target_has_the_same_bytes_without_seccomp_and_is_cached() {
     let (usual, project) = (with_sources(), with_sources());
     let refuser = refuser(&project, "seccomp", "EPERM");
     let lines = [
@@ -44,18 +44,24 @@ fn every_target_has_the_same_bytes_without_seccomp_and_the_user_is_told_once() {
         "--src a.cl --target ptx -- -Iinclude",
         "--src a.cl --target host --emit-debug-info -- -Iinclude",
         "--src a.cu --assert --emit-debug-info",
-        "--src a.cu --fubar minimal --fubar-pch",
     ];
-    for (number, line) in lines.into_iter().enumerate() {
+    let refused = |line| built_by(&project, project.command(&refuser).arg(CLIENT), line);
+    for line in lines {
         let expected = built_by(&usual, &mut usual.command(CLIENT), line);
-        let (bytes, said) = built_by(&project, project.command(&refuser).arg(CLIENT), line);
-        assert!(bytes == expected.0, "{line}");
-        let (diagnostics, notice) = said.split_once(NOTICE).unwrap_or((&said, ""));
-        assert_eq!((diagnostics, notice.lines().count()), (&*expected.1, usize::from(number == 0)));
+        assert!([refused(line), refused(line)] == [expected.clone(), expected], "{line}");
     }
-    project.assert_counts([0, usual.counter("misses"), 0]);
-    assert_eq!(project.counter("entries"), 0);
-    assert_has(&project.occ("stats"), &["glslc cannot be identified", "not permitted"]);
+    project.assert_counts([6, 6, 0]);
+    project.write("a.h", "#warning shadows\n");
+    assert_has(&refused(lines[2]).1, &["shadows"]);
+
+    // The user is told once of a build that cannot be stored.
+    let line = "--src a.cu --fubar minimal --fubar-pch";
+    let (expected, _) = built_by(&usual, &mut usual.command(CLIENT), line);
+    for notices in [1, 0] {
+        let (bytes, said) = refused(line);
+        assert_eq!((bytes == expected, said.matches(NOTICE).count()), (true, notices));
+    }
+    assert_has(&project.occ("stats"), &["a precompiled header"]);
 }
 
 #[test]
@@ -107,17 +113,17 @@ fn a_bad_source_fails_and_a_runaway_tool_is_ended() {
 }
 
 #[test]
-fn a_harness_builds_without_seccomp() {
+fn a_harness_is_cached_without_seccomp() {
     let project = with_library();
     let program = build(&project, "examples/c/build.c", "-std=c99", &["shadercache"]);
     let refuser = refuser(&project, "seccomp", "EPERM");
-    let printed = [1, 0].map(|notices| {
+    let printed = [(); 2].map(|()| {
         let output = project.command(&refuser).arg(&program).output().unwrap();
-        assert_eq!(text(&output.stderr).matches(NOTICE).count(), notices, "{output:?}");
+        assert!(!text(&output.stderr).contains(NOTICE), "{output:?}");
         text(&output.stdout)
     });
-    assert_has(&project.occ("stats"), &["glslc cannot be identified"]);
-    project.occ("stop");
-    let expected = project.external(&program);
-    assert_eq!(printed, [expected.clone(), expected]);
+    let usual = with_library();
+    assert_eq!(printed, [usual.external(&program), usual.external(&program)]);
+    let hits = |project: &Project| project.counter("hits");
+    assert!(hits(&project) > 0 && hits(&project) == hits(&usual), "{:#}", project.stats());
 }

@@ -4,12 +4,14 @@
 //! with the help of a table of [`flags`]. [`occ`] reads the command line of our own back ends.
 
 pub mod compilers;
+mod directives;
 pub mod flags;
 mod hash_order;
 mod help;
 pub mod makefile;
 mod nesting;
 pub mod occ;
+mod search_list;
 mod shadermake;
 
 pub use compilers::{batch_syntax, named, requested};

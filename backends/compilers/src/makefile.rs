@@ -34,6 +34,38 @@ impl Escapes {
         }
         text
     }
+
+    /// The prerequisites of each rule of a depfile that was written with these escapes.
+    pub fn prerequisites(&self, text: &[u8]) -> Vec<BString> {
+        let unescape = |line: &[u8]| {
+            let mut names = vec![BString::default()];
+            let mut rest = line;
+            while let Some((&first, after)) = rest.split_first() {
+                let is_escape = match (first, after.first()) {
+                    (b'\\', Some(next)) => self.special.contains(next),
+                    (first, next) => first == b'$' && next == Some(&b'$'),
+                };
+                match names.last_mut() {
+                    Some(name) if first != b' ' => name.push(rest[usize::from(is_escape)]),
+                    _ => names.push(BString::default()),
+                }
+                rest = &after[usize::from(is_escape)..];
+            }
+            names
+        };
+        split_rules(text, unescape)
+    }
+}
+
+/// The words after the colon of each rule, for a compiler that escapes nothing.
+pub fn plain_prerequisites(text: &[u8]) -> Vec<BString> {
+    split_rules(text, |line| line.split_str(" ").map(BString::from).collect())
+}
+
+fn split_rules(text: &[u8], split: impl Fn(&[u8]) -> Vec<BString>) -> Vec<BString> {
+    let text = text.replace("\r\n", "\n").replace(" \\\n", " ");
+    let lists = text.lines().filter_map(|rule| rule.split_once_str(": "));
+    lists.flat_map(|(_, list)| split(list)).filter(|name| !name.is_empty()).collect()
 }
 
 /// LLVM's tools drop these before they print a dependency.

@@ -10,17 +10,22 @@ use shadercache_platform::stamp::{self, FileType, Stamp};
 use shadercache_platform::{as_bytes, as_path, may_execute};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Finds the state of a file. It reads the file only if no remembered digest is proven to fit.
 pub struct FileHasher {
     table: Option<DigestTable>,
+    notes: PathBuf,
 }
 
 impl FileHasher {
     /// `notes` is the private folder in which digests are remembered. It need not exist.
     pub fn new(notes: &Path) -> Self {
-        Self { table: DigestTable::open(notes) }
+        Self { table: DigestTable::open(notes), notes: notes.into() }
+    }
+
+    pub fn notes(&self) -> &Path {
+        &self.notes
     }
 
     /// A file that is larger than `max_bytes` is not read, and counts as [`FileKind::Other`].

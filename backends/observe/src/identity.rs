@@ -5,8 +5,12 @@ use crate::hasher::FileHasher;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use shadercache_key::KeyBuilder;
-use shadercache_model::{AccessKind, Digest, FileKind, FilePath, FileState, Toolchain};
+use shadercache_key::runtime::digest_without_runtime;
+use shadercache_model::{
+    AccessKind, Digest, FileKind, FilePath, FileQuery, FileState, Observation, Toolchain,
+};
 use shadercache_platform::inputs::LOADER_CACHE;
+use shadercache_platform::stamp::Stamp;
 
 /// A toolchain as it is installed now.
 #[derive(Clone)]
@@ -18,6 +22,10 @@ pub struct Identity {
     pub(crate) reads_clock_idly: bool,
     /// For an unknown tool: the name by which it is started.
     pub(crate) first_word: Option<FilePath>,
+    /// Whether a traced run gave its parts. If not, only the portable recorder knows what they cover.
+    pub is_traced: bool,
+    /// See [`Note::has_own_keys`].
+    pub(crate) has_own_keys: bool,
 }
 
 /// What a probe found. The file `toolchain-DIGEST` holds one of these, sealed.
@@ -30,6 +38,9 @@ pub(crate) struct Note {
     /// A digest of those variables at the probe, which may have led a script to its target.
     pub script_variables: Digest,
     pub reads_clock_idly: bool,
+    /// Set if its digest says that certain files are missing. A traced toolchain with the same
+    /// parts may have those, so the two must not share entries.
+    pub has_own_keys: bool,
 }
 
 /// A file query of the probe, with its answer.
@@ -49,6 +60,20 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
+    /// `stamp` is that of a file that was read.
+    pub fn new(seen: Observation, stamp: Option<Stamp>, hasher: &FileHasher) -> Self {
+        let Observation { query, state } = seen;
+        Self {
+            access: query.access,
+            path: query.path,
+            state,
+            stamp: stamp.map_or_else(Bytes::new, |stamp| stamp.to_bytes().to_vec().into()),
+            proof: stamp.and_then(|stamp| hasher.proof(&stamp, &state)).map(Bytes::from),
+            in_digest: false,
+            implied: false,
+        }
+    }
+
     pub fn is_part(&self) -> bool {
         !self.stamp.is_empty() && self.path != LOADER_CACHE
     }
@@ -79,7 +104,15 @@ impl Identity {
             guards: Vec::new(),
             reads_clock_idly,
             first_word: Some(first_word.into()),
+            is_traced: true,
+            has_own_keys: false,
         }
+    }
+
+    /// What stands for it under `system_runtime = "ignored"`.
+    pub fn digest_without_runtime(&self) -> Digest {
+        let digest = digest_without_runtime(&self.toolchain);
+        if self.has_own_keys { as_untraced(digest) } else { digest }
     }
 
     /// Keys more variables.
@@ -105,8 +138,18 @@ impl Identity {
         covered.map(|guard| (guard.access, &guard.path[..]))
     }
 
+    pub(crate) fn observations(&self) -> impl Iterator<Item = Observation> {
+        let query = |guard: &Guard| FileQuery::new(guard.access, &guard.path);
+        self.guards.iter().map(move |guard| Observation { query: query(guard), state: guard.state })
+    }
+
     /// Every path that the toolchain accesses when it starts, and what is there.
     pub fn paths(&self) -> impl Iterator<Item = (&[u8], FileKind)> {
         self.guards.iter().map(|guard| (&guard.path[..], guard.state.kind))
     }
+}
+
+/// See [`Note::has_own_keys`].
+pub(crate) fn as_untraced(digest: Digest) -> Digest {
+    KeyBuilder::new("untraced toolchain").field(digest).finish()
 }

@@ -1,6 +1,7 @@
 //! Sees which files a program uses, and what is in them.
 //!
 //! The [`SeccompRecorder`] records a compile, and [`identify`] learns what a toolchain consists of.
+//! Where the system refuses tracing, the [`PortableRecorder`] and [`identify_untraced`] stand in.
 //! A [`FileHasher`] answers the same file queries again later, mostly from remembered digests.
 //!
 //! Only the folder `seccomp` belongs to Linux. The rest reaches the system through the platform crate.
@@ -14,6 +15,7 @@ mod executable;
 mod hasher;
 mod identity;
 mod notes;
+mod portable;
 mod probe;
 mod recording;
 mod step;
@@ -35,9 +37,10 @@ pub use environment::Environment;
 pub use executable::interpreter;
 pub use hasher::FileHasher;
 pub use identity::Identity;
-pub use notes::{identify, remove_oldest_notes};
+pub use notes::{identify, identify_untraced, remove_oldest_notes};
+pub use portable::{Inputs, OutputClaims, PortableRecorder, Start, Subject};
 pub use probe::{Probe, ToolchainError};
 pub use shadercache_engine::RecordError;
 pub use step::{FinishedStep, Step, StepRunner};
-pub use system::{SeccompRecorder, inputs_of};
+pub use system::{SeccompRecorder, inputs_of, tracing_refusal};
 pub use watchdog::Watchdog;

@@ -4,6 +4,7 @@ use crate::environment::digest_of;
 use crate::hasher::FileHasher;
 use crate::identity::{Identity, Note};
 use crate::probe::{Probe, ToolchainError};
+use crate::system::tracing_refusal;
 use shadercache_engine::RecordError;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{NotStored, RELEASE, seal, unseal};
@@ -21,15 +22,35 @@ const PREFIX: &str = "toolchain-";
 /// A build that unpacks its compiler into a new folder each time leaves a note each time.
 const MAX_NOTES: usize = 256;
 
-/// `notes` is the private folder in which the answer is kept. It need not exist.
+/// By a traced run, or as [`identify_untraced`] where the system refuses one. `notes` is the
+/// private folder in which the answer is kept. It need not exist.
 pub fn identify(
     probe: &Probe,
     notes: &Path,
     hasher: &FileHasher,
 ) -> Result<Identity, ToolchainError> {
+    recall_or_probe(probe, notes, hasher, true)
+}
+
+/// By the program's imports, and the files that its compiler is known to load.
+pub fn identify_untraced(
+    probe: &Probe,
+    notes: &Path,
+    hasher: &FileHasher,
+) -> Result<Identity, ToolchainError> {
+    recall_or_probe(probe, notes, hasher, false)
+}
+
+fn recall_or_probe(
+    probe: &Probe,
+    notes: &Path,
+    hasher: &FileHasher,
+    is_traced: bool,
+) -> Result<Identity, ToolchainError> {
     let loader_variables = probe.environment.pick(&LOADER_VARIABLES);
-    let mut name = KeyBuilder::new("toolchain note 4");
+    let mut name = KeyBuilder::new("toolchain note 5");
     name.field(RELEASE)
+        .number(is_traced.into())
         .field(probe.compiler.name())
         .field(probe.program)
         .list(probe.compiler.probe);
@@ -41,8 +62,15 @@ pub fn identify(
     let adopt = |note: Note| {
         let script_variables = probe.environment.pick(&note.script_words);
         let same_variables = digest_of(&script_variables) == note.script_variables;
-        let Note { toolchain, guards, reads_clock_idly, .. } = note;
-        let mut identity = Identity { toolchain, guards, reads_clock_idly, first_word: None };
+        let Note { toolchain, guards, reads_clock_idly, has_own_keys, .. } = note;
+        let mut identity = Identity {
+            toolchain,
+            guards,
+            reads_clock_idly,
+            first_word: None,
+            is_traced,
+            has_own_keys,
+        };
         identity.toolchain.variables =
             [probe.environment.pick(probe.compiler.variables), script_variables].concat();
         identity.toolchain.ambient_variables = probe.environment.ambient();
@@ -52,18 +80,22 @@ pub fn identify(
     if let Some(identity) = load(&file).and_then(adopt) {
         return Ok(identity);
     }
+    if is_traced && tracing_refusal().is_some() {
+        return identify_untraced(probe, notes, hasher);
+    }
     // The jobs of a batch arrive together, and would each hash the same libraries.
     let turn = turn_for(&file);
     let _probing = turn.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(identity) = load(&file).and_then(adopt) {
         return Ok(identity);
     }
-    let note = probe.run(hasher).or_else(|error| match error {
-        ToolchainError::Unclear(NotStored::Changed) => probe.run(hasher),
+    let run = || if is_traced { probe.run(hasher) } else { probe.read(hasher) };
+    let note = run().or_else(|error| match error {
+        ToolchainError::Unclear(NotStored::Changed) => run(),
         ToolchainError::Untraceable(RecordError::System(error))
             if error.kind() == io::ErrorKind::Interrupted =>
         {
-            probe.run(hasher)
+            run()
         }
         error => Err(error),
     })?;

@@ -3,7 +3,8 @@
 use crate::environment::{Environment, digest_of};
 use crate::executable::{ELF_MAGIC, is_script, starts_with};
 use crate::hasher::FileHasher;
-use crate::identity::{Guard, Note};
+use crate::identity::{Guard, Note, as_untraced};
+use crate::portable::guards_of;
 use crate::recording::{Recording, file_speaks_of_date, is_time_zone};
 use crate::system::record_command;
 use bstr::ByteSlice;
@@ -11,8 +12,8 @@ use bytes::Bytes;
 use shadercache_engine::RecordError;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{
-    AccessKind, Compiler, FileKind, FilePath, FileQuery, Limits, NotStored, Part, Toolchain,
-    file_name, holds,
+    AccessKind, Compiler, FileKind, FilePath, FileQuery, Limits, NotStored, Observation, Part,
+    Toolchain, file_name, holds,
 };
 use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::process::KILLED;
@@ -80,6 +81,28 @@ impl Probe<'_> {
             guards,
             script_words,
             script_variables,
+            has_own_keys: false,
+        })
+    }
+
+    /// Reads the program's imports, and does not run it.
+    pub(crate) fn read(&self, hasher: &FileHasher) -> Result<Note, ToolchainError> {
+        let Self { compiler, program, extra_parts, environment, .. } = *self;
+        let mut guards = guards_of(compiler, program, extra_parts, environment, hasher)?;
+        classify(&mut guards, false);
+        let rules = compiler.portable_rules()?;
+        let has_own_keys = !rules.late_libraries.is_empty() || !rules.own_files.is_empty();
+        let mut toolchain = self.toolchain(&guards, false);
+        if has_own_keys {
+            toolchain.digest = as_untraced(toolchain.digest);
+        }
+        Ok(Note {
+            toolchain,
+            guards,
+            script_words: Vec::new(),
+            script_variables: digest_of(&[]),
+            reads_clock_idly: false,
+            has_own_keys,
         })
     }
 
@@ -110,15 +133,8 @@ impl Probe<'_> {
             if query.access == AccessKind::Content && state.kind == FileKind::File {
                 stamp = Some(Stamp::of(&path).map_err(|_| NotStored::Changed)?);
             }
-            guards.push(Guard {
-                access: query.access,
-                path,
-                state,
-                stamp: stamp.map_or_else(Bytes::new, |stamp| stamp.to_bytes().to_vec().into()),
-                proof: stamp.and_then(|stamp| hasher.proof(&stamp, &state)).map(Bytes::from),
-                in_digest: false,
-                implied: false,
-            });
+            let query = FileQuery { path, ..query };
+            guards.push(Guard::new(Observation { query, state }, stamp, hasher));
         }
         Ok(guards)
     }

@@ -1,9 +1,10 @@
 //! What a recorded run yields, and why one may have to be broken off.
 
 use shadercache_engine::RecordError;
-use shadercache_model::{NotStored, Observation, Run, holds};
+use shadercache_model::{LimitExceeded, NotStored, Observation, Run, holds};
 use shadercache_platform::as_path;
 use shadercache_platform::inputs::TIME_ZONES;
+use shadercache_platform::interruption::{self, Deferral};
 use std::io;
 
 pub(crate) struct Recording {
@@ -37,6 +38,8 @@ pub(crate) enum Obstacle {
     FileSize,
     #[error("the compiler waits for longer than the time limit")]
     Asleep,
+    #[error("the portable recorder cannot stand in for a terminal")]
+    Terminal,
 }
 
 impl From<Obstacle> for io::Error {
@@ -68,4 +71,17 @@ pub(crate) fn speaks_of_date(text: &[u8]) -> bool {
 
 pub(crate) fn file_speaks_of_date(path: &[u8]) -> bool {
     speaks_of_date(&std::fs::read(as_path(path)).unwrap_or_default())
+}
+
+/// A compiler that only waits may yet finish. Run bare, it holds none of the daemon's cores meanwhile.
+pub(crate) fn spare_sleeper(error: RecordError) -> RecordError {
+    match error {
+        RecordError::Limit(LimitExceeded::Asleep(_)) => Obstacle::Asleep.into(),
+        error => error,
+    }
+}
+
+/// A batch would otherwise never be without a deferral.
+pub(crate) fn defer() -> Result<Deferral, RecordError> {
+    if interruption::is_pending() { Err(RecordError::Interrupted) } else { Ok(Deferral::begin()) }
 }

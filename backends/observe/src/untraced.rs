@@ -11,6 +11,7 @@ use shadercache_model::{Limits, Observation, Report, Run};
 use shadercache_platform::streams::Layout;
 use std::io;
 use std::process::Command;
+use std::sync::LazyLock;
 
 pub struct SeccompRecorder<'a> {
     pub identity: &'a Identity,
@@ -44,5 +45,14 @@ pub fn inputs_of(
 }
 
 fn declined() -> RecordError {
-    io::Error::new(io::ErrorKind::Unsupported, "seccomp needs Linux").into()
+    refusal().into()
+}
+
+fn refusal() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "seccomp needs Linux")
+}
+
+pub fn tracing_refusal() -> Option<&'static io::Error> {
+    static REFUSAL: LazyLock<io::Error> = LazyLock::new(refusal);
+    Some(&REFUSAL)
 }

@@ -1,12 +1,17 @@
 //! Holds a running compile to its limits of time and memory.
 
 use shadercache_model::{LimitExceeded, Limits};
-use shadercache_platform::process::{WATCH_INTERVAL, tree};
+use shadercache_platform::process::{WATCH_INTERVAL, kill_tree, tree};
 use shadercache_platform::usage::{Usage, own_bytes};
+use std::io;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 /// A low limit of CPU time is no reason to end a compiler that waits for a slow disk.
 const SHORTEST_SLEEP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The ways to wait with a timeout are among the calls that a sandbox may refuse.
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Measures what a process tree uses. Waiting does not count as time, but a tree that does nothing
 /// at all for as long as the time limit has hung.
@@ -49,6 +54,28 @@ impl Watchdog {
         self.check_memory(&pids, &usages)
     }
 
+    /// Waits for the child, and calls `check` now and then. After an error its tree is killed.
+    pub fn wait<E: From<LimitExceeded> + From<io::Error>>(
+        mut self,
+        child: &mut Child,
+        check: impl Fn() -> Result<(), E>,
+    ) -> Result<ExitStatus, E> {
+        let mut watch = || loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            if self.is_due() {
+                check()?;
+                self.check(child.id())?;
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        };
+        watch().inspect_err(|_| {
+            kill_tree(child.id());
+            let _ = child.wait();
+        })
+    }
+
     fn check_time(&mut self, usages: &[Usage]) -> Result<(), LimitExceeded> {
         // After a longer gap it was this process that was stopped or busy.
         let watched = self.checked.elapsed().min(2 * WATCH_INTERVAL);
@@ -82,7 +109,6 @@ impl Watchdog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use shadercache_platform::process::kill_tree;
     use std::process::Command;
 
     /// Watches a shell script under a time limit of 200 ms, until it ends.

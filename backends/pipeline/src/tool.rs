@@ -1,7 +1,8 @@
 //! The programs and libraries that pipelines use.
 
+use shadercache_compilers::compilers::clang_search;
 use shadercache_model::Compiler;
-use shadercache_model::{ForkServer, PersistentWorker, Samples};
+use shadercache_model::{ForkServer, PersistentWorker, PortableRules, Samples};
 
 macro_rules! tools {
     ($($variant:ident $name:literal [$($file:literal),*], $purpose:literal, $remedy:literal;)*) => {
@@ -104,6 +105,7 @@ static CLANG: Compiler = Compiler {
             lines: &[&["-cc1", "-triple", "spir64", "-emit-llvm-bc", "k.cl", "-o", "k.bc"]],
         },
     }),
+    portable: Some(clang_search::FRONT_END),
     ..Compiler::CAUTIOUS
 };
 
@@ -117,5 +119,6 @@ static WORKER: Compiler = Compiler {
         )],
         &[&["--triple=nvptx64-nvidia-cuda", "check.ll", "--assembly", "check.ptx"]],
     ),
+    portable: Some(PortableRules::without_includes("shadercache")),
     ..Compiler::CAUTIOUS
 };

@@ -1,22 +1,17 @@
 //! Runs a tool as a plain child process on real files, where the system allows no sandbox.
 //!
-//! Nothing holds the tool or sees what it reads. So this is for the daemon's own user only, and the
-//! result is never stored.
+//! Nothing holds the tool, so this is for the daemon's own user only.
 
 use crate::error::RunError;
 use bstr::BString;
 use shadercache_model::{LimitExceeded, Limits, Run, Variable};
 use shadercache_observe::{Environment, Watchdog};
 use shadercache_platform::as_path;
-use shadercache_platform::process::{TiedChild, kill_tree, shell_status};
+use shadercache_platform::process::{TiedChild, shell_status};
 use shadercache_platform::program::recording_variables;
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
-
-/// The ways to wait with a timeout are among the calls that such a system may refuse.
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
+use std::process::{Command, Stdio};
 
 pub struct Subprocess<'a> {
     pub program: &'a Path,
@@ -48,33 +43,12 @@ impl Subprocess<'_> {
             if is_withdrawn() { Err(RunError::Withdrawn) } else { Ok(()) }
         };
         let mut child = TiedChild::spawn(&mut command)?;
-        let status = wait(&mut child, self.limits, check).inspect_err(|_| {
-            kill_tree(child.id());
-            let _ = child.wait();
-        })?;
+        let status = Watchdog::new(self.limits).wait(&mut child, check)?;
         Ok(Run {
             status: shell_status(status),
             stdout: fs::read(stdout)?.into(),
             stderr: fs::read(stderr)?.into(),
             files: Vec::new(),
         })
-    }
-}
-
-fn wait(
-    child: &mut Child,
-    limits: Limits,
-    check: impl Fn() -> Result<(), RunError>,
-) -> Result<ExitStatus, RunError> {
-    let mut watchdog = Watchdog::new(limits);
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        if watchdog.is_due() {
-            check()?;
-            watchdog.check(child.id())?;
-        }
-        std::thread::sleep(POLL_INTERVAL);
     }
 }

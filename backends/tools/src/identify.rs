@@ -3,7 +3,6 @@
 use crate::locate::{check_names, locate};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{
     AccessKind, Digest, FilePath, FoundTool, Limits, NotStored, ToolSearch, ToolState, Variable,
 };
@@ -28,7 +27,7 @@ impl Identified {
         match self {
             Self::Program(identity) => ToolState::Identified {
                 digest: if ignores_runtime {
-                    digest_without_runtime(&identity.toolchain)
+                    identity.digest_without_runtime()
                 } else {
                     identity.toolchain.digest
                 },

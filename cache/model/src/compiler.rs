@@ -4,6 +4,8 @@ use crate::batch::BatchSyntax;
 use crate::cutoff::CutoffPlan;
 use crate::invocation::{Invocation, Output, Uncacheable};
 use crate::path::FilePath;
+use crate::run::NotStored;
+use crate::search::PortableRules;
 use crate::toolchain::Variable;
 use bstr::BString;
 use std::borrow::Cow;
@@ -39,7 +41,7 @@ pub enum Writing {
     Unknown,
 }
 
-/// What the cache has to know of one compiler. The files that it uses are observed, not listed.
+/// What the cache has to know of one compiler. Where it can be traced, its files are observed.
 pub struct Compiler {
     /// Its program names. A version suffix, as in `clang-22`, is recognised by itself.
     pub names: &'static [&'static str],
@@ -101,6 +103,8 @@ pub struct Compiler {
     pub fork_server: Option<ForkServer>,
     /// Set if a miss can reuse the later part of an earlier compile.
     pub cutoff: Option<CutoffPlan>,
+    /// Set if it can be cached where it cannot be traced.
+    pub portable: Option<PortableRules>,
 }
 
 /// The programs that a driver has a shell run on its temporary files.
@@ -218,6 +222,7 @@ impl Compiler {
         persistent: None,
         fork_server: None,
         cutoff: None,
+        portable: None,
     };
 
     /// For tools that have no preprocessor and do not look at their surroundings.
@@ -231,5 +236,10 @@ impl Compiler {
     /// The name under which it is keyed and listed.
     pub fn name(&self) -> &'static str {
         self.names[0]
+    }
+
+    /// The error says that there are none.
+    pub fn portable_rules(&self) -> Result<&PortableRules, NotStored> {
+        self.portable.as_ref().ok_or(NotStored::Unsure("this program"))
     }
 }

@@ -31,6 +31,7 @@ mod miss;
 mod path;
 mod request;
 mod run;
+mod search;
 mod text;
 mod toolchain;
 mod tools;
@@ -51,6 +52,7 @@ pub use path::{
 };
 pub use request::{Addressee, CompileRequest, Outcome, RequestError, Role};
 pub use run::{NotStored, OutputFile, Report, Run};
+pub use search::*;
 pub use text::{count_reason, printable};
 pub use toolchain::{Part, Toolchain, Variable};
 pub use tools::{FoundTool, ToolSearch, ToolState};

@@ -2,6 +2,7 @@
 
 use crate::entry::Entry;
 use crate::file::Observation;
+use crate::invocation::Uncacheable;
 use crate::limits::LimitExceeded;
 use bytes::Bytes;
 
@@ -97,6 +98,8 @@ pub enum NotStored {
     HiddenScript,
     #[error("the result names a temporary file")]
     TemporaryName,
+    #[error("the portable recorder cannot follow {0}")]
+    Unsure(&'static str),
     /// The compile went on past a limit of size.
     #[error(transparent)]
     TooLarge(LimitExceeded),
@@ -115,4 +118,10 @@ pub enum NotStored {
     /// The reason that another process gave.
     #[error("{0}")]
     Reported(String),
+}
+
+impl From<Uncacheable> for NotStored {
+    fn from(reason: Uncacheable) -> Self {
+        Self::Reported(reason.to_string())
+    }
 }

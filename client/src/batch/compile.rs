@@ -15,7 +15,7 @@ use bstr::BString;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Args, Product};
 use shadercache_engine::RecordError;
-use shadercache_model::{Invocation, Observation, Run, Writing};
+use shadercache_model::{Invocation, NotStored, Observation, Run, Writing};
 use shadercache_observe::{FileHasher, inputs_of};
 use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::process::{keep_status, shell_status};
@@ -87,8 +87,9 @@ impl<'a> Compilers<'a> {
         }
         let args = job.arguments();
         let mut before = Before::new(&job.output);
-        let compiled = match self.cached(&program, &args, &mut before, files).await {
+        let compiled = match self.cached(&program, job, &args, &mut before, files).await {
             Ok((compiled, own, invocation)) if !compiled.is_written => {
+                let _claims = own.claim_outputs(&invocation, &self.memory.hasher);
                 return deliver(compiled, own, &invocation, files);
             }
             Ok((compiled, ..)) => Ok(compiled),
@@ -102,6 +103,7 @@ impl<'a> Compilers<'a> {
     async fn cached<'p>(
         &self,
         program: &'p Program,
+        Job { source, include, .. }: &Job,
         args: &[BString],
         before: &mut Before<'_>,
         files: &JobFiles<'_>,
@@ -116,13 +118,18 @@ impl<'a> Compilers<'a> {
         let own = program.own.get_or_init(identify).as_ref().map_err(NoResult::clone)?;
         let invocation = (own.compiler.parse)(args)?;
         let record = async |job, fork_server: Option<Bytes>| {
+            let is_traced = own.identity.is_traced;
             let own = own.clone();
             let limits = settings.limits();
             let work = move |hasher: &_| {
-                own.record(&job, fork_server.as_deref(), Layout::default(), limits, hasher)
+                own.record(&job, fork_server.as_deref(), Layout::default(), limits, hasher, None)
             };
             let (run, report) = self.run_here(before, work).await?;
             files.note_observed(&report.observations);
+            let is_unsure = matches!(report.not_stored, Some(NotStored::Unsure(_)));
+            if is_unsure || (!is_traced && report.run.is_none()) {
+                files.note_guessed(source, include);
+            }
             Ok((run, report))
         };
         let call =

@@ -13,10 +13,9 @@ use crate::runtime::block_on;
 use crate::steps;
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
-use shadercache_engine::Recorder;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Compiler, Digest, Run, Uncacheable, Writing};
-use shadercache_observe::{Environment, FileHasher, SeccompRecorder, Step};
+use shadercache_observe::{Environment, FileHasher, Step};
 use shadercache_platform::output::is_plain_or_absent;
 use shadercache_platform::program::chain_variable;
 use shadercache_platform::streams::{self, Layout, Stream};
@@ -142,9 +141,8 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     };
     let compile = |call: Call, layout: Layout| {
         direct::block_on(call.compile(&daemon, files, async |job, fork_server| {
-            let recorder =
-                SeccompRecorder { steps: Some(&run_step), ..own.recorder(layout, hasher) };
-            recorder.record(&job, fork_server.as_deref(), settings.limits())
+            let limits = settings.limits();
+            own.record(&job, fork_server.as_deref(), layout, limits, hasher, Some(&run_step))
         }))
     };
     let mut compiled = compile(call, Layout { are_merged, ..Layout::default() })?;
@@ -169,7 +167,9 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
         }
         compiled = shown;
     }
+    let claims = (!compiled.is_written).then(|| own.claim_outputs(invocation, hasher));
     let delivered = deliver(&call, &compiled);
+    drop(claims);
     if !compiled.notice.is_empty() {
         complain(format_args!("{}", compiled.notice));
     }

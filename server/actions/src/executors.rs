@@ -145,7 +145,7 @@ impl Execution<'_> {
         let Some(finished) = finished else { return Ok(None) };
         let mut report = files.into_report(finished.output, finished.warm);
         if finished.not_stored.is_some() {
-            // Nobody saw what the subprocesses read.
+            // The subprocesses may have read more.
             report.observations.clear();
             report.not_stored = finished.not_stored;
         } else if compile.job.args.iter().any(|arg| reads_clock(arg)) {

@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{Compiler, Limits, RequestError, ToolSearch, Toolchain, Variable};
-use shadercache_observe::{Environment, Probe, ToolchainError};
+use shadercache_observe::{Environment, Probe, ToolchainError, tracing_refusal};
 use shadercache_pipeline::Tool as Stage;
 use shadercache_platform::as_bytes;
 use shadercache_run::{NoSandbox, Runner, Tool};
@@ -164,6 +164,10 @@ fn identify(
     program: &Path,
     runner: &Runner,
 ) -> Result<Tool, ToolchainError> {
+    // A peer's compile runs in the sandbox or not at all.
+    if let Some(refusal) = tracing_refusal() {
+        return Err(std::io::Error::other(refusal).into());
+    }
     let libraries = Variable { name: "LD_LIBRARY_PATH".into(), value: library_path() };
     let set = Some(libraries).filter(|variable| !variable.value.is_empty());
     let environment = &Environment::Only(set.into_iter().collect());

@@ -6,6 +6,7 @@ use crate::stage_runner::{Stages, Stopped};
 use crate::tools::{ToolResolver, ToolSet, Unusable};
 use shadercache_engine::{CancellationToken, Context, Engine};
 use shadercache_model::{NotStored, RequestError};
+use shadercache_observe::tracing_refusal;
 use shadercache_pipeline::StageRunner;
 use shadercache_run::{RunError, Runner, Sources};
 use std::path::Path;
@@ -60,7 +61,7 @@ impl PipelineRun<'_> {
         if !self.context.caller.is_local() || !has_callers_files {
             return Err(RequestError::Aborted(why.to_string()));
         }
-        self.as_subprocesses(&pipeline, &why).map(Some)
+        self.as_subprocesses(user_files, &pipeline).map(Some)
     }
 
     fn in_sandbox<T>(
@@ -69,6 +70,10 @@ impl PipelineRun<'_> {
         pipeline: impl Fn(&dyn StageRunner) -> T,
     ) -> Result<Finished<T>, Stopped> {
         let installed = self.resolver.installed(self.tools).map_err(Stopped::Unusable)?;
+        // It would end before a worker has paid for its self-check.
+        if let Some(refusal) = self.tools.is_ephemeral().then(tracing_refusal).flatten() {
+            return Err(Stopped::Unusable(Unusable::NoSandbox(refusal)));
+        }
         let stages = Stages::new(
             self.engine,
             self.runner,
@@ -83,8 +88,8 @@ impl PipelineRun<'_> {
 
     fn as_subprocesses<T>(
         &self,
+        user_files: &mut (dyn Sources + Send),
         pipeline: impl Fn(&dyn StageRunner) -> T,
-        why: &Unusable,
     ) -> Result<Finished<T>, RequestError> {
         let limits = self.context.limits;
         let stages = PlainStages::new(
@@ -93,13 +98,20 @@ impl PipelineRun<'_> {
             self.working_folder,
             limits,
             self.withdrawn,
+            user_files,
         );
         let stages = stages.map_err(|error| {
             RequestError::Aborted(format!("cannot make a temporary folder: {error}"))
         })?;
+        let before = self.resolver.installed(self.tools);
         let output = pipeline(&stages);
-        stages.finish()?;
-        let not_stored = Some(NotStored::NoSandbox(why.to_string()));
+        let problem = stages.finish()?;
+        let not_stored = match before {
+            Ok(tools) if !self.resolver.still_has(&tools) => Some(NotStored::Changed.to_string()),
+            Ok(_) => problem.map(|problem| problem.to_string()),
+            Err(unusable) => Some(unusable.to_string()),
+        };
+        let not_stored = not_stored.map(NotStored::NoSandbox);
         Ok(Finished { output, warm: false, not_stored })
     }
 }

@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 
 /// What clang looks for in the working folder before it turns to its own headers. Were the
 /// caller's folder asked, no result could move to another checkout.
-const SHADOWS: [&[u8]; 2] = [b"./opencl-c-base.h", b"./opencl-c.h"];
+pub(crate) const SHADOWS: [&[u8]; 2] = [b"./opencl-c-base.h", b"./opencl-c.h"];
 
 /// Why a pipeline did not run to its end. It says nothing of the user's source.
 pub(crate) enum Stopped {

@@ -5,10 +5,10 @@ use parking_lot::Mutex;
 use shadercache_engine::blocking;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{
-    Digest, FilePath, FoundTool, NotStored, RequestError, ToolSearch, ToolState, Toolchain,
-    Variable,
+    AccessKind, Digest, FilePath, FoundTool, NotStored, RequestError, ToolSearch, ToolState,
+    Toolchain, Variable,
 };
-use shadercache_observe::ToolchainError;
+use shadercache_observe::{FileHasher, ToolchainError};
 use shadercache_pipeline::Tool;
 use shadercache_platform::as_path;
 use shadercache_run::RunError;
@@ -36,7 +36,7 @@ pub struct ToolSet {
 /// A tool as this daemon sees it, equal to the caller's.
 pub(crate) enum Installed {
     Program(Box<shadercache_run::Tool>),
-    File { content: Bytes, digest: Digest },
+    File { path: FilePath, content: Bytes, digest: Digest },
 }
 
 pub(crate) type InstalledTools = BTreeMap<Tool, Installed>;
@@ -52,6 +52,8 @@ pub(crate) enum Unusable {
     Unreadable(Tool, io::Error),
     #[error("{} cannot run in a sandbox: {}", .0.name(), .1)]
     NotRun(Tool, RunError),
+    #[error("the system allows no sandbox: {0}")]
+    NoSandbox(&'static io::Error),
 }
 
 impl Installed {
@@ -193,6 +195,17 @@ impl ToolResolver {
         Ok(installed.insert(Arc::new(all.collect::<Result<_, _>>()?)).clone())
     }
 
+    /// Whether no tool has been replaced since [`Self::installed`] gave these.
+    pub(crate) fn still_has(&self, tools: &InstalledTools) -> bool {
+        let hasher = FileHasher::new(&self.private_folder);
+        tools.values().all(|tool| match tool {
+            Installed::Program(program) => program.identity.still_holds(&hasher),
+            &Installed::File { digest, ref path, .. } => {
+                hasher.look(AccessKind::Content, path, u64::MAX).digest == Some(digest)
+            }
+        })
+    }
+
     fn find_installed(
         &self,
         tool: Tool,
@@ -222,7 +235,8 @@ impl ToolResolver {
             }
             &Identified::File(digest) => {
                 let content = self.content(&found.files[0], digest).map_err(unreadable)?;
-                Ok(Installed::File { content: content.ok_or(Unusable::Different(tool))?, digest })
+                let content = content.ok_or(Unusable::Different(tool))?;
+                Ok(Installed::File { path: found.files[0].clone(), content, digest })
             }
         }
     }

@@ -1,14 +1,15 @@
 //! clang, on OpenCL C, C++ for OpenCL, and the device code of CUDA and HIP. Apple's `metal`, `hipcc`
 //! and `occ` build on its table.
 
+use super::clang_search::{self, ESCAPES};
 use super::{nvidia, response_file};
 use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
-use crate::makefile::{Escapes, with_extension, without_leading_dots};
+use crate::makefile::{with_extension, without_leading_dots};
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{
     BatchError, BatchSyntax, Binding, Compiler, Cutoff, FilePath, FirstPart, ForkServer,
-    Invocation, Output, OutputKind, Samples, TargetRequest, TargetSyntax, Toolchain, Uncacheable,
-    Word, Writing, file_name,
+    Invocation, NotStored, Output, OutputKind, PortableRules, Samples, TargetRequest, TargetSyntax,
+    Toolchain, Uncacheable, Word, Writing, file_name,
 };
 
 pub static COMPILER: Compiler = Compiler {
@@ -22,6 +23,11 @@ pub static COMPILER: Compiler = Compiler {
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
     without_working_folder: &[DEBUG_FOLDER, "."],
     cutoff: Some(cutoff),
+    portable: Some(PortableRules {
+        query: |args| clang_search::query(&self_contained(args)?),
+        plan: |request| clang_search::plan(&self_contained(request.args)?, request),
+        ..PortableRules::without_includes(clang_search::SIGNATURE)
+    }),
     batch: BatchSyntax { target: batch_target, ..BatchSyntax::COMPILER },
     ..Compiler::CAUTIOUS
 };
@@ -147,8 +153,6 @@ pub const GPU_TABLE: &[Flag] = &[
     ("-Xcuda-ptxas", Separate(1), Keyed),
 ];
 
-const ESCAPES: Escapes = Escapes { special: b" #", after_backslashes: b" " };
-
 /// What may follow `-Xclang`.
 const FRONT_END_SWITCHES: &str = "-disable-O0-optnone -disable-llvm-optzns -disable-llvm-passes
     -emit-llvm-bc -fdeclare-opencl-builtins -finclude-default-header -fnative-half-type
@@ -212,6 +216,12 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         invocation.binding = invocation.binding.min(Binding::CommandLine);
     }
     Ok(invocation)
+}
+
+/// Device code of CUDA and HIP has flags that this table lacks.
+fn self_contained(args: &[BString]) -> Result<Flags<'_>, NotStored> {
+    let flags = Flags::read(TABLE, args).map_err(|_| clang_search::NEEDS_TOOLKIT)?;
+    clang_search::check_self_contained(&flags).map(|()| flags.without_empty_words())
 }
 
 fn is_opencl(flags: &Flags) -> bool {

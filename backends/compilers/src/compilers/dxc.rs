@@ -1,12 +1,14 @@
 //! The DirectX Shader Compiler, to DXIL and to SPIR-V.
 
+use crate::directives;
 use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
-use crate::makefile::{cut_at_last_dot, without_leading_dots};
+use crate::makefile::{cut_at_last_dot, plain_prerequisites, without_leading_dots};
 use crate::shadermake::{shift_flags, switch_flags, versioned_profile};
 use bstr::{BString, ByteSlice};
 use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
 use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{Compiler, Cutoff, FirstPart, ForkServer, Samples, Toolchain, file_name};
+use shadercache_model::{NotStored, PortableRules, Search, SearchRequest};
 use shadercache_model::{ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax};
 
 pub static COMPILER: Compiler = Compiler {
@@ -21,6 +23,12 @@ pub static COMPILER: Compiler = Compiler {
         samples: SAMPLES,
     }),
     cutoff: Some(cutoff),
+    portable: Some(PortableRules {
+        late_libraries: &["dxcompiler", "dxil"],
+        reports_write_errors: true,
+        plan,
+        ..PortableRules::without_includes("dxc failed")
+    }),
     help: &["--help"],
     batch: BatchSyntax {
         entry: Some("-E"),
@@ -138,6 +146,33 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     }
     invocation.depfile_targets = vec![flags.last("-Fo").map_or(source, BString::from)];
     Ok(invocation)
+}
+
+/// Asked for a depfile, it writes nothing else, so a second run lists the files. Some releases
+/// then leave out the target's macros, and may list other headers than the compile has read.
+fn plan(request: &SearchRequest) -> Result<Search, NotStored> {
+    let flags = Flags::read_respelled(TABLE, request.args, with_dash)?.without_empty_words();
+    if request.variables.iter().any(|variable| variable.name == "DXC_DXIL_DLL_PATH") {
+        return Err(NotStored::Unsure("DXC_DXIL_DLL_PATH"));
+    }
+    let mut search = Search::of(request, directives::scan);
+    search.sources.retain(|source| !source.is_empty());
+    if !flags.has("-MD") && !flags.has("-MF") {
+        let is_for_output = |flag: &&Found| {
+            matches!(flag.role, Writes(_)) || matches!(flag.name, "-Vn" | "-no-warnings" | "-W")
+        };
+        let kept = flags.0.iter().filter(|flag| !is_for_output(flag)).flat_map(Found::words);
+        let listing = ["-Werror=date-time", "-MD", "-MF"].map(BString::from);
+        search.listing_args = Some(kept.chain(listing).chain([request.depfile.into()]).collect());
+        search.depfiles = vec![request.depfile.into()];
+    }
+    Ok(Search {
+        preamble: directives::definitions(&flags, "-D"),
+        searches_includers: true,
+        read_depfile: plain_prerequisites,
+        lists_every_file: false,
+        ..search
+    })
 }
 
 /// These read macros after the preprocessor has run, or list the files and lines of the source.

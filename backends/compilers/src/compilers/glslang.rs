@@ -1,6 +1,7 @@
 //! glslang, formerly glslangValidator.
 
 use super::glslc;
+use crate::directives;
 use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
 use crate::makefile::Escapes;
 use bstr::{BStr, BString, ByteSlice};
@@ -9,6 +10,7 @@ use shadercache_model::{Binding, FilePath, Invocation, OutputKind, Uncacheable};
 use shadercache_model::{
     Compiler, OPTIONS_FILE, PersistentWorker, READY_FILE, Samples, WARM_UP_FILE, WarmUp,
 };
+use shadercache_model::{NotStored, PortableRules, Search, SearchRequest, Word};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["glslang", "glslangValidator"],
@@ -34,6 +36,7 @@ pub static COMPILER: Compiler = Compiler {
         },
     }),
     cutoff: Some(cutoff),
+    portable: Some(PortableRules { plan, ..PortableRules::without_includes("Usage: glslang") }),
     help: &["--help"],
     batch: BatchSyntax {
         entry: Some("-e"),
@@ -158,6 +161,28 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         }
     }
     Ok(invocation)
+}
+
+/// It puts a slash after every folder, even after one that ends in a slash.
+fn plan(request: &SearchRequest) -> Result<Search, NotStored> {
+    let flags = read(request.args)?;
+    let mut preambles = ["-P", "--p", "--preamble-text"].into_iter().flat_map(|it| flags.all(it));
+    if preambles.any(|text| text.contains_str("include")) {
+        return Err(NotStored::Unsure("an include on the command line"));
+    }
+    let mut search = Search::of(request, directives::scan);
+    search.ask_for_depfile(&["--depfile"], request);
+    let folder = |word: &Word| match word {
+        Word::Folder(path) => Some([&path.replace("\\", "/")[..], b"/"].concat().into()),
+        _ => None,
+    };
+    Ok(Search {
+        here: "./",
+        searches_includers: true,
+        folders: request.invocation.words.iter().filter_map(folder).collect(),
+        read_depfile: |text| Escapes::THOROUGH.prerequisites(text),
+        ..search
+    })
 }
 
 /// The optimiser runs for `-Os` and for HLSL. With debug information the module holds the source,

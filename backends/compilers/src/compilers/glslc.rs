@@ -6,11 +6,13 @@ use crate::flags::Role::{
 use crate::flags::Shape::{Counted, Joined, JoinedOrSeparate, Separate, Switch};
 use crate::flags::{Flag, Flags, Found, Role};
 use crate::hash_order::libstdcxx_order;
+use crate::{directives, makefile};
 use bstr::{BString, ByteSlice};
 use shadercache_model::{
-    BatchError, BatchSyntax, Binding, Compiler, Cutoff, FilePath, FirstPart, Invocation,
-    OutputKind, PersistentWorker, READY_FILE, Samples, ShaderMakeFlags, ShaderMakeJob,
-    ShaderMakeSyntax, TargetSyntax, Toolchain, Uncacheable, WARM_UP_FILE, WarmUp, Word, file_name,
+    BatchError, BatchSyntax, Binding, Compiler, Cutoff, FilePath, FirstPart, Invocation, NotStored,
+    OutputKind, PersistentWorker, PortableRules, READY_FILE, Samples, Search, SearchRequest,
+    ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax, TargetSyntax, Toolchain, Uncacheable,
+    WARM_UP_FILE, WarmUp, Word, file_name,
 };
 use std::collections::BTreeSet;
 
@@ -39,6 +41,7 @@ pub static COMPILER: Compiler = Compiler {
         },
     }),
     cutoff: Some(cutoff),
+    portable: Some(PortableRules { plan, ..PortableRules::without_includes("Usage: glslc") }),
     help: &["--help"],
     batch: BatchSyntax {
         entry: Some("-fentry-point="),
@@ -162,6 +165,17 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         invocation.bind(Binding::CommandLine);
     }
     Ok(invocation)
+}
+
+/// `-M` would preprocess every source as a vertex shader, so the compile itself lists the files.
+fn plan(request: &SearchRequest) -> Result<Search, NotStored> {
+    let mut search = Search::of(request, directives::scan);
+    let asks_already = request.args.iter().any(|arg| arg == "-MF" || arg == "-MT");
+    if search.depfiles.is_empty() && (asks_already || search.sources.len() > 1) {
+        return Err(NotStored::Unsure("a compile that lists no dependencies"));
+    }
+    search.ask_for_depfile(&["-MD", "-MF"], request);
+    Ok(Search { read_depfile: makefile::plain_prerequisites, ..search })
 }
 
 /// Builds the tables for the source's version of GLSL. For any other source, the first job does.

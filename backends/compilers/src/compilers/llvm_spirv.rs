@@ -4,7 +4,7 @@ use super::response_file;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::cut_at_last_dot;
 use bstr::{BString, ByteSlice};
-use shadercache_model::{BatchSyntax, Compiler, ForkServer, Samples};
+use shadercache_model::{BatchSyntax, Compiler, ForkServer, PortableRules, Samples};
 use shadercache_model::{Binding, Invocation, OutputKind, Uncacheable};
 
 pub static COMPILER: Compiler = Compiler {
@@ -15,6 +15,7 @@ pub static COMPILER: Compiler = Compiler {
     adapts_to_terminal: true,
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &[], samples: SAMPLES }),
     batch: BatchSyntax::SPIRV_TOOL,
+    portable: Some(PortableRules::without_includes("SPIR-V")),
     ..Compiler::PLAIN
 };
 

@@ -1,5 +1,6 @@
 //! The compilers that the launcher knows. Each has one file here, and one line in the list below.
 
+pub mod clang_search;
 pub mod exec;
 mod nvidia;
 mod response_file;

@@ -1,12 +1,14 @@
 //! NVIDIA's CUDA compiler. It is a driver: it has a shell run the host compiler and its own tools.
 
 use super::{cicc, clang, nvidia, ptxas};
-use crate::flags::{Flag, Flags, Role::*, Shape::*};
-use crate::makefile::with_extension;
+use crate::directives::{self, definitions};
+use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
+use crate::makefile::{Escapes, with_extension};
+use crate::search_list::{self, value_of};
 use bstr::{BString, ByteSlice};
 use shadercache_model::{
-    Binding, Compiler, Invocation, Output, OutputKind, Steps, Uncacheable, Variable, Writing,
-    file_name,
+    Binding, Compiler, FilePath, Invocation, NotStored, Output, OutputKind, PortableRules, Search,
+    SearchRequest, Steps, Uncacheable, Variable, Writing, file_name, folder_of, joined,
 };
 
 pub static COMPILER: Compiler = Compiler {
@@ -26,6 +28,12 @@ pub static COMPILER: Compiler = Compiler {
         compilers: &[&cicc::COMPILER, &ptxas::COMPILER],
         temporary_prefix: nvidia::TEMPORARY_PREFIX,
         run_in_parallel,
+    }),
+    portable: Some(PortableRules {
+        own_files: &["nvcc.profile"],
+        query,
+        plan,
+        ..PortableRules::without_includes("NVCC_APPEND_FLAGS")
     }),
     ..Compiler::CAUTIOUS
 };
@@ -182,6 +190,84 @@ pub fn check_variables(variables: &[Variable]) -> Result<(), Uncacheable> {
         variable.name.contains_str("_FLAGS") || variable.name.ends_with(b"INCLUDES")
     };
     variables.iter().filter(holds_options).try_for_each(|variable| check_options(&variable.value))
+}
+
+/// What it has the host compiler include, in the source and in the files that it generates.
+const FORCED_INCLUDES: &str = "#include <stdc-predef.h>\n#include \"cuda_runtime.h\"\n\
+    #include <crt/host_runtime.h>\n#include <fatbinary_section.h>\n";
+
+/// Under `-M` it only preprocesses. It prints its own variables, and gcc its folders.
+fn query(args: &[BString]) -> Result<Option<Vec<BString>>, NotStored> {
+    let args = nvidia::with_separate_values(TABLE, args);
+    let dropped =
+        PHASES.iter().map(|(names, _)| *names).chain([WITH_DEPFILE, "-w --disable-warnings"]);
+    let dropped: Vec<_> = dropped.flat_map(str::split_ascii_whitespace).collect();
+    let is_kept = |flag: &&Found| !matches!(flag.role, Writes(_)) && !dropped.contains(&flag.name);
+    let flags = Flags::read(TABLE, &args)?;
+    let kept = flags.0.iter().filter(is_kept).flat_map(Found::words);
+    Ok(Some(
+        kept.chain(["-M", "-v", "-Xcompiler", "-v,-Werror=date-time"].map(BString::from)).collect(),
+    ))
+}
+
+/// gcc adds the files of each of its runs to the depfile that a variable names.
+fn plan(request: &SearchRequest) -> Result<Search, NotStored> {
+    let args = nvidia::with_separate_values(TABLE, request.args);
+    let (flags, answer) = (Flags::read(TABLE, &args)?, request.answer);
+    let value = |start| value_of(answer, start).ok_or(NotStored::Unsure("this host compiler"));
+    let folders = |start| Ok::<_, NotStored>(value(start)?.split_str(":"));
+    value("Using built-in specs.")?;
+    let mut search = Search::of(request, directives::scan);
+    search_list::adopt(&mut search, answer)?;
+    let on_path = |name: &[u8]| {
+        let path = folders("#$ PATH=")?.map(|folder| joined(folder, name));
+        Ok::<Vec<_>, NotStored>(if name.contains(&b'/') {
+            vec![name.into()]
+        } else {
+            path.collect()
+        })
+    };
+    let command = |with: &str| {
+        let line = answer.lines().find(|line| line.contains_str(with)).unwrap_or_default();
+        line.strip_prefix(b"#$")
+            .unwrap_or(line)
+            .trim_ascii_start()
+            .split_str(" ")
+            .next()
+            .unwrap_or_default()
+            .replace("\"", "")
+    };
+    let (host, front_end) = (command(" -D__CUDACC__ "), command("/cc1plus "));
+    let tools = ["cudafe++", "fatbinary", "nvlink", "ptxas"].map(str::as_bytes);
+    for name in tools.into_iter().chain([&host, value("COLLECT_GCC=")?, &front_end]) {
+        search.programs.push(on_path(name)?);
+    }
+    let assemblers = folders("COMPILER_PATH=")?.map(|folder| joined(folder, b"as"));
+    search.programs.push(assemblers.chain(on_path(b"as")?).collect());
+    search.programs.push(vec![joined(value("#$ CICC_PATH=")?, b"cicc")]);
+    let libraries = flags.last("-ldir").or(flags.last("--libdevice-directory"));
+    let libraries = libraries.map_or(value("#$ NVVMIR_LIBRARY_DIR="), |it| Ok(it.as_bytes()))?;
+    search.files.push(joined(libraries, b"libdevice.10.bc"));
+    search.forbidden.push(joined(folder_of(&front_end), b"specs"));
+    let mut preamble = definitions(&flags, "-D");
+    preamble.extend(FORCED_INCLUDES.bytes());
+    for name in flags.all("-include").chain(flags.all("--pre-include")) {
+        preamble.extend(name.split_str(",").flat_map(|it| [b"#include \"", it, b"\"\n"].concat()));
+    }
+    let library_folders = folders("#$ LD_LIBRARY_PATH=").into_iter().flatten();
+    Ok(Search {
+        library_folders: library_folders.map(FilePath::new).collect(),
+        preamble,
+        here: "./",
+        depfile_variable: Some("SUNPRO_DEPENDENCIES"),
+        depfiles: vec![request.depfile.into()],
+        read_depfile: |text| {
+            let mut names = Escapes::EXACT.prerequisites(text);
+            names.retain(|name| !file_name(name).starts_with(nvidia::TEMPORARY_PREFIX.as_bytes()));
+            names
+        },
+        ..search
+    })
 }
 
 fn run_in_parallel(args: &[BString]) -> bool {

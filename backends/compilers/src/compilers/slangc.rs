@@ -1,14 +1,17 @@
 //! Slang's compiler. Imported modules, precompiled ones too, are files that it reads.
 
+use crate::directives::{self, header_name, is_word_byte, skip_blanks, split_word};
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use crate::makefile::Escapes;
 use crate::shadermake::{shift_flags, switch_flags, versioned_profile};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::file_name;
 use shadercache_model::{
     BatchError, BatchSyntax, Binding, Compiler, FilePath, ForkServer, Invocation, Output,
     OutputKind, Samples, ShaderMakeFlags, ShaderMakeJob, ShaderMakeSyntax, TargetSyntax,
     Uncacheable, Writing,
+};
+use shadercache_model::{
+    Directives, Include, IncludeForm, NotStored, PortableRules, Search, SearchRequest, file_name,
 };
 
 pub static COMPILER: Compiler = Compiler {
@@ -30,6 +33,12 @@ pub static COMPILER: Compiler = Compiler {
     fork_server: Some(ForkServer { late_libraries: &[], start_args: &["-v"], samples: SAMPLES }),
     // An import spells neither a module's extension nor its dashes.
     module_extensions: &[".slang", ".slang-module"],
+    portable: Some(PortableRules {
+        late_libraries: &["d3dcompiler_47", "dxcompiler", "dxil", "slang-*"],
+        own_files: &["slang-standard-module*/*/*", "../lib/slang-standard-module*/*/*"],
+        plan,
+        ..PortableRules::without_includes("slang_createGlobalSession")
+    }),
     help: &["-h"],
     batch: BatchSyntax {
         entry: Some("-entry"),
@@ -114,11 +123,16 @@ const TABLE: &[Flag] = &[
     ("-E -output-preprocessor -pass-through -h -v -version", Switch, TooHard),
 ];
 
-fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+fn read(args: &[BString]) -> Result<Flags<'_>, Uncacheable> {
     // It takes all words after `--` for sources; they are read as such here, unless they have a dash.
     let end = args.iter().position(|word| word == "--").unwrap_or(args.len());
     let mut flags = Flags::read(TABLE, &args[..end])?;
     flags.0.extend(Flags::read(&[], args.get(end + 1..).unwrap_or_default())?.0);
+    Ok(flags)
+}
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    let flags = read(args)?;
     // A hit could not make its output executable.
     let is_program =
         |target: &BStr| ["exe", "shared", "dll"].iter().any(|s| target.contains_str(s));
@@ -162,6 +176,104 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         }
     }
     Ok(invocation)
+}
+
+/// The targets, and the extensions that stand for them, that need no compiler but its libraries.
+const SELF_CONTAINED: &str = "dxbc dxil glsl hlsl metal slang-module spirv spirv-asm spv wgsl";
+
+/// It looks in its own folder before those of the command line.
+fn plan(request: &SearchRequest) -> Result<Search, NotStored> {
+    let flags = read(request.args)?;
+    let is_known = |target: &[u8]| SELF_CONTAINED.split(' ').any(|it| it.as_bytes() == target);
+    let mut extensions = flags.all("-o").filter_map(|path| path.rsplit_str(".").next());
+    if !flags.all("-target").all(|target| is_known(target))
+        || !(flags.has("-target") || extensions.all(is_known))
+        || flags.has("-default-downstream-compiler")
+    {
+        return Err(NotStored::Unsure("a target for another compiler"));
+    }
+    if flags.has("-r") || flags.has("-file-system") {
+        return Err(NotStored::Unsure("-r or -file-system"));
+    }
+    let mut search = Search::of(request, scan);
+    search.folders.insert(0, request.program_folder.into());
+    search.ask_for_depfile(&["-depfile"], request);
+    Ok(Search {
+        preamble: directives::definitions(&flags, "-D"),
+        read_depfile: |text| Escapes::THOROUGH.prerequisites(text),
+        ..search
+    })
+}
+
+/// An import is a declaration, so it can stand anywhere, and macros can make it.
+fn scan(content: &[u8]) -> Directives {
+    let mut found = directives::scan(content);
+    let text = directives::without_continuations(&directives::decoded(content).unwrap_or_default());
+    let keywords = ["import", "__import", "__include", "implementing"];
+    for (_, rest) in directives::directives(&text).filter(|(name, _)| *name == b"define") {
+        found.macros.push(split_word(skip_blanks(rest)).0.into());
+        let code = rest.lines().next().and_then(|line| line.split_str("//").next());
+        let mut words = code.unwrap_or_default().split(|&byte| !is_word_byte(byte));
+        if words.any(|word| keywords.iter().any(|keyword| keyword.as_bytes() == word)) {
+            found.doubt = Some("a computed import");
+        }
+    }
+    let mut starts: Vec<_> = keywords.iter().flat_map(|word| text.find_iter(word)).collect();
+    starts.sort_unstable();
+    for start in starts.into_iter().filter(|&at| at == 0 || !is_word_byte(text[at - 1])) {
+        let (keyword, rest) = split_word(&text[start..]);
+        if keywords.iter().any(|known| known.as_bytes() == keyword) {
+            add_import(rest, &mut found);
+        }
+    }
+    found
+}
+
+/// `text` follows the keyword. It is prose unless a name and a semicolon come next.
+fn add_import(text: &[u8], found: &mut Directives) {
+    let mut rest = skip_space(text);
+    let name = match header_name(rest) {
+        Some((name, _)) => name.to_vec(),
+        None => {
+            let mut words = Vec::new();
+            loop {
+                let (word, after) = split_word(rest);
+                words.push(BString::from(word));
+                match skip_space(after) {
+                    [b'.', more @ ..] if !word.is_empty() => rest = skip_space(more),
+                    [b';', ..] if !word.is_empty() => break,
+                    // A macro may bring the rest.
+                    _ => return found.imported_words.extend(words),
+                }
+            }
+            found.imported_words.extend(words.iter().cloned());
+            bstr::join("/", words)
+        }
+    };
+    let stem = name.strip_suffix(b".md").unwrap_or(&name);
+    let stem = stem.strip_suffix(b".slang").unwrap_or(stem);
+    let endings = [
+        (".slang-module", IncludeForm::Precompiled),
+        (".slang", IncludeForm::Unlisted),
+        (".slang.md", IncludeForm::Unlisted),
+    ];
+    for (ending, form) in endings {
+        for stem in [stem, &stem.replace("_", "-")] {
+            let name = [stem, ending.as_bytes()].concat().into();
+            found.includes.push(Include { name, form, is_conditional: false });
+        }
+    }
+}
+
+/// Passes comments and white space of any kind.
+fn skip_space(mut text: &[u8]) -> &[u8] {
+    loop {
+        text = match skip_blanks(text) {
+            [b'\r' | b'\n', rest @ ..] => rest,
+            [b'/', b'/', rest @ ..] => rest.split_once_str("\n").unwrap_or_default().1,
+            rest => return rest,
+        };
+    }
 }
 
 /// It compares the code of a textual target with what is there. Every binary target has a zero byte.

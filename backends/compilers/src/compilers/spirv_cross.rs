@@ -4,7 +4,7 @@ use super::spirv_tools::CHECK_FILES;
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
 use shadercache_model::{BatchError, BatchSyntax, FileSyntax, TargetRequest, TargetSyntax};
 use shadercache_model::{Binding, OutputKind};
-use shadercache_model::{Compiler, PersistentWorker};
+use shadercache_model::{Compiler, PersistentWorker, PortableRules};
 
 pub static COMPILER: Compiler = Compiler {
     names: &["spirv-cross"],
@@ -24,6 +24,7 @@ pub static COMPILER: Compiler = Compiler {
         target: batch_target,
         ..BatchSyntax::SPIRV_TOOL
     },
+    portable: Some(PortableRules::without_includes("SPIR-V")),
     ..Compiler::PLAIN
 };
 

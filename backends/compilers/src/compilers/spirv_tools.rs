@@ -2,12 +2,15 @@
 
 use crate::flags::{Flag, Flags};
 use bstr::BString;
-use shadercache_model::{BatchSyntax, Binding, Compiler, Invocation, OutputKind, Uncacheable};
+use shadercache_model::{
+    BatchSyntax, Binding, Compiler, Invocation, OutputKind, PortableRules, Uncacheable,
+};
 
 pub const TOOL: Compiler = Compiler {
     origin: "Debian's or conda-forge's spirv-tools",
     help: &["--help"],
     batch: BatchSyntax::SPIRV_TOOL,
+    portable: Some(PortableRules::without_includes("SPIR-V")),
     ..Compiler::PLAIN
 };
 

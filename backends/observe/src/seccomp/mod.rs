@@ -12,9 +12,11 @@ pub mod intercept;
 mod observed;
 mod reads;
 mod recorder;
+mod refusal;
 mod steps;
 mod streams;
 mod tracer;
 
 pub(crate) use recorder::record_command;
 pub use recorder::{SeccompRecorder, inputs_of};
+pub use refusal::tracing_refusal;

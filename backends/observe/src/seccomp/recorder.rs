@@ -10,16 +10,14 @@ use super::tracer::Tracer;
 use crate::environment::Environment;
 use crate::hasher::FileHasher;
 use crate::identity::Identity;
-use crate::recording::{Obstacle, Recording};
+use crate::recording::{Recording, defer, spare_sleeper};
 use crate::step::StepRunner;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_model::{
-    AccessKind, FilePath, LimitExceeded, Limits, NotStored, Observation, Report, Run, holds,
-    is_library, resolved,
+    AccessKind, FilePath, Limits, NotStored, Observation, Report, Run, holds, is_library, resolved,
 };
 use shadercache_platform::held_input::HeldInput;
-use shadercache_platform::interruption::{self, Deferral};
 use shadercache_platform::process::close_other_descriptors;
 use shadercache_platform::streams::Layout;
 use shadercache_platform::{as_bytes, as_path};
@@ -173,17 +171,4 @@ pub fn inputs_of(
             && !(is_system || is_library(&path) || resolved(here, &path) == output)
     });
     Ok((run, observations))
-}
-
-/// A compiler that only waits may yet finish. Run bare, it holds none of the daemon's cores meanwhile.
-fn spare_sleeper(error: RecordError) -> RecordError {
-    match error {
-        RecordError::Limit(LimitExceeded::Asleep(_)) => Obstacle::Asleep.into(),
-        error => error,
-    }
-}
-
-/// A batch would otherwise never be without a deferral.
-fn defer() -> Result<Deferral, RecordError> {
-    if interruption::is_pending() { Err(RecordError::Interrupted) } else { Ok(Deferral::begin()) }
 }

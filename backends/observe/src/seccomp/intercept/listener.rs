@@ -3,6 +3,7 @@
 
 use super::call::{Notification, open_flags};
 use super::filter::filter;
+use super::memory::Memory;
 use crate::recording::Obstacle;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
@@ -62,8 +63,11 @@ impl AsFd for Listener {
 
 impl Listener {
     pub fn install(is_transparent: bool) -> io::Result<Self> {
+        Self::with_filter(filter(is_transparent))
+    }
+
+    fn with_filter(mut filter: Vec<libc::sock_filter>) -> io::Result<Self> {
         rustix::thread::set_no_new_privs(true)?;
-        let mut filter = filter(is_transparent);
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
         // SAFETY: `program` and `filter` outlive the call, which returns a new descriptor or -1.
         unsafe {
@@ -198,6 +202,23 @@ impl Listener {
             libc::ioctl(self.descriptor.as_raw_fd(), request, std::ptr::from_mut(argument))
         };
         if done < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+}
+
+/// Does once what a tracer does, under a filter that stops no call and stays with this thread.
+pub fn try_listening() -> io::Result<()> {
+    let code = (libc::BPF_RET | libc::BPF_K) as u16;
+    let allow = libc::sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+    let listener = Listener::with_filter(vec![allow])?;
+    let own_text = Memory(std::process::id()).string(c"".as_ptr() as u64);
+    own_text.ok_or_else(io::Error::last_os_error)?;
+    // SAFETY: the structure holds only integers.
+    let no_call: Notification = unsafe { std::mem::zeroed() };
+    let file = File::from(listener.descriptor.try_clone()?);
+    // Before Linux 5.14 the request itself is refused, and not just the unknown call.
+    match listener.give(&no_call, &file, libc::SECCOMP_ADDFD_FLAG_SEND, 0) {
+        Err(error) if error.raw_os_error() != Some(libc::ENOENT) => Err(error),
+        _ => Ok(()),
     }
 }
 

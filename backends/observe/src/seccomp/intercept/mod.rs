@@ -14,5 +14,6 @@ pub use call::{Action, Call, StatBuffer, path_behind};
 pub use filter::WATCHED;
 pub use fork::{Fork, ForkSandbox};
 pub use listener::Reply;
+pub(super) use listener::try_listening;
 pub use memory::Memory;
 pub use supervisor::{Handler, run};
