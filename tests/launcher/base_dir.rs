@@ -53,6 +53,30 @@ fn debug_builds_hit_in_a_second_checkout_and_their_depfiles_have_its_paths() {
 }
 
 #[test]
+fn glslangs_rich_debug_information_is_shared_unless_it_holds_the_working_folder() {
+    let mut project = Project::new();
+    for (subject, is_shared) in [(Glslang, true), (NewGlslang, false)] {
+        for name in ["one", "second"] {
+            (project, _) = checkout(project, name, subject);
+            let line = subject.line("../src/a.comp", "a", &["-gVS", "-I../include"]);
+            let (effect, is_hit) = project.compare(&line);
+            assert_eq!((effect.status, is_hit), (Some(0), is_shared && name == "second"));
+        }
+    }
+    // The root folder's name stands in any module.
+    let source = project.write("b.comp", NewGlslang.source(&value(1)));
+    let output = project.outside("b.spv");
+    let line = NewGlslang.line(source.to_str().unwrap(), output.to_str().unwrap(), &["-gV"]);
+    let hits = project.counter("hits");
+    for folder in [std::path::Path::new("/"), &project.root] {
+        assert!(
+            project.client(&words(&line)).current_dir(folder).output().unwrap().status.success()
+        );
+    }
+    assert_eq!(project.counter("hits"), hits);
+}
+
+#[test]
 fn a_batch_shares_its_debug_builds_too() {
     let mut project = Project::new();
     for (name, counts) in [("one", [0, 1, 0]), ("second", [1, 1, 0])] {

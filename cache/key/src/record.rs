@@ -39,7 +39,9 @@ impl Job {
         } else {
             foreign.any(|step| self.is_astray(step))
         };
-        if is_tied {
+        // No search of the result can tell whether it names the root folder.
+        let may_name_root = self.working_folder == "/" && self.invocation.earlier_binding.is_some();
+        if is_tied || may_name_root {
             binding = Binding::WorkingFolder;
         }
         // A warning may name `a/../b` as `b`, outside its anchor.

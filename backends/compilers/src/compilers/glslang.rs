@@ -58,7 +58,9 @@ const TABLE: &[Flag] = &[
     ("-V -V100 -G -G100 -H -R -d", Switch, ShapesTables),
     ("--client --glsl-version --target-env", Separate(1), ShapesTables),
     ("-g -i", Switch, Binds(Binding::Inputs)),
-    ("-gV -gVS --absolute-path", Switch, Binds(Binding::WorkingFolder)),
+    // Newer releases add the command line and the working folder, which a search of the module finds.
+    ("-gV -gVS", Switch, Binds(Binding::CommandLine)),
+    ("--absolute-path", Switch, Binds(Binding::WorkingFolder)),
     (
         "-C -O -Od -Os -fhlsl_functionality1 -g0 -l -q -r -s -w -x
          --amb --aml --auto-map-binding --auto-map-bindings --auto-map-locations
@@ -139,6 +141,14 @@ fn is_hlsl(flags: &Flags) -> bool {
 fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     let flags = read(args)?;
     let mut invocation = flags.invocation(Binding::Free)?;
+    if flags.has("-gV") || flags.has("-gVS") {
+        // Written as numbers, the module hides the folder from that search.
+        if ["-x", "--vn", "--variable-name"].iter().any(|flag| flags.has(flag)) {
+            invocation.bind(Binding::WorkingFolder);
+        } else if invocation.binding < Binding::WorkingFolder {
+            invocation.earlier_binding = Some(Binding::WorkingFolder);
+        }
+    }
     if is_hlsl(&flags) {
         invocation.worker_class.extend(HLSL_FLAGS.map(BString::from));
     }
