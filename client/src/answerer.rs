@@ -17,6 +17,11 @@ const MAX_GUESSED_PATHS: usize = 50_000;
 /// The caller's files. A [`FileHasher`] goes to the file system each time.
 pub trait Files {
     fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState;
+
+    fn look_at_all(&self, queries: &[FileQuery], max_bytes: u64) -> Vec<FileState> {
+        queries.iter().map(|query| self.look(query.access, &query.path, max_bytes)).collect()
+    }
+
     fn supply(
         &self,
         query: FileQuery,
@@ -57,6 +62,13 @@ impl Files for WithInput<'_> {
         }
     }
 
+    fn look_at_all(&self, queries: &[FileQuery], max_bytes: u64) -> Vec<FileState> {
+        if queries.iter().all(|query| query.path != STANDARD_INPUT) {
+            return self.hasher.look_at_all(queries, max_bytes);
+        }
+        queries.iter().map(|query| self.look(query.access, &query.path, max_bytes)).collect()
+    }
+
     fn supply(
         &self,
         query: FileQuery,
@@ -91,8 +103,7 @@ impl<'a, F: Files> Answerer<'a, F> {
 
     pub fn states(&self, queries: &[FileQuery]) -> Vec<FileState> {
         // Toolchains load libraries that are larger than any source may be.
-        let max_bytes = self.limits.input_bytes;
-        queries.iter().map(|query| self.files.look(query.access, &query.path, max_bytes)).collect()
+        self.files.look_at_all(queries, self.limits.input_bytes)
     }
 
     /// The files, and the headers that they are likely to include.

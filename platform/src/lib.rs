@@ -5,6 +5,7 @@
 //! system lacks is an error of the kind `Unsupported` that names it.
 
 pub mod held_folder;
+pub mod open_folder;
 pub mod output;
 pub mod program;
 pub mod replace;

@@ -1,6 +1,7 @@
 //! Answers file queries about the caller's files.
 
 use crate::digests::DigestTable;
+use crate::stamps;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{
     AccessKind, Digest, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, SuppliedFile,
@@ -30,12 +31,53 @@ impl FileHasher {
 
     /// A file that is larger than `max_bytes` is not read, and counts as [`FileKind::Other`].
     pub fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
-        let stamp = match access {
-            AccessKind::Unlinked => return unlinked(path),
-            AccessKind::Link => Stamp::of_link(path),
-            _ => Stamp::of(path),
-        };
-        let stamp = match stamp {
+        self.state(access, path, max_bytes, || stamps::of(access, path))
+    }
+
+    /// As [`Self::look`] for each query, with less work for the kernel.
+    pub fn look_at_all(&self, queries: &[FileQuery], max_bytes: u64) -> Vec<FileState> {
+        let mut states = vec![FileState::of(FileKind::Other); queries.len()];
+        let mut files = Vec::new();
+        stamps::of_all(queries, &self.notes, |index, stamp| {
+            let FileQuery { access, path } = &queries[index];
+            match stamp {
+                Ok(stamp)
+                    if self.table.is_some()
+                        && *access == AccessKind::Content
+                        && stamp.kind == FileType::File
+                        && stamp.size <= max_bytes =>
+                {
+                    files.push((index, stamp))
+                }
+                _ => states[index] = self.state(*access, path, max_bytes, || stamp),
+            }
+        });
+        if let Some(table) = &self.table {
+            table.get_all(files, |&index, stamp, digest| {
+                states[index] = match digest {
+                    Some(digest) => file_state(stamp, digest),
+                    None => {
+                        self.state(AccessKind::Content, &queries[index].path, max_bytes, || {
+                            Ok(*stamp)
+                        })
+                    }
+                };
+            });
+        }
+        states
+    }
+
+    fn state(
+        &self,
+        access: AccessKind,
+        path: &[u8],
+        max_bytes: u64,
+        stamp: impl FnOnce() -> io::Result<Stamp>,
+    ) -> FileState {
+        if access == AccessKind::Unlinked {
+            return unlinked(path);
+        }
+        let stamp = match stamp() {
             Ok(stamp) => stamp,
             Err(error) => return state_of_error(&error),
         };
@@ -193,6 +235,25 @@ mod tests {
                 std::thread::sleep(Duration::from_millis(130));
             }
             assert_eq!([digest(), digest()], [Some(Digest::of(text.as_bytes())); 2]);
+        }
+    }
+
+    #[test]
+    fn many_queries_at_once_get_the_answers_of_single_ones() {
+        use AccessKind::*;
+        let folder = tempfile::tempdir().unwrap();
+        let at = |number: usize| folder.path().join(number.to_string());
+        (0..150).for_each(|number| std::fs::write(at(number), "x".repeat(number)).unwrap());
+        std::thread::sleep(Duration::from_millis(130));
+        let accesses = [Link, Content, Kind, Executable, Listing, Unlinked, Attributes];
+        let queries =
+            (0..160).flat_map(|n| accesses.map(|it| FileQuery::new(it, as_bytes(&at(n)))));
+        let queries = Vec::from_iter(queries);
+        let (hasher, plain) = (FileHasher::new(folder.path()), FileHasher::new(&at(999)));
+        for round in 0..3 {
+            let single = queries.iter().map(|query| plain.look(query.access, &query.path, 140));
+            assert_eq!(hasher.look_at_all(&queries, 140), Vec::from_iter(single));
+            std::fs::write(at(round + 1), "y".repeat(round + 1)).unwrap();
         }
     }
 

@@ -18,6 +18,7 @@ mod notes;
 mod portable;
 mod probe;
 mod recording;
+mod stamps;
 mod step;
 mod watchdog;
 

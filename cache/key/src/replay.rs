@@ -72,7 +72,10 @@ impl<T> Manifest<T> {
         let states = vec![FileState::of(FileKind::Other); self.paths.len()];
         let mut replay = Replay { members, states, asked: Vec::new(), queries: Vec::new() };
         for (index, (access, anchor, name)) in self.paths.iter().enumerate() {
-            let Some(path) = job.roots.join(*anchor, name).filter(|_| wanted[index]) else {
+            // Most of a long manifest is the system's headers, whose names need no copy.
+            let path =
+                if *anchor == 0 { Some(name.clone()) } else { job.roots.join(*anchor, name) };
+            let Some(path) = path.filter(|_| wanted[index]) else {
                 continue;
             };
             match known.get(&path[..]) {

@@ -3,6 +3,7 @@
 pub mod conditions;
 pub mod daemonize;
 pub mod files;
+pub mod open_folder;
 pub mod process;
 pub mod process_handle;
 pub mod stamp;

@@ -70,7 +70,7 @@ impl Stamp {
         Self::at(file, b"", AtFlags::EMPTY_PATH)
     }
 
-    fn at(folder: impl AsFd, path: &[u8], flags: AtFlags) -> io::Result<Self> {
+    pub(super) fn at(folder: impl AsFd, path: &[u8], flags: AtFlags) -> io::Result<Self> {
         let wanted = StatxFlags::BASIC_STATS | UNIQUE_MOUNT;
         let found = rustix::fs::statx(folder, path, flags | AtFlags::NO_AUTOMOUNT, wanted)?;
         let nanos = |t: StatxTimestamp| i128::from(t.tv_sec) * NANOS + i128::from(t.tv_nsec);
@@ -146,6 +146,16 @@ impl Stamp {
         DISKS.contains(&system)
             && (is_mount_known || self.is_dated_by_kernel())
             && has_no_writer(file).unwrap_or_else(|_| file.sync_data().is_ok())
+    }
+
+    /// The same for the names in a folder, which no mapping can change. An overlay's folder shows
+    /// the stamp of one layer and the names of all, so its stamp counts for one mount only.
+    pub(super) fn proves_names(&self, folder: impl AsFd) -> bool {
+        let system = rustix::fs::fstatfs(folder).map_or(0, |found| found.f_type as u32);
+        let is_known = DISKS.contains(&system) || (system == OVERLAY && !self.is_unique());
+        is_known
+            && (self.mount.is_some() || self.is_unique())
+            && self.unsettled_for(QUIET_TIME).is_none()
     }
 
     /// How long until the file's last change is `margin` older than the clock tick in which it
