@@ -1,9 +1,11 @@
 """`nvcc -c` on small files of ggml's CUDA back end, beside bare nvcc, ccache and sccache.
 
-The contenders take turns. A miss starts from a cache that knows the toolchain and not the file.
-After a comment is added to the file's end, the caches may still spare some of nvcc's steps.
+The contenders take turns, in an order that changes with each round, and every figure is a median.
+For each miss the file gets one more kernel, so that none of nvcc's steps can hit. After a comment
+is then added to the file's end, the caches may spare some of those steps.
 
-Usage: bench/nvcc.py [--files N] [--rounds N] [--nvcc PROGRAM] [--sources FOLDER]
+Usage: bench/nvcc.py [--files N] [--rounds N] [--misses N] [--peers [NAME ...]]
+                     [--nvcc PROGRAM] [--sources FOLDER]
 """
 
 import argparse
@@ -18,56 +20,60 @@ from common import TOOLS, WORK, Cache, crate, fresh_cache, print_table, programs
 FILES = ("scale", "clamp", "arange", "acc", "diagmask")
 FLAGS = ["-O3", "-std=c++17", "-use_fast_math", "-gencode", "arch=compute_80,code=sm_80", "-c"]
 SCCACHE = str(TOOLS / "sccache/bin/sccache")
+PEERS = {"ccache": str(TOOLS / "peers/bin/ccache"), "sccache": SCCACHE}
 
 
-def measure(cache: Cache, nvcc: list[str], names: list[str], rounds: int) -> None:
-    launchers = {
-        "bare": [],
-        "shadercache": [str(programs() / "shadercache")],
-        "ccache": [str(TOOLS / "peers/bin/ccache")],
-        "sccache": [SCCACHE],
-    }
+def measure(cache: Cache, nvcc: list[str], options: argparse.Namespace) -> None:
+    launchers = {"bare": [], "shadercache": [str(programs() / "shadercache")]}
+    launchers |= {name: [PEERS[name]] for name in options.peers}
+    caches = list(launchers)[1:]
     output = cache.folder / "out.o"
 
-    def take_turns(source: Path, contenders: list[str]) -> dict[str, float]:
+    def take_turns(source: Path, contenders: list[str], first: int = 0) -> dict[str, float]:
         seconds = {}
-        for name in contenders:
+        first %= len(contenders)
+        for name in contenders[first:] + contenders[:first]:
             output.unlink(missing_ok=True)
             command = [*launchers[name], *nvcc, *FLAGS, str(source), "-o", str(output)]
-            seconds[name] = run_all([command], cache.env)
+            seconds[name] = run_all([command], cache.env, quiet=True)
         return seconds
 
-    caches = list(launchers)[1:]
-    empty = cache.folder / "empty.cu"
-    empty.write_text("void nothing() {}\n")
-    take_turns(empty, caches)
+    def medians(samples: list[dict[str, float]], form: str, factor: int = 1) -> list[str]:
+        middles = (statistics.median(sample[who] for sample in samples) for who in caches)
+        return [format(factor * middle, form) for middle in middles]
+
     rows = []
-    for name in names:
+    for name in FILES[: options.files]:
         source = cache.folder / f"ggml/src/ggml-cuda/{name}.cu"
-        miss = take_turns(source, list(launchers))
-        samples = [take_turns(source, caches) for _ in range(rounds)]
-        hit = {who: statistics.median(sample[who] for sample in samples) for who in caches}
-        source.write_text(source.read_text() + "// A comment.\n")
-        edit = take_turns(source, caches)
-        rows += [
-            [name, "miss, share of bare", *(f"{miss[who] / miss['bare']:.3f}" for who in caches)],
-            [
-                name,
-                "comment, share of bare",
-                *(f"{edit[who] / miss['bare']:.3f}" for who in caches),
-            ],
-            [name, "hit, ms", *(f"{1000 * hit[who]:.1f}" for who in caches)],
-            [name, "bare, s", f"{miss['bare']:.2f}", "", ""],
-        ]
+        take_turns(source, caches)
+        cache.run("stats", "--zero")
+        take_turns(source, caches)
+        if cache.stats()["misses"]:
+            raise SystemExit(f"the second compile missed: {cache.run('explain').decode()}")
+        hits = [take_turns(source, caches, turn) for turn in range(options.rounds)]
+        rows.append([name, "hit, ms", *medians(hits, ".2f", 1000)])
+        bare, misses, edits = [], [], []
+        for turn in range(options.misses):
+            source.write_text(source.read_text() + f"__global__ void added_{turn}() {{}}\n")
+            miss = take_turns(source, list(launchers), turn)
+            source.write_text(source.read_text() + "// A comment.\n")
+            edit = take_turns(source, caches, turn)
+            bare.append(miss["bare"])
+            misses.append({who: miss[who] / miss["bare"] for who in caches})
+            edits.append({who: edit[who] / miss["bare"] for who in caches})
+        if bare:
+            label = f"{name}, {statistics.median(bare):.2f} s bare"
+            rows.append([label, "miss, share of bare", *medians(misses, ".3f")])
+            rows.append([label, "comment, share of bare", *medians(edits, ".3f")])
     print_table(["File", "", *caches], rows)
-    if cache.stats()["hits"] < rounds * len(names):
-        raise SystemExit(f"the hits were none: {cache.stats()}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--files", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--misses", type=int, default=7)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--nvcc", default=str(TOOLS / "nvcc/bin/nvcc"))
     parser.add_argument("--sources", type=Path, help="a copy of ggml's top folder")
     options = parser.parse_args()
@@ -89,10 +95,10 @@ def main() -> None:
             "SCCACHE_SERVER_UDS": f"{here}/sccache.socket",
         }
         try:
-            measure(cache, nvcc, list(FILES[: options.files]), options.rounds)
+            measure(cache, nvcc, options)
         finally:
             stop = [SCCACHE, "--stop-server"]
-            subprocess.run(stop, env=cache.env, check=False, stdout=subprocess.DEVNULL)
+            subprocess.run(stop, env=cache.env, check=False, capture_output=True)
 
 
 if __name__ == "__main__":

@@ -51,25 +51,56 @@ impl Project {
 }
 
 #[test]
-fn an_object_hits_and_after_a_comment_edit_neither_cicc_nor_ptxas_runs() {
+fn an_object_hits_and_after_a_comment_edit_only_the_preprocessor_runs() {
     let mut project = Project::new();
     project.write("a.cu", KERNELS);
     project.write("value.h", value(1));
     let compile = line("nvcc", &format!("{SM_80} -c a.cu -MD"));
-    assert_eq!(project.hits_and_misses(&compile), [0, 3]);
+    assert_eq!(project.hits_and_misses(&compile), [0, 5]);
     project.write("a.cu", KERNELS.replace("// one", "/* two */"));
-    assert_eq!(project.hits_and_misses(&compile), [2, 1]);
+    assert_eq!(project.hits_and_misses(&compile), [4, 1]);
 
     let words: Vec<&str> = compile.iter().map(String::as_str).collect();
     project.succeed(&words);
-    project.assert_counts([3, 4, 0]);
+    project.assert_counts([5, 6, 0]);
     project.env.insert("SHADERCACHE_RECHECK".into(), "100%".into());
     project.succeed(&words);
-    assert_eq!(["rechecks", "recheck_failures"].map(|name| project.counter(name)), [3, 0]);
+    assert_eq!(["rechecks", "recheck_failures"].map(|name| project.counter(name)), [5, 0]);
 
     project.env.clear();
     let with_new_target = line("nvcc", &format!("{SM_80} {SM_90} -c a.cu -MD"));
-    assert_eq!(project.hits_and_misses(&with_new_target), [2, 3]);
+    assert_eq!(project.hits_and_misses(&with_new_target), [3, 4]);
+}
+
+#[test]
+fn the_host_step_follows_its_headers_its_options_and_the_device_code() {
+    let project = Project::new();
+    project.write("real/other.h", "");
+    project.link("out", "real");
+    let source = |number| format!("__global__ void k(int *o) {{ *o = {number}; }}\n");
+    project.write("a.cu", source(1));
+    let compile = |flags: &str| line("nvcc", &format!("{SM_80} -c a.cu -o out/a.o -Iinc {flags}"));
+    assert_eq!(project.hits_and_misses(&compile("")), [0, 5]);
+    project.assert_whole_hit(&compile(""));
+    assert_eq!(project.hits_and_misses(&compile("-Xcompiler -fPIC")), [3, 2]);
+    // Only the host compiler's last run reads this header.
+    let header = "#include_next <fatbinary_section.h>\nint added = 1;\n";
+    project.write("inc/fatbinary_section.h", header);
+    assert_eq!(project.hits_and_misses(&compile("")), [3, 2]);
+    project.write("a.cu", source(2));
+    assert_eq!(project.hits_and_misses(&compile("")), [0, 5]);
+}
+
+#[test]
+fn two_objects_of_a_source_without_external_symbols_can_be_linked() {
+    let project = Project::new();
+    project.write("a.cu", "static __global__ void k() {}\n");
+    let status =
+        |line: Vec<String>| project.command(CLIENT).args(line).output().unwrap().status.code();
+    for name in ["one", "two"] {
+        assert_eq!(status(line("nvcc", &format!("{SM_80} -dc a.cu -o {name}.o"))), Some(0));
+    }
+    assert_eq!(status(line("nvcc", &format!("{SM_80} -dlink one.o two.o -o both.o"))), Some(0));
 }
 
 #[test]
@@ -248,8 +279,8 @@ fn cmake_takes_it_as_the_cuda_compiler_launcher() {
     run("cmake", &[&["-Bbuild", &compiler, &launcher], &settings[..]].concat());
     run("make", &["-Cbuild"]);
     run("make", &["-Cbuild", "clean", "all"]);
-    project.assert_counts([1, 3, 0]);
+    project.assert_counts([1, 5, 0]);
     project.write("include/value.h", value(2));
     assert!(run("make", &["-Cbuild"]).contains("Building CUDA object"));
-    project.assert_counts([1, 6, 0]);
+    project.assert_counts([1, 10, 0]);
 }

@@ -3,11 +3,11 @@
 use crate::environment::Environment;
 use crate::identity::Identity;
 use bstr::BString;
-use shadercache_model::{Compiler, FilePath, NotStored, Observation, Output, Run};
+use shadercache_model::{FilePath, NotStored, Observation, Output, Run, StepKind};
 
 /// A program that a driver is about to start, in this process's working folder.
 pub struct Step {
-    pub compiler: &'static Compiler,
+    pub kind: StepKind,
     pub program: FilePath,
     pub args: Vec<BString>,
     pub environment: Environment,

@@ -97,6 +97,9 @@ pub struct Compiler {
     pub logs: &'static [&'static str],
     /// Set for a driver, some of whose programs are cached as compiles of their own.
     pub steps: Option<Steps>,
+    /// For a step: how its driver's temporary files start. They are made of files that the driver's
+    /// recorder has searched and held to the limits, and are far larger.
+    pub temporary_inputs: Option<&'static str>,
     /// Set if its misses can run in a persistent worker.
     pub persistent: Option<PersistentWorker>,
     /// Set if its misses can run in a fork server.
@@ -109,12 +112,23 @@ pub struct Compiler {
 
 /// The programs that a driver has a shell run on its temporary files.
 pub struct Steps {
-    /// Those that are worth caching.
-    pub compilers: &'static [&'static Compiler],
-    /// How the names of the temporary files start.
+    /// Takes a program's file name and its arguments. `None` if the step is not worth caching.
+    pub recognise: fn(&[u8], &[BString]) -> Option<StepKind>,
+    /// How the names of the temporary files start. The run's own id follows, up to a `_`.
     pub temporary_prefix: &'static str,
     /// Whether these arguments have several steps run at once.
     pub run_in_parallel: fn(&[BString]) -> bool,
+}
+
+/// What the cache has to know of one step of a driver.
+#[derive(Clone, Copy)]
+pub struct StepKind {
+    /// It reads the step's command line.
+    pub compiler: &'static Compiler,
+    /// Whether its binary holds a temporary file's name, so that all of it but the run's id is keyed.
+    pub shows_names: bool,
+    /// Whether it may make up an id that has to differ between the driver's outputs.
+    pub makes_id: bool,
 }
 
 /// How a compiler that opens its files as C streams is kept alive between jobs, in the daemon.
@@ -219,6 +233,7 @@ impl Compiler {
         own_files: &[],
         logs: &[],
         steps: None,
+        temporary_inputs: None,
         persistent: None,
         fork_server: None,
         cutoff: None,

@@ -137,7 +137,8 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     let files = &WithInput { hasher, limits: settings.limits() };
     let call = Call { own, args, invocation, settings, list_inputs: false, streams: None };
     let run_step = |step: &Step| {
-        steps::run(step, compiler.steps.as_ref()?.temporary_prefix, settings, hasher).ok()
+        let prefix = compiler.steps.as_ref()?.temporary_prefix;
+        steps::run(step, prefix, invocation, settings, hasher).ok()
     };
     let compile = |call: Call, layout: Layout| {
         direct::block_on(call.compile(&daemon, files, async |job, fork_server| {

@@ -1,7 +1,9 @@
 //! The compilers that the launcher knows. Each has one file here, and one line in the list below.
 
 pub mod clang_search;
+mod cudafe;
 pub mod exec;
+mod nvcc_host;
 mod nvidia;
 mod response_file;
 mod spirv_tools;
@@ -55,9 +57,10 @@ pub fn named(program: &str) -> Option<&'static Compiler> {
     ALL.iter().copied().find(|compiler| compiler.names.iter().any(is_it))
 }
 
-/// Finds the compiler that a request names. No program is `exec` by its name alone.
+/// Finds the compiler that a request names. Some are no program's by its name alone.
 pub fn requested(name: &str) -> Option<&'static Compiler> {
-    if name == exec::COMPILER.name() { Some(&exec::COMPILER) } else { named(name) }
+    let unlisted = [&exec::COMPILER, &cudafe::COMPILER, &nvcc_host::COMPILER];
+    unlisted.into_iter().find(|compiler| compiler.name() == name).or_else(|| named(name))
 }
 
 /// How a batch spells the jobs of a program. One with a name such as `dxc-nightly` runs uncached,

@@ -1,14 +1,14 @@
 //! NVIDIA's CUDA compiler. It is a driver: it has a shell run the host compiler and its own tools.
 
-use super::{cicc, clang, nvidia, ptxas};
+use super::{cicc, cudafe, nvcc_host, nvidia, ptxas};
 use crate::directives::{self, definitions};
 use crate::flags::{Flag, Flags, Found, Role::*, Shape::*};
 use crate::makefile::{Escapes, with_extension};
 use crate::search_list::{self, value_of};
 use bstr::{BString, ByteSlice};
 use shadercache_model::{
-    Binding, Compiler, FilePath, Invocation, NotStored, Output, OutputKind, PortableRules, Search,
-    SearchRequest, Steps, Uncacheable, Variable, Writing, file_name, folder_of, joined,
+    Binding, Compiler, FilePath, Invocation, NotStored, OutputKind, PortableRules, Search,
+    SearchRequest, StepKind, Steps, Uncacheable, Variable, file_name, folder_of, joined,
 };
 
 pub static COMPILER: Compiler = Compiler {
@@ -17,7 +17,7 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     variables: VARIABLES,
     check_variables,
-    writing,
+    writing: nvidia::writing,
     response_file: Some(nvidia::read_options_file),
     response_file_flags: nvidia::RESPONSE_FILE_FLAGS,
     compares_file_times: true,
@@ -25,7 +25,7 @@ pub static COMPILER: Compiler = Compiler {
     without_noise: nvidia::without_noise,
     is_heavy: true,
     steps: Some(Steps {
-        compilers: &[&cicc::COMPILER, &ptxas::COMPILER],
+        recognise: recognise_step,
         temporary_prefix: nvidia::TEMPORARY_PREFIX,
         run_in_parallel,
     }),
@@ -38,22 +38,18 @@ pub static COMPILER: Compiler = Compiler {
     ..Compiler::CAUTIOUS
 };
 
-/// nvcc's own, its tools', and those of gcc and clang as host compilers.
 #[rustfmt::skip]
 const OWN_VARIABLES: &[&str] = &[
     "CICC_PATH", "CUDAFE_FLAGS", "INCLUDES", "LIBRARIES", "LLVMC_FLAGS", "LLVMDIS_FLAGS",
     "NVASM_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVDISASM_FLAGS",
     "NVLINK_FLAGS", "NVVMIR_LIBRARY_DIR", "NVVM_FLAGS", "OCG_FLAGS", "OPENCC_FLAGS", "PTXAS_FLAGS",
     "SYSTEM_INCLUDES", "compiler-bindir",
-    "BINUTILS_ROOT", "DEPENDENCIES_OUTPUT", "G++_ROOT", "GCC_COLORS", "GCC_COMPARE_DEBUG",
-    "GCC_EXEC_PREFIX", "GCC_EXTRA_DIAGNOSTIC_OUTPUT", "GCC_ROOT", "GCC_URLS", "LANG", "LANGUAGE",
-    "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "SUNPRO_DEPENDENCIES", "TERM_URLS",
 ];
 const VARIABLES: &[&str] = constcat::concat_slices!(
     [&str]: OWN_VARIABLES,
     cicc::VARIABLES,
     ptxas::VARIABLES,
-    clang::VARIABLES
+    nvcc_host::VARIABLES
 );
 
 /// Each phase that is cached, with the ending of its default output.
@@ -275,11 +271,11 @@ fn run_in_parallel(args: &[BString]) -> bool {
     args.windows(2).any(|pair| (pair[0] == "-t" || pair[0] == "--threads") && pair[1] != "1")
 }
 
-/// The assembler removes an earlier object, and NVIDIA's tools write over what is there.
-fn writing(_: &Invocation, output: &Output, content: &[u8]) -> Writing {
-    let is_relocatable = content.starts_with(b"\x7fELF") && content.get(16..18) == Some(&[1, 0]);
-    match output.kind {
-        OutputKind::File if is_relocatable && !nvidia::is_cubin(content) => Writing::Replace,
-        _ => Writing::Rewrite,
-    }
+fn recognise_step(program: &[u8], args: &[BString]) -> Option<StepKind> {
+    let mut own = [&cicc::COMPILER, &cudafe::COMPILER, &ptxas::COMPILER].into_iter();
+    let Some(compiler) = own.find(|step| step.name().as_bytes() == program) else {
+        let host = StepKind { compiler: &nvcc_host::COMPILER, shows_names: true, makes_id: false };
+        return (host.compiler.parse)(args).is_ok().then_some(host);
+    };
+    Some(StepKind { compiler, shows_names: false, makes_id: nvidia::makes_module_id(args) })
 }

@@ -2,7 +2,7 @@
 
 use crate::flags::{Flag, Flags, Shape};
 use bstr::{BStr, BString, ByteSlice};
-use shadercache_model::Uncacheable;
+use shadercache_model::{Binding, Invocation, Output, OutputKind, Uncacheable, Word, Writing};
 use std::borrow::Cow;
 
 /// nvcc's temporary files start with this and its process id, as eight hexadecimal digits.
@@ -46,6 +46,42 @@ pub fn read_options_file(text: &[u8]) -> Result<Vec<BString>, Uncacheable> {
         return Err(Uncacheable::TooHard("an unusual response file"));
     }
     super::response_file::read_as_llvm(text)
+}
+
+/// The flags of nvcc's steps are not documented, or not ours to know, so all are keyed as text.
+pub fn step_invocation(args: &[BString], source: usize, output_flags: &[&str]) -> Invocation {
+    let writes_module_id = makes_module_id(args);
+    // Line information names each file by its absolute path.
+    let mut invocation = Invocation { binding: Binding::WorkingFolder, ..Invocation::default() };
+    for (position, word) in args.iter().enumerate() {
+        let follows = |flag: &str| args[..position].last().is_some_and(|before| before == flag);
+        if position == source {
+            invocation.words.push(Word::Source(word[..].into()));
+        } else if output_flags.iter().copied().any(follows)
+            || (writes_module_id && follows("--module_id_file_name"))
+        {
+            invocation.writes(word.clone(), OutputKind::File);
+            invocation.words.push(Word::Output(word[..].into()));
+        } else {
+            invocation.words.push(Word::Text(word.clone()));
+        }
+    }
+    invocation
+}
+
+/// For a source without an external symbol, that id holds the step's process id. The device linker
+/// refuses two objects with the same one.
+pub fn makes_module_id(args: &[BString]) -> bool {
+    args.iter().any(|word| word == "--gen_module_id_file")
+}
+
+/// The assembler removes an earlier object, and NVIDIA's tools write over what is there.
+pub fn writing(_: &Invocation, output: &Output, content: &[u8]) -> Writing {
+    let is_relocatable = content.starts_with(b"\x7fELF") && content.get(16..18) == Some(&[1, 0]);
+    match output.kind {
+        OutputKind::File if is_relocatable && !is_cubin(content) => Writing::Replace,
+        _ => Writing::Rewrite,
+    }
 }
 
 pub fn is_cubin(content: &[u8]) -> bool {

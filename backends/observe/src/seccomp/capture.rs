@@ -99,6 +99,17 @@ impl<'a> Capture<'a> {
         self.place_of(path).is_some()
     }
 
+    /// Whether it is an output's path with the links above it resolved, and no link itself.
+    pub fn is_real_name_of_output(&self, path: &[u8]) -> bool {
+        let path = as_path(path);
+        let has_it = |output: &Output| {
+            let output = as_path(&output.path);
+            output.file_name() == path.file_name()
+                && output.with_file_name(".").canonicalize().ok().as_deref() == path.parent()
+        };
+        self.outputs.iter().any(has_it) && !path.is_symlink()
+    }
+
     pub fn output_at(&self, path: &[u8]) -> Option<&'a Output> {
         self.outputs.get(self.place_of(path)?.0 as usize)
     }

@@ -172,6 +172,13 @@ impl<'a> Files<'a> {
             }
             return Reply::Continue;
         }
+        // gcc resolves the links above its output, and asks whether that is its input.
+        if access == AccessKind::Link
+            && !self.is_scripted()
+            && self.capture.is_real_name_of_output(path)
+        {
+            return Reply::Continue;
+        }
         let state = self.hasher.look(access, path, u64::MAX);
         let is_on_the_way = state.kind == FileKind::Folder
             && access != AccessKind::Listing
@@ -203,6 +210,14 @@ impl<'a> Files<'a> {
     }
 
     fn answer(&mut self, call: &Call, access: AccessKind, path: &[u8]) -> Reply {
+        // gcc asks this of each folder above each header, which is half of all its calls.
+        if matches!(call.action, Action::ReadLink { .. })
+            && self.reads.state_of(access, path).is_some_and(|noted| noted.kind == FileKind::Folder)
+            && !self.is_scripted()
+            && !self.capture.has_touched(path)
+        {
+            return Reply::Fail(Errno::INVAL);
+        }
         let reply = self.look(access, path);
         let Some(&noted) = self.reads.state_of(access, path) else { return reply };
         if !matches!(reply, Reply::Continue) || self.capture.has_touched(path) {

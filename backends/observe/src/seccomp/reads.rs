@@ -14,7 +14,7 @@ use shadercache_engine::RecordError;
 use shadercache_key::{Job, Mentions};
 use shadercache_model::{
     AccessKind, Digest, FileKind, FileQuery, FileState, InputBudget, Limits, NotStored,
-    Observation, STANDARD_INPUT, is_library,
+    Observation, STANDARD_INPUT, file_name, is_library,
 };
 use shadercache_platform::inputs::LOADER_CACHE;
 use shadercache_platform::stamp::Stamp;
@@ -149,7 +149,11 @@ impl<'a> Reads<'a> {
     ) -> io::Result<FileState> {
         let mut magic = [0; ELF_MAGIC.len()];
         file.read_at(&mut magic, 0)?;
-        let Some(job) = self.job.filter(|job| magic != ELF_MAGIC && !job.is_installed(path)) else {
+        let is_users = |job: &&Job| {
+            let is_start = |start: &str| file_name(path).starts_with(start.as_bytes());
+            !job.is_installed(path) && !job.compiler.temporary_inputs.is_some_and(is_start)
+        };
+        let Some(job) = self.job.filter(|_| magic != ELF_MAGIC).filter(is_users) else {
             return Ok(file_state(stamp, self.hasher.digest(file, stamp)?));
         };
         if let Err(limit) = self.budget.admit(path, stamp.size) {

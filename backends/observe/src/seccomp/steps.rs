@@ -52,7 +52,10 @@ impl<'a> Steps<'a> {
             (Action::Execute, Some(_)) => drop(self.finished.remove(&call.thread)),
             _ => {}
         }
-        let step = matches!(reply, Reply::Continue).then(|| step_of(call, files)).flatten();
+        // The shell that is started to read the script gets the step's arguments too.
+        let may_be_step =
+            matches!(reply, Reply::Continue) && !self.finished.contains_key(&call.thread);
+        let step = may_be_step.then(|| step_of(call, files)).flatten();
         let Some(step) = step.zip(self.runner).and_then(|(step, run)| run(&step)) else {
             return Ok(reply);
         };
@@ -83,19 +86,21 @@ pub(super) fn is_housekeeping(call: &Call, path: &[u8], compiler: &Compiler) -> 
         }
         Action::Open { flags, .. } if flags.contains(OFlags::CREATE) => false,
         Action::Open { .. } | Action::Stat { .. } | Action::ReadLink { .. } | Action::Remove => {
-            file_name(path).starts_with(steps.temporary_prefix.as_bytes())
-                && as_path(path).parent() == Some(&std::env::temp_dir())
-                && Stamp::of_link(path).is_err()
+            is_absent_temporary(path, steps.temporary_prefix)
         }
         _ => false,
     }
 }
 
+fn is_absent_temporary(path: &[u8], prefix: &str) -> bool {
+    file_name(path).starts_with(prefix.as_bytes())
+        && as_path(path).parent() == Some(&std::env::temp_dir())
+        && Stamp::of_link(path).is_err()
+}
+
 fn step_of(call: &Call, files: &Files) -> Option<Step> {
     let (job, _) = files.compile.filter(|_| call.action == Action::Execute)?;
-    let name = file_name(&call.path);
     let steps = job.compiler.steps.as_ref()?;
-    let compiler = *steps.compilers.iter().find(|step| step.name().as_bytes() == name)?;
     let is_same = |path: &str, link| {
         same_file::is_same_file(path, format!("/proc/{}/{link}", call.thread)).unwrap_or(false)
     };
@@ -113,10 +118,11 @@ fn step_of(call: &Call, files: &Files) -> Option<Step> {
         let (name, value) = assignment.split_once_str("=")?;
         Some(Variable { name: name.to_vec().into(), value: value.to_vec().into() })
     };
+    let args = args.get(1..)?.to_vec();
     Some(Step {
-        compiler,
+        kind: (steps.recognise)(file_name(&call.path), &args)?,
         program: call.path[..].into(),
-        args: args.get(1..)?.to_vec(),
+        args,
         environment: Environment::Only(assignments.iter().filter_map(variable).collect()),
     })
 }
@@ -131,8 +137,11 @@ fn adopt(step: &FinishedStep, files: &mut Files) {
     let guards = step.identity.guards.iter().filter(|guard| !guard.implied);
     let guards = guards.map(|guard| (FileQuery::new(guard.access, &guard.path), guard.state));
     let seen = step.observations.iter().map(|seen| (seen.query.clone(), seen.state));
+    let steps = files.compile.and_then(|(job, _)| job.compiler.steps.as_ref());
     for (FileQuery { access, path }, state) in guards.chain(seen) {
-        if files.capture.has_touched(&path) {
+        if files.capture.has_touched(&path)
+            || steps.is_some_and(|steps| is_absent_temporary(&path, steps.temporary_prefix))
+        {
             continue;
         }
         if access == AccessKind::Content && state.kind == FileKind::File {

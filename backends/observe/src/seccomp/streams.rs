@@ -70,7 +70,10 @@ impl Streams {
         let used = (1..).zip(texts).filter(|(_, text)| !text.is_empty());
         let streams: Option<Vec<_>> =
             used.map(|(number, text)| Some((self.reopen(thread, number)?, text))).collect();
-        let Some(streams) = streams.filter(|used| used.len() < 2 || !self.are_merged) else {
+        // The text was printed on two plain files. On a terminal it may have colours.
+        let has_terminal = self.terminals.iter().any(Option::is_some);
+        let most = if has_terminal { 0 } else { 2 - usize::from(self.are_merged) };
+        let Some(streams) = streams.filter(|used| used.len() <= most) else {
             return Ok(false);
         };
         streams.into_iter().try_for_each(|(mut stream, text)| stream.write_all(text))?;
