@@ -29,14 +29,14 @@ def programs() -> Path:
 
 
 @cache
-def c_program(source: Path) -> str:
+def c_program(source: Path, *flags: str) -> str:
     """Builds a program against the C library that lies beside the programs under test."""
     if "BENCH_PROGRAMS" not in os.environ:
         packages = ["-p", "shadercache", "-p", "shadercache-c"]
         subprocess.run(["cargo", "build", "--release", "--quiet", *packages], cwd=ROOT, check=True)
     program, include = str(WORK / source.stem), f"-I{ROOT}/client/c/include"
     inputs = [str(source), str(programs() / "libshadercache.a")]
-    subprocess.run(["cc", "-O2", include, *inputs, "-lm", "-o", program], check=True)
+    subprocess.run(["cc", "-O2", include, *inputs, *flags, "-lm", "-o", program], check=True)
     return program
 
 

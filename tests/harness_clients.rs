@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::Command;
 
 #[track_caller]
-fn printed_by(command: &mut Command) -> String {
+pub fn printed_by(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(
         output.status.success(),
@@ -66,12 +66,11 @@ async fn the_rust_example_streams() {
     }
 }
 
-#[test]
-fn the_python_example_needs_only_stock_stubs() {
-    let project = Project::new().with_env("PYTHONPATH", ".");
-    project.stats();
+/// Generates the Python stubs in the project's folder.
+pub fn with_stubs(project: Project) -> Project {
+    let project = project.with_env("PYTHONPATH", ".");
     let protos = repository().join("proto");
-    let files = ["harness", "compile", "records"]
+    let files = ["library", "harness", "compile", "records"]
         .map(|name| protos.join(format!("shadercache/v1/{name}.proto")));
     let protoc = ["-m", "grpc_tools.protoc", "--python_out=.", "--grpc_python_out=."];
     printed_by(
@@ -81,6 +80,13 @@ fn the_python_example_needs_only_stock_stubs() {
             .arg(format!("-I{}", protos.display()))
             .args(files),
     );
+    project
+}
+
+#[test]
+fn the_python_example_needs_only_stock_stubs() {
+    let project = with_stubs(Project::new());
+    project.stats();
     let socket = shadercache_settings::Places::new(&project.cache).socket();
     for hit in ["False", "True"] {
         let mut example = project.command("/usr/bin/python3");

@@ -17,6 +17,8 @@ use shadercache_settings::Settings;
 use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
 /// The daemon of the cache folder, with a new socket for each session.
 pub struct Direct<'a> {
@@ -26,19 +28,20 @@ pub struct Direct<'a> {
 
 pub struct Socket<'a> {
     settings: &'a Settings,
-    socket: Stream,
+    socket: Arc<Stream>,
     suspicion: Suspicion,
     unsent: Vec<u8>,
-    ending: Rc<Ending>,
+    deadline: Option<Instant>,
+    pub ending: Rc<Ending>,
 }
 
 /// What is still needed of a socket when its session has failed.
 #[derive(Default)]
-struct Ending {
+pub struct Ending {
     /// Held from the moment that this client says it is freer, until the daemon goes on regardless.
-    start_lock: Cell<Option<StartLock>>,
+    pub start_lock: Cell<Option<StartLock>>,
     /// Whether the daemon is stopped or wedged.
-    is_silent: Cell<bool>,
+    pub is_silent: Cell<bool>,
 }
 
 /// Runs work whose sessions are all direct. Their waits block, so one poll finishes it.
@@ -115,8 +118,19 @@ impl<'a> Socket<'a> {
             return Err(NoResult::Disabled);
         }
         let socket = start::connect(settings, reserved).map_err(NoResult::unreachable)?;
+        Ok(Self::over(settings, socket.into(), true, None))
+    }
+
+    /// A socket that is not new has carried a session with `keep_open`.
+    pub fn over(
+        settings: &'a Settings,
+        socket: Arc<Stream>,
+        is_new: bool,
+        deadline: Option<Instant>,
+    ) -> Self {
         let suspicion = Suspicion::of_peer(&socket, &settings.places());
-        Ok(Self { settings, socket, suspicion, unsent: GREETING.to_vec(), ending: Rc::default() })
+        let unsent = if is_new { GREETING.to_vec() } else { Vec::new() };
+        Self { settings, socket, suspicion, unsent, deadline, ending: Rc::default() }
     }
 
     fn flush(&mut self) -> Result<(), RequestError> {
@@ -148,7 +162,12 @@ impl<'a> Socket<'a> {
             if let Some(moved) = transfer().map_err(|_| broken_off())? {
                 return Ok(moved);
             }
-            if !self.socket.wait(direction, liveness::STEP) && silence.is_too_long() {
+            let left = self.deadline.map(|end| end.saturating_duration_since(Instant::now()));
+            let step = left.map_or(liveness::STEP, |left| left.min(liveness::STEP));
+            if step.is_zero() {
+                return Err(broken_off());
+            }
+            if !self.socket.wait(direction, step) && silence.is_too_long() {
                 self.ending.is_silent.set(true);
                 self.socket.shut_down();
                 return Err(broken_off());

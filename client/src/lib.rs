@@ -1,6 +1,7 @@
 //! The thin client, as a library.
 //!
-//! [`cli`] is the program `shadercache`, and [`harness`] compiles from memory. Under them, a `session`
+//! [`cli`] is the program `shadercache`, and [`library`] and [`harness`] compile from memory.
+//! Under them, a `session`
 //! carries one request to the daemon, over the `direct` transport or over `grpc`. `compile` makes such
 //! a request for the user's own compiler, and `builder` for occ's command line. `deliver` writes the
 //! outputs, and `fallback` decides what happens when the cache gives no result.
@@ -16,16 +17,19 @@ mod cts;
 mod daemons;
 mod deliver;
 mod direct;
+mod ephemeral_folder;
 mod fallback;
 mod first_part;
 mod grpc;
 pub mod harness;
 mod intermediate;
+pub mod library;
 mod liveness;
 mod no_signal;
 mod once;
 mod own_compiler;
 mod program;
+mod response_files;
 mod runtime;
 mod session;
 mod start;

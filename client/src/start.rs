@@ -176,7 +176,7 @@ pub fn program() -> Result<PathBuf, Cause> {
 /// Fails with what the daemon said, unless another one has come up in its place.
 fn spawn(settings: &Settings, places: &Places) -> Result<(), Cause> {
     let _ = std::fs::remove_file(places.unresponsive_note());
-    let mut command = Command::new(program()?);
+    let mut command = Command::new(settings.daemon.clone().map_or_else(program, Ok)?);
     command.arg("--dir").arg(std::path::absolute(&places.dir).map_err(FolderError::System)?);
     command.arg("--for-client").arg(settings.idle_time.as_millis().to_string());
     command.arg(settings.preferences.max_size.to_string());

@@ -22,11 +22,9 @@ def build(size: int) -> object:
 
 
 def main() -> None:
-    # By default gRPC sends a socket's path as the authority, which HTTP/2 does not allow.
-    options = [("grpc.default_authority", "localhost"), ("grpc.max_receive_message_length", -1)]
     token = os.environ.get("SHADERCACHE_TOKEN")
     metadata = [("authorization", f"Bearer {token}")] if token else []
-    with grpc.insecure_channel(sys.argv[1], options) as channel:
+    with grpc.insecure_channel(sys.argv[1]) as channel:
         harness = harness_pb2_grpc.HarnessStub(channel)
 
         # A size of 0 does not compile, and fails alone.

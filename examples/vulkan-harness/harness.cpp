@@ -4,9 +4,10 @@
 //
 //   c++ -std=c++20 -pthread harness.cpp $(pkg-config --cflags --libs shadercache vulkan) -o harness
 //   ./harness PROCESSES THREADS CASES
+#include "cts_types.hpp"
 #include "device.hpp"
 
-#include <shadercache.h>
+#include <shadercache_cts.hpp>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -15,7 +16,6 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <thread>
 
 namespace {
@@ -56,22 +56,17 @@ std::vector<uint32_t> compile_alone(const std::string &source) {
     return spirv;
 }
 
+// As the CTS's buildProgram would: the cache first, and its own compiler for all that the cache leaves.
 std::vector<uint32_t> compile(shadercache_client *client, const std::string &source, Tally &tally) {
-    shadercache_shader shader{.source = source.data(),
-                              .source_size = source.size(),
-                              .stage = SHADERCACHE_COMPUTE,
-                              .strip = true,
-                              .validate = true};
-    std::unique_ptr<shadercache_reply, decltype(&shadercache_free)> reply(
-        shadercache_build(client, &shader), shadercache_free);
-    if (reply->verdict == SHADERCACHE_REJECTED) throw std::runtime_error(reply->log);
-    if (reply->verdict != SHADERCACHE_OK) {
-        ++tally.own;
-        return compile_alone(source);
+    GlslSource program;
+    program.sources[SHADERCACHE_COMPUTE].push_back(source);
+    ProgramInfo info;
+    if (auto built = shadercache::cts::build(program, &info, CommandLine(), client)) {
+        ++(built.hit ? tally.hits : tally.misses);
+        return built.words;
     }
-    ++(reply->hit ? tally.hits : tally.misses);
-    auto words = static_cast<const uint32_t *>(reply->data);
-    return {words, words + reply->size / sizeof(uint32_t)};
+    ++tally.own;
+    return compile_alone(source);
 }
 
 void run_case(shadercache_client *client, Device &device, uint32_t factor, Tally &tally) try {

@@ -4,7 +4,7 @@ use crate::convert::{all, digest_from_wire, digest_to_wire};
 use crate::generated::{self as wire, client_turn, daemon_turn};
 use bytes::Bytes;
 use shadercache_model::{
-    Addressee, CompileRequest, FilePath, FileQuery, FileState, Outcome, RELEASE, Report,
+    Addressee, CompileRequest, FilePath, FileQuery, FileState, Outcome, Priority, RELEASE, Report,
     RequestError, SuppliedFile,
 };
 
@@ -64,9 +64,12 @@ impl TryFrom<wire::Begin> for CompileRequest {
             lists_inputs: begin.list_inputs,
             outputs: begin.outputs,
             streams: begin.streams,
+            is_in_memory: begin.in_memory,
         })
     }
 }
+
+crate::convert::same_variants!(Priority, wire::Priority: Background, Normal, Interactive);
 
 impl From<ClientMessage> for wire::ClientTurn {
     fn from(message: ClientMessage) -> Self {

@@ -36,6 +36,8 @@ pub struct Settings {
     /// Paths under it reach the compiler relative to the working folder.
     pub base_dir: Option<PathBuf>,
     pub dir: PathBuf,
+    /// The `shadercached` to start, for a library that brings its own.
+    pub daemon: Option<PathBuf>,
     /// Set if the private folder cannot be in [`Self::dir`].
     pub private: Option<PathBuf>,
     /// Whether keys leave out the system's C and C++ runtime libraries.
@@ -188,6 +190,7 @@ impl Settings {
         Self {
             base_dir: None,
             dir,
+            daemon: None,
             private: None,
             ignores_runtime: false,
             never_traces: false,

@@ -7,6 +7,7 @@ mod cutoff;
 mod distance;
 mod harness;
 mod levels;
+mod library;
 mod outages;
 mod remote;
 mod replicas;

@@ -99,6 +99,13 @@ impl Plan {
         KeyBuilder::new("harness").field(tools).field(steps).clone()
     }
 
+    /// glslc only warns of HLSL without its entry point, and writes a shader that does nothing.
+    pub fn lacks_entry_point(&self, log: &str) -> bool {
+        let source = self.steps.first().map_or("", |step| step.input);
+        let mut messages = log.lines().filter_map(|line| line.strip_prefix(source));
+        messages.any(|it| it.starts_with(": warning: ") && it.contains("Entry point not found"))
+    }
+
     /// A result is the tools' verdict on the shader. Whatever else goes wrong is a fault.
     pub fn run(&self, runner: &dyn StageRunner) -> Result<HarnessResult, Fault> {
         let mut result = HarnessResult::default();
@@ -110,6 +117,7 @@ impl Plan {
             *step.phase.time(&mut result.times) += started.elapsed().as_micros() as u64;
             result.log.extend([run.stdout.to_str_lossy(), run.stderr.to_str_lossy()]);
             match (run.status, run.files.into_iter().next()) {
+                (0, _) if self.lacks_entry_point(&result.log) => return Ok(result),
                 (0, _) if step.phase == Phase::Validate => {}
                 (0, Some(output)) => latest = Some(output.content),
                 (0, None) => return Err(Fault::NoOutput(tool)),

@@ -1,8 +1,9 @@
 //! Who asks, and under which settings.
 
+use crate::priority::SharedPriority;
 use crate::tier::Tier;
 use shadercache_key::KeyBuilder;
-use shadercache_model::{Digest, Limits, RequestError, Role};
+use shadercache_model::{Digest, Limits, Priority, RequestError, Role};
 use std::sync::Arc;
 
 /// The producer of what the daemon's own user stores.
@@ -24,6 +25,8 @@ pub struct Context {
     pub read_only: bool,
     /// The tiers behind the local one, in the order in which they are asked.
     pub shared: Vec<Arc<dyn Tier>>,
+    /// Its place in the queue for a core.
+    pub priority: SharedPriority,
 }
 
 impl Context {
@@ -36,7 +39,14 @@ impl Context {
             reuse: Reuse::All,
             read_only: false,
             shared: Vec::new(),
+            priority: Priority::Normal.into(),
         }
+    }
+
+    /// A network peer may only step back, or it could keep all others waiting.
+    pub fn with_priority(self, wanted: Priority) -> Self {
+        let priority = if self.caller.is_local() { wanted } else { wanted.min(Priority::Normal) };
+        Self { priority: priority.into(), ..self }
     }
 }
 

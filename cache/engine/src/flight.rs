@@ -1,5 +1,6 @@
 //! Lets the requests with one key wait for a single leader.
 
+use crate::priority::SharedPriority;
 use parking_lot::Mutex;
 use shadercache_model::Digest;
 use std::collections::HashMap;
@@ -8,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 /// The keys that are being computed. A token is cancelled when its leader has finished or left.
 #[derive(Default)]
-pub(crate) struct Flights(Mutex<HashMap<Digest, CancellationToken>>);
+pub(crate) struct Flights(Mutex<HashMap<Digest, (CancellationToken, SharedPriority)>>);
 
 pub(crate) enum Joined<'a> {
     Leader(Leader<'a>),
@@ -22,11 +23,16 @@ pub(crate) struct Leader<'a> {
 }
 
 impl Flights {
-    pub fn join(&self, key: Digest) -> Joined<'_> {
+    /// A waiter lends its priority to the leader, which may still be waiting for a core.
+    pub fn join(&self, key: Digest, priority: &SharedPriority) -> Joined<'_> {
         match self.0.lock().entry(key) {
-            Entry::Occupied(flight) => Joined::Waiter(flight.get().clone()),
+            Entry::Occupied(flight) => {
+                let (done, leaders) = flight.get();
+                leaders.raise_to(priority);
+                Joined::Waiter(done.clone())
+            }
             Entry::Vacant(free) => {
-                free.insert(CancellationToken::new());
+                free.insert((CancellationToken::new(), priority.clone()));
                 Joined::Leader(Leader { flights: self, key })
             }
         }
@@ -36,6 +42,6 @@ impl Flights {
 impl Drop for Leader<'_> {
     fn drop(&mut self) {
         let done = self.flights.0.lock().remove(&self.key);
-        done.inspect(CancellationToken::cancel);
+        done.inspect(|(done, _)| done.cancel());
     }
 }

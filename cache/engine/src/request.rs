@@ -115,7 +115,7 @@ impl<'a, A: Action> Request<'a, A> {
             if let Ok(hit) = selected.await? {
                 return Ok(Found::Hit(hit));
             }
-            let joined = engine.flights.join(key);
+            let joined = engine.flights.join(key, &context.priority);
             let rejection = engine.rejections.get(&key);
             let rejection = rejection.and_then(|it| action.render(&ManifestEntry::default(), it));
             if let Some(output) = rejection {

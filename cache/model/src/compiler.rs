@@ -100,6 +100,8 @@ pub struct Compiler {
     /// For a step: how its driver's temporary files start. They are made of files that the driver's
     /// recorder has searched and held to the limits, and are far larger.
     pub temporary_inputs: Option<&'static str>,
+    /// Whether it starts no program and loads no late library, although it has no warm mode.
+    pub is_self_contained: bool,
     /// Set if its misses can run in a persistent worker.
     pub persistent: Option<PersistentWorker>,
     /// Set if its misses can run in a fork server.
@@ -234,6 +236,7 @@ impl Compiler {
         logs: &[],
         steps: None,
         temporary_inputs: None,
+        is_self_contained: false,
         persistent: None,
         fork_server: None,
         cutoff: None,
@@ -247,6 +250,11 @@ impl Compiler {
         has_clock_macros: false,
         ..Self::CAUTIOUS
     };
+
+    /// Whether it is known to give its usual results on files that are on no disk.
+    pub fn runs_on_memory(&self) -> bool {
+        self.is_self_contained || self.persistent.is_some() || self.fork_server.is_some()
+    }
 
     /// The name under which it is keyed and listed.
     pub fn name(&self) -> &'static str {

@@ -27,6 +27,7 @@ mod harness;
 mod invocation;
 mod limits;
 mod manifest;
+mod memory;
 mod miss;
 mod path;
 mod request;
@@ -46,11 +47,12 @@ pub use harness::{HarnessResult, PhaseTimes};
 pub use invocation::{Binding, Invocation, Output, OutputKind, STANDARD_INPUT, Uncacheable, Word};
 pub use limits::{InputBudget, LimitExceeded, Limits};
 pub use manifest::{Contributor, ManifestEntry, Piece, Step, StoredResult};
+pub use memory::{FileTable, MemoryFile, MemoryNode, MemoryView};
 pub use miss::{Ingredient, Miss, Sort};
 pub use path::{
     FilePath, file_name, folder_of, holds, is_library, is_on_windows, joined, normalized, resolved,
 };
-pub use request::{Addressee, CompileRequest, Outcome, RequestError, Role};
+pub use request::{Addressee, CompileRequest, Outcome, Priority, RequestError, Role};
 pub use run::{NotStored, OutputFile, Report, Run};
 pub use search::*;
 pub use text::{count_reason, printable};

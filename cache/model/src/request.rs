@@ -27,6 +27,20 @@ pub struct CompileRequest {
     pub outputs: Vec<Bytes>,
     /// Stands for the caller's streams, if it wants the text as it would be printed on them.
     pub streams: Bytes,
+    /// Whether the caller's files are on no disk, so that only the daemon can run the compiler.
+    pub is_in_memory: bool,
+}
+
+/// Which compile gets the next free core. One that runs is never stopped for another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Work that nobody waits for yet.
+    Background,
+    /// That of the launcher and of batches.
+    #[default]
+    Normal,
+    /// A shader that is wanted on the screen now.
+    Interactive,
 }
 
 /// The program that a [`CompileRequest`] is meant for.

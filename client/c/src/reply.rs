@@ -1,6 +1,7 @@
 //! Replies as C sees them, and the barrier that keeps panics on the Rust side.
 
 use shadercache_client::harness::{HarnessReply, Verdict};
+use shadercache_client::library::Error;
 use std::ffi::{CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -19,12 +20,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn boxed(reply: HarnessReply) -> *mut Self {
-        let (words, rest) = reply.data.as_chunks();
-        let mut last = [0; 4];
-        last[..rest.len()].copy_from_slice(rest);
-        let mut data_owner = Vec::with_capacity(words.len() + 1);
-        data_owner.extend(words.iter().map(|word| u32::from_ne_bytes(*word)));
-        data_owner.push(u32::from_ne_bytes(last));
+        let data_owner = aligned(&reply.data);
         let log_owner = CString::new(reply.log.replace('\0', "\\0")).unwrap_or_default();
         let times = reply.times.unwrap_or_default();
         Box::into_raw(Box::new(Self {
@@ -45,9 +41,36 @@ impl Reply {
     }
 }
 
+/// The bytes, aligned for `uint32_t` and followed by a NUL.
+pub fn aligned(data: &[u8]) -> Vec<u32> {
+    let (words, rest) = data.as_chunks();
+    let mut last = [0; 4];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut all = Vec::with_capacity(words.len() + 1);
+    all.extend(words.iter().map(|word| u32::from_ne_bytes(*word)));
+    all.push(u32::from_ne_bytes(last));
+    all
+}
+
 /// Why a call has no reply from the daemon.
 #[derive(Clone)]
 pub struct Refusal(pub Verdict, pub String);
+
+pub fn invalid(problem: &str) -> Refusal {
+    Refusal(Verdict::Invalid, problem.into())
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let verdict = match error {
+            Error::Invalid(_) => Verdict::Invalid,
+            Error::Cancelled => Verdict::Cancelled,
+            Error::TimedOut => Verdict::TimedOut,
+            _ => Verdict::Failed,
+        };
+        Self(verdict, error.to_string())
+    }
+}
 
 impl From<Refusal> for HarnessReply {
     fn from(Refusal(verdict, log): Refusal) -> Self {

@@ -9,12 +9,12 @@ use crate::direct::{self, Direct};
 use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
 use crate::program::{self, Program};
+use crate::response_files;
 use crate::runtime::block_on;
 use crate::steps;
 use anyhow::{Context, Result, ensure};
-use bstr::BString;
 use shadercache_key::KeyBuilder;
-use shadercache_model::{Compiler, Digest, Run, Uncacheable, Writing};
+use shadercache_model::{Compiler, Digest, Run, Writing};
 use shadercache_observe::{Environment, FileHasher, Step};
 use shadercache_platform::output::is_plain_or_absent;
 use shadercache_platform::program::chain_variable;
@@ -118,7 +118,9 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     let daemon = Direct::open(settings)?;
     let compiler = own_compiler::kind_of(program, settings)?;
     let given = args;
-    let args = &expand_response_files(compiler, args)?;
+    // Reading a pipe would leave the compiler nothing.
+    let read = |file: &[u8]| as_path(file).is_file().then(|| std::fs::read(as_path(file)).ok())?;
+    let args = &response_files::expand(compiler, args.iter().map(as_bytes), read)?;
     let invocation = &(compiler.parse)(args)?;
     let hasher = &FileHasher::new(&settings.places().private);
     let mut own = OwnCompiler::of(compiler, program, settings, hasher)?;
@@ -233,33 +235,4 @@ fn deliver(call: &Call, compiled: &Compiled) -> io::Result<()> {
         streams::discard_output()?;
     }
     delivered
-}
-
-/// The compiler is given the expanded words too, so that an edit of the file cannot come between.
-fn expand_response_files(
-    compiler: &Compiler,
-    args: &[OsString],
-) -> Result<Vec<BString>, Uncacheable> {
-    let mut expanded = Vec::with_capacity(args.len());
-    let mut args = args.iter().map(as_bytes);
-    while let Some(arg) = args.next() {
-        let file = match compiler.response_file_flags {
-            [] => arg.strip_prefix(b"@"),
-            flags => flags.iter().find_map(|flag| match arg.strip_prefix(flag.as_bytes())? {
-                [] => Some(args.next().unwrap_or_default()),
-                rest => rest.strip_prefix(b"="),
-            }),
-        };
-        let Some((read, file)) = compiler.response_file.zip(file) else {
-            expanded.push(arg.into());
-            continue;
-        };
-        // Reading a pipe would leave the compiler nothing.
-        let content = Some(as_path(file))
-            .filter(|file| file.is_file())
-            .and_then(|file| std::fs::read(file).ok());
-        let unreadable = Uncacheable::TooHard("a response file that cannot be read");
-        expanded.extend(read(&content.ok_or(unreadable)?)?);
-    }
-    Ok(expanded)
 }

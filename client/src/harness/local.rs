@@ -3,9 +3,9 @@
 
 use crate::Connection;
 use crate::daemons::ephemeral_settings;
+use crate::ephemeral_folder::EphemeralFolder;
 use crate::tools::OwnTools;
 use anyhow::Result;
-use parking_lot::Mutex;
 use shadercache_model::ToolSearch;
 use shadercache_pipeline::Tool;
 use shadercache_proto::harness_call::Work;
@@ -15,14 +15,9 @@ use shadercache_proto::{
 };
 use shadercache_settings::Settings;
 use shadercache_tools::TOOL_CHECK_INTERVAL;
-use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
-use tempfile::TempDir;
 use tonic::transport::Channel;
-
-/// All clients of a process share one ephemeral daemon. It ends when its folder is deleted.
-static EPHEMERAL_FOLDER: Mutex<Weak<TempDir>> = Mutex::new(Weak::new());
 
 /// A set of tools, with a bit for each. A stream works it out for every call.
 type Needs = u32;
@@ -30,13 +25,13 @@ type Needs = u32;
 pub struct Local {
     pub settings: Settings,
     tools: OwnTools,
-    ephemeral_folder: Mutex<Option<Arc<TempDir>>>,
+    ephemeral_folder: EphemeralFolder,
 }
 
 impl Local {
     pub fn new(settings: &Settings) -> Self {
         let tools = OwnTools::new(settings);
-        Self { settings: settings.clone(), tools, ephemeral_folder: Mutex::default() }
+        Self { settings: settings.clone(), tools, ephemeral_folder: EphemeralFolder::default() }
     }
 
     /// For a single call.
@@ -69,18 +64,11 @@ impl Local {
     }
 
     async fn on_ephemeral_daemon(&self, work: Work, tools: ToolSearch) -> Result<HarnessReply> {
-        let settings = ephemeral_settings(&self.settings, self.ephemeral_folder()?.path());
+        let settings = ephemeral_settings(&self.settings, self.ephemeral_folder.get()?.path());
         let connection = Connection::open(&settings).await?;
         let context = Some(context(&settings, ToolSearch { is_ephemeral: true, ..tools }));
         let call = HarnessCall { context, work: Some(work), ..HarnessCall::default() };
         Ok(stub(connection.channel.clone()).call(call).await?.into_inner())
-    }
-
-    fn ephemeral_folder(&self) -> io::Result<Arc<TempDir>> {
-        let mut shared = EPHEMERAL_FOLDER.lock();
-        let folder = shared.upgrade().map_or_else(|| tempfile::tempdir().map(Arc::new), Ok)?;
-        *shared = Arc::downgrade(&folder);
-        Ok(self.ephemeral_folder.lock().insert(folder).clone())
     }
 
     fn find(&self, needs: Needs) -> ToolSearch {

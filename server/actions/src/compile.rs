@@ -31,6 +31,8 @@ pub struct Compile {
     pub sources: Vec<FileState>,
     pub plan: Plan,
     pub files: Arc<dyn CallerFiles>,
+    /// Whether those files are on no disk, so that the client cannot run the compiler on them.
+    pub is_in_memory: bool,
     pub(crate) key: Digest,
     /// The same compile under its invocation's earlier binding.
     pub(crate) earlier: Option<Arc<Compile>>,

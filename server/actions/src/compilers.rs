@@ -45,6 +45,7 @@ impl Compilers {
             lists_inputs,
             outputs,
             streams,
+            is_in_memory,
         } = request;
         let (compiler, invocation, toolchain, plan) = match addressee {
             Addressee::Compiler { name, toolchain } => {
@@ -67,6 +68,7 @@ impl Compilers {
             sources,
             plan,
             files,
+            is_in_memory,
             streams,
             limits: context.limits,
             lists_inputs,

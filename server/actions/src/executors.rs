@@ -16,6 +16,7 @@ use shadercache_key::{CLOCK_MACROS, Job};
 use shadercache_model::{NotStored, OutputFile, Report, RequestError, Run};
 use shadercache_platform::as_path;
 use shadercache_run::{NotWarm, Ran, RunError, Runner, Task, Tool};
+use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) struct LocalExecutor<'a> {
@@ -33,20 +34,21 @@ impl Executor<Compile> for LocalExecutor<'_> {
         reuse: Reuse,
     ) -> Result<Executed<Compiled>, RequestError> {
         let has_worker = reuse == Reuse::All && compile.job.compiler.persistent.is_some();
-        if matches!(compile.plan, Plan::Own) && !has_worker {
+        if matches!(compile.plan, Plan::Own) && !has_worker && !compile.is_in_memory {
             return Ok(Executed::Declined);
         }
         let engine = self.engine.clone();
         let resolver = self.resolver.clone();
         let action = compile.clone();
         let context = Context { reuse, ..context.clone() };
-        let report = self.workers.run(move |runner, withdrawn| {
+        let report = self.workers.run(context.priority.clone(), move |runner, withdrawn| {
             let failure = OnceLock::new();
             let cutoffs = &Cutoffs::new(&engine, runner, &context, withdrawn);
             let context = &context;
             let execution =
                 Execution { compile: &action, context, runner, withdrawn, cutoffs, failure };
             let report = match &action.plan {
+                Plan::Own if action.is_in_memory => execution.on_memory().map(Some),
                 Plan::Own => execution.on_persistent_worker(),
                 Plan::Listed(tool) => execution.in_sandbox(tool).map(Some),
                 Plan::Pipeline(request, tools) => {
@@ -99,20 +101,41 @@ impl Execution<'_> {
         }
     }
 
+    /// The client has no files to run it on, so whatever cannot run warm runs in the sandbox.
+    fn on_memory(&self) -> Result<Report, RequestError> {
+        let Job { compiler, toolchain, .. } = &self.compile.job;
+        let unsupported = |why: &dyn Display| {
+            RequestError::Unsupported(format!("{} cannot run on memory: {why}", compiler.name()))
+        };
+        if toolchain.scripted {
+            return Err(unsupported(&NotWarm::Wrapper));
+        }
+        if !compiler.runs_on_memory() {
+            return Err(unsupported(&"it may start other programs"));
+        }
+        let tool = self.runner.same_tool(compiler, toolchain);
+        tool.and_then(|tool| self.run_on_supplied_files(&tool)).map_err(|error| match error {
+            RunError::Limit(limit) => limit.into(),
+            error => unsupported(&error),
+        })
+    }
+
+    fn run_on_supplied_files(&self, tool: &Tool) -> Result<Report, RunError> {
+        let mut files = self.files();
+        let ran = self.cutoffs.run(self.task(tool), |task| match self.context.reuse {
+            Reuse::All => self.runner.run(task, &mut files),
+            Reuse::Results | Reuse::Nothing => self.runner.run_sandboxed(task, &mut files),
+        })?;
+        let warm = ran.warm;
+        Ok(files.into_report(by_output(&self.compile.job, ran)?, warm))
+    }
+
     /// A network peer's miss runs here or not at all: the daemon would have only the peer's word
     /// for what a leased compile gave.
     fn in_sandbox(&self, tool: &Tool) -> Result<Report, RequestError> {
-        let job = &self.compile.job;
         // The self-check is no part of the compile's time, and its verdict is asked for again.
         drop(self.runner.check_warm(tool));
-        let run = || {
-            let mut files = self.files();
-            let ran =
-                self.cutoffs.run(self.task(tool), |task| self.runner.run(task, &mut files))?;
-            let warm = ran.warm;
-            Ok(files.into_report(by_output(job, ran)?, warm))
-        };
-        run().map_err(|error| match error {
+        self.run_on_supplied_files(tool).map_err(|error| match error {
             RunError::Limit(limit) => limit.into(),
             error => request_error("the farm's sandbox cannot run this", error),
         })

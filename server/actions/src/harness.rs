@@ -41,7 +41,10 @@ impl Action for HarnessBuild {
     }
 
     fn render(&self, _: &ManifestEntry, result: Bytes) -> Option<HarnessOutput> {
-        Some(HarnessOutput { result: HarnessResult::decode(result)?, not_stored: None })
+        let result = HarnessResult::decode(result)?;
+        // Release 0.1.0 stored the empty shader that glslc makes of such HLSL.
+        let is_wrong = result.data.is_some() && self.plan.lacks_entry_point(&result.log);
+        (!is_wrong).then_some(HarnessOutput { result, not_stored: None })
     }
 
     fn size(HarnessOutput { result, .. }: &HarnessOutput) -> usize {
@@ -96,7 +99,7 @@ impl Executor<HarnessBuild> for Compilers {
         let resolver = self.tools.clone();
         let build = build.clone();
         let context = Context { reuse, ..context.clone() };
-        let executed = self.workers.run(move |runner, withdrawn| {
+        let executed = self.workers.run(context.priority.clone(), move |runner, withdrawn| {
             let run = PipelineRun {
                 engine: &engine,
                 runner,

@@ -3,6 +3,7 @@
 //! | Action | Executors, in their order |
 //! |---|---|
 //! | [`Compile`] of the user's compiler | a persistent worker, then the client |
+//! | [`Compile`] on files in memory | a persistent worker, or else the sandbox |
 //! | [`Compile`] for a network peer | a toolchain that the operator listed, sandboxed |
 //! | [`Compile`] of occ's command line, [`HarnessBuild`] | a pipeline on the stage runner, then the client, or else plain subprocesses |
 //! | A compile as it prints on a terminal, or on merged streams | the client |
@@ -40,6 +41,6 @@ pub use files::CallerFiles;
 pub use gate::Gate;
 pub use harness::{HarnessBuild, HarnessOutput, OwnValue};
 pub use journal::Journal;
-pub use listed::{ListedToolchains, Programs, UnusableToolchain};
+pub use listed::{ListedToolchains, Programs, UnusableToolchain, own_search_path};
 pub use tools::{ToolResolver, ToolSet};
 pub use workers::Workers;

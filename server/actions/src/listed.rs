@@ -3,13 +3,18 @@
 
 use bytes::Bytes;
 use shadercache_key::runtime::digest_without_runtime;
-use shadercache_model::{Compiler, Limits, RequestError, ToolSearch, Toolchain, Variable};
+use shadercache_model::{
+    Compiler, Limits, RequestError, ToolSearch, Toolchain, Variable, file_name,
+};
 use shadercache_observe::{Environment, Probe, ToolchainError, tracing_refusal};
 use shadercache_pipeline::Tool as Stage;
 use shadercache_platform::as_bytes;
+use shadercache_platform::program::{ProgramKind, candidates, kind_of};
 use shadercache_run::{NoSandbox, Runner, Tool};
+use shadercache_settings::DEFAULT_SEARCH_PATH;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Which programs may run for a caller.
@@ -30,6 +35,38 @@ impl Programs {
             library_path: library_path(),
             ..ToolSearch::default()
         })
+    }
+
+    /// The compiler for a caller who gives only its name. It blocks.
+    pub fn find(
+        &self,
+        program: &str,
+        runner: &Runner,
+        ignores_runtime: bool,
+    ) -> Result<(&'static Compiler, Toolchain), RequestError> {
+        let name = Path::new(program).file_name().unwrap_or_default();
+        let unknown = || RequestError::Invalid(format!("{program} is not a known compiler"));
+        let compiler = name.to_str().and_then(shadercache_compilers::named).ok_or_else(unknown)?;
+        let missing = || RequestError::MissingTool(format!("the daemon has no {program}"));
+        if let Self::Listed(listed) = self {
+            listed.ready()?;
+            let mut toolchains = listed.compilers.iter().map(Tool::toolchain);
+            let found = toolchains.find(|it| file_name(&it.program) == name.as_encoded_bytes());
+            return Ok((compiler, found.ok_or_else(missing)?.clone()));
+        }
+        let mut paths: Vec<_> = candidates(name, &own_search_path()).collect();
+        if name != program {
+            paths = vec![program.into()];
+        }
+        let is_usable = |path: &PathBuf| {
+            path.is_absolute() && path.is_file() && kind_of(path) == ProgramKind::Plain
+        };
+        let path = paths.into_iter().find(is_usable).ok_or_else(missing)?;
+        let tool = identify(compiler, &path, runner);
+        let tool = tool.map_err(|error| RequestError::Unsupported(error.to_string()))?;
+        let digest_without_runtime =
+            ignores_runtime.then(|| tool.identity.digest_without_runtime());
+        Ok((compiler, Toolchain { digest_without_runtime, ..tool.identity.toolchain }))
     }
 }
 
@@ -173,6 +210,11 @@ fn identify(
     let environment = &Environment::Only(set.into_iter().collect());
     let (program, limits) = (as_bytes(program), Limits::DEFAULT);
     runner.tool(&Probe { compiler, program, extra_parts: &[], environment, limits })
+}
+
+/// For a local caller that names no tools. A daemon that a client started has no `PATH`.
+pub fn own_search_path() -> OsString {
+    std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into())
 }
 
 /// All that tools get of the daemon's environment, which also holds the object store's keys.

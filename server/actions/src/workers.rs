@@ -1,6 +1,6 @@
 //! The compilers that the daemon runs, and the cores that they run on.
 
-use shadercache_engine::{CancellationToken, Scheduler};
+use shadercache_engine::{CancellationToken, Scheduler, SharedPriority};
 use shadercache_model::RequestError;
 use shadercache_run::{RunError, Runner};
 use std::path::Path;
@@ -27,10 +27,11 @@ impl Workers {
     /// Runs `work` once a core is free. The token says when nobody waits for it any more.
     pub async fn run<T: Send + 'static>(
         self: &Arc<Self>,
+        priority: SharedPriority,
         work: impl FnOnce(&Runner, &CancellationToken) -> T + Send + 'static,
     ) -> Result<T, RequestError> {
         let workers = self.clone();
-        self.scheduler.run(move |withdrawn| work(&workers.runner, withdrawn)).await
+        self.scheduler.run(&priority, move |withdrawn| work(&workers.runner, withdrawn)).await
     }
 }
 

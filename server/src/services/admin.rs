@@ -8,6 +8,7 @@ use crate::{statistics, watchdog};
 use shadercache_actions::{Compilers, LocalTier};
 use shadercache_engine::{Caller, Shutdown, blocking};
 use shadercache_farm::{KnownPurges, require_local};
+use shadercache_model::Priority;
 use shadercache_model::RequestError;
 use shadercache_pipeline::Tool;
 use shadercache_proto::admin_server::Admin;
@@ -80,10 +81,9 @@ impl Admin for AdminService {
         let compiler = shadercache_compilers::named(&launch.compiler);
         let compiler = compiler.ok_or_else(|| Status::not_found("unknown compiler"))?;
         let toolchain = launch.toolchain.unwrap_or_default().into();
-        let checked = self
-            .compilers
-            .workers
-            .run(move |runner, _| runner.check_warm(&runner.tool_of_client(compiler, &toolchain)?));
+        let checked = self.compilers.workers.run(Priority::Normal.into(), move |runner, _| {
+            runner.check_warm(&runner.tool_of_client(compiler, &toolchain)?)
+        });
         let reason = checked.await.map_err(to_status)?.err().map(|why| why.to_string());
         Ok(Response::new(Residency { warm: reason.is_none(), reason: reason.unwrap_or_default() }))
     }

@@ -60,7 +60,8 @@ impl Executor<Compile> for CompareFirst<'_> {
         reuse: Reuse,
     ) -> Result<Executed<Compiled>, RequestError> {
         let has_more_resources = self.comparer.compare().await?;
-        if has_more_resources && matches!(compile.plan, Plan::Own) && reuse == Reuse::All {
+        let client_can_run = matches!(compile.plan, Plan::Own) && !compile.is_in_memory;
+        if has_more_resources && client_can_run && reuse == Reuse::All {
             self.comparer.client_compiles.store(true, Relaxed);
             return Err(RequestError::Withdrawn);
         }

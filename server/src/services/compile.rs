@@ -118,7 +118,8 @@ impl CompileService {
         let farm = &self.contexts.farm;
         let (programs, remote) = (farm.programs(&caller), farm.remote_executor(&caller, &begin));
         let preferences = begin.preferences.take().unwrap_or_default();
-        let mut context = self.contexts.of(caller, &preferences).await?;
+        let context = self.contexts.of(caller, &preferences).await?;
+        let mut context = context.with_priority(begin.priority().into());
         let runs_first_part = begin.runs_first_part;
         let request = begin.try_into()?;
         let compile = self.compilers.prepare(&context, &programs, request, session.clone()).await?;

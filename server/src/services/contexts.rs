@@ -4,7 +4,7 @@ use shadercache_engine::{Caller, Context};
 use shadercache_farm::Farm;
 use shadercache_model::RequestError;
 use shadercache_proto::Preferences;
-use shadercache_settings::check_max_size;
+use shadercache_settings::{Settings, check_max_size};
 use shadercache_store::Store;
 use std::sync::Arc;
 
@@ -12,6 +12,21 @@ use std::sync::Arc;
 pub struct Contexts {
     pub farm: Arc<Farm>,
     pub store: Arc<Store>,
+    pub own: Arc<OwnSettings>,
+}
+
+/// The daemon's own settings, for a plain gRPC caller that sends none.
+pub struct OwnSettings {
+    pub preferences: Preferences,
+    pub ignores_runtime: bool,
+}
+
+impl From<&Settings> for OwnSettings {
+    fn from(settings: &Settings) -> Self {
+        // The cap stays as the last client has set it.
+        let preferences = Preferences { max_size: 0, ..settings.preferences.clone() };
+        Self { preferences, ignores_runtime: settings.ignores_runtime }
+    }
 }
 
 impl Contexts {

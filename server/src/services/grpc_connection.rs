@@ -1,5 +1,6 @@
 //! A local connection as tonic takes it.
 
+use super::authority::AuthorityFilter;
 use shadercache_platform::local_socket::Accepted;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -10,6 +11,7 @@ use tonic::transport::server::Connected;
 
 pub struct GrpcConnection {
     pub accepted: Accepted,
+    pub filter: AuthorityFilter,
     /// From [`crate::replacement::Replacement::connection`].
     pub _open: Arc<()>,
 }
@@ -32,7 +34,10 @@ impl AsyncRead for GrpcConnection {
         cx: &mut Context,
         into: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.accepted.stream).poll_read(cx, into)
+        let start = into.filled().len();
+        let read = Pin::new(&mut self.accepted.stream).poll_read(cx, into);
+        self.filter.mend(&mut into.filled_mut()[start..]);
+        read
     }
 }
 

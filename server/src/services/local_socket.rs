@@ -35,8 +35,8 @@ async fn sort(service: Arc<CompileService>, mut accepted: Accepted, grpc: Grpc) 
     match accepted.peek().await {
         Ok(Some(first)) if first == GREETING[0] => direct::serve(service, accepted).await,
         Ok(Some(_)) => {
-            let _ =
-                grpc.send(Ok(GrpcConnection { accepted, _open: service.replacement.connection() }));
+            let _open = service.replacement.connection();
+            let _ = grpc.send(Ok(GrpcConnection { accepted, filter: Default::default(), _open }));
         }
         Ok(None) | Err(_) => {}
     }

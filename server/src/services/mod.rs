@@ -1,6 +1,7 @@
 //! The gRPC services, and the socket on which they are offered.
 
 mod admin;
+mod authority;
 mod comparison;
 mod compile;
 mod contexts;
@@ -10,11 +11,13 @@ mod grpc_connection;
 mod harness;
 mod inspect;
 mod lease;
+mod library;
 mod local_socket;
 mod own_thread;
 mod payoff;
 mod session;
 mod transfer;
+mod verdict;
 
 use crate::parts::Parts;
 use admin::AdminService;
@@ -28,9 +31,11 @@ use shadercache_platform::local_socket::Listener;
 use shadercache_proto::admin_server::AdminServer;
 use shadercache_proto::compiler_server::CompilerServer;
 use shadercache_proto::harness_server::HarnessServer;
+use shadercache_proto::library_server::LibraryServer;
 use shadercache_proto::storage_server::StorageServer;
 use shadercache_proto::uplink_server::UplinkServer;
 use shadercache_proto::{DESCRIPTORS, LOCAL_WINDOW_BYTES, MAX_HARNESS_MESSAGE_BYTES};
+use shadercache_settings::Settings;
 use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -46,9 +51,10 @@ pub struct Services {
 }
 
 impl Services {
-    pub async fn new(parts: &Parts) -> Result<Self> {
+    pub async fn new(parts: &Parts, settings: &Settings) -> Result<Self> {
         let Parts { store, compilers, farm, shutdown, .. } = parts;
-        let contexts = Contexts { farm: farm.clone(), store: store.clone() };
+        let own = Arc::new(settings.into());
+        let contexts = Contexts { farm: farm.clone(), store: store.clone(), own };
         let compile = Arc::new(CompileService {
             compilers: compilers.clone(),
             contexts: contexts.clone(),
@@ -65,6 +71,11 @@ impl Services {
             replacement: parts.replacement.clone(),
             unresponsive_note: parts.places.unresponsive_note(),
         };
+        let library = library::Calls {
+            compilers: compilers.clone(),
+            contexts: contexts.clone(),
+            shutdown: shutdown.clone(),
+        };
         let harness =
             HarnessService { compilers: compilers.clone(), contexts, shutdown: shutdown.clone() };
         let (reporter, health) = tonic_health::server::health_reporter();
@@ -80,6 +91,9 @@ impl Services {
             .add_service(StorageServer::new(StorageService(farm.clone())))
             .add_service(
                 HarnessServer::new(harness).max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES),
+            )
+            .add_service(
+                LibraryServer::new(library).max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES),
             )
             .add_service(health)
             .add_service(reflection().build_v1()?)

@@ -11,6 +11,7 @@ pub static COMPILER: Compiler = Compiler {
     parse,
     variables: &["RUST_LOG", "RUST_LOG_STYLE"],
     adapts_to_terminal: true,
+    is_self_contained: true,
     batch: BatchSyntax {
         entry: Some("--entry-point"),
         stage: Some("--shader-stage"),

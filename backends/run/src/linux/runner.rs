@@ -52,6 +52,15 @@ impl Runner {
         toolchain: &Toolchain,
     ) -> Result<Tool, RunError> {
         preload::check_eligible(toolchain)?;
+        self.same_tool(compiler, toolchain)
+    }
+
+    /// As [`Self::tool_of_client`], also for one that cannot run warm.
+    pub fn same_tool(
+        &self,
+        compiler: &'static Compiler,
+        toolchain: &Toolchain,
+    ) -> Result<Tool, RunError> {
         let probe = Probe {
             compiler,
             program: &toolchain.program,

@@ -7,7 +7,7 @@ use crate::shutdown::MAX_REQUESTS;
 use crate::*;
 use futures_util::future::join_all;
 use futures_util::poll;
-use shadercache_model::Limits;
+use shadercache_model::{Limits, Priority};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
@@ -72,23 +72,60 @@ async fn requests_that_need_other_headers_do_not_queue_for_ever() {
 #[tokio::test]
 async fn a_full_queue_refuses_at_once_and_a_withdrawn_compile_frees_its_core() {
     let scheduler = Scheduler::new(1);
-    let mut running = Box::pin(scheduler.run(|withdrawn| {
+    let normal = &Priority::Normal.into();
+    let mut running = Box::pin(scheduler.run(normal, |withdrawn| {
         while !withdrawn.is_cancelled() {
             std::thread::sleep(Duration::from_millis(1));
         }
     }));
     assert!(poll!(&mut running).is_pending());
-    let mut queued = Vec::from_iter((0..MAX_QUEUED).map(|n| Box::pin(scheduler.run(move |_| n))));
+    let mut queued =
+        Vec::from_iter((0..MAX_QUEUED).map(|n| Box::pin(scheduler.run(normal, move |_| n))));
     for compile in &mut queued {
         assert!(poll!(compile).is_pending());
     }
     assert_eq!(scheduler.load(), Load { cores: 1, running: 1, queued: MAX_QUEUED as u64 });
-    let refusal = scheduler.run(|_| ()).await.unwrap_err();
+    let refusal = scheduler.run(normal, |_| ()).await.unwrap_err();
     assert_eq!(refusal.to_string(), "the queue is at its limit of 4096 compiles");
     queued.truncate(1);
     drop(running);
     assert_eq!(queued.remove(0).await, Ok(0));
     assert_eq!(scheduler.load(), Load { cores: 1, running: 0, queued: 0 });
+}
+
+#[tokio::test]
+async fn a_free_core_goes_to_the_highest_priority_and_then_to_the_earliest() {
+    use Priority::{Background, Interactive, Normal};
+    let scheduler = Scheduler::new(1);
+    let priorities = [Background, Background, Normal, Interactive, Normal, Background, Interactive]
+        .map(SharedPriority::from);
+    let order = Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let mut first = Box::pin(scheduler.run(&priorities[0], move |_| held.recv().is_err()));
+    assert!(poll!(&mut first).is_pending());
+    let mut queued = Vec::from_iter(priorities.iter().enumerate().map(|(number, priority)| {
+        let order = order.clone();
+        Box::pin(scheduler.run(priority, move |_| order.lock().push(number)))
+    }));
+    for compile in &mut queued {
+        assert!(poll!(compile).is_pending());
+    }
+    priorities[5].raise_to(&Interactive.into());
+    drop(queued.pop());
+    drop(release);
+    join_all(queued).await;
+    assert_eq!(*order.lock(), [3, 5, 2, 4, 0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_takes_on_the_priority_of_its_waiter_unless_that_is_a_peers() {
+    let (machine, action) = (Machine::new("code"), compile("a"));
+    let contexts =
+        [Priority::Background, Priority::Interactive].map(|it| local().with_priority(it));
+    join_all(contexts.iter().map(|context| machine.run(context, &action))).await;
+    assert_eq!(contexts[0].priority.rank(), Priority::Interactive as u8);
+    let peer = Context::new(Caller::peer(shadercache_model::Role::Write, "team", "agent"));
+    assert_eq!(peer.with_priority(Priority::Interactive).priority.rank(), Priority::Normal as u8);
 }
 
 #[tokio::test(start_paused = true)]

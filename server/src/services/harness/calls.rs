@@ -2,10 +2,13 @@
 
 use super::plan;
 use crate::services::contexts::Contexts;
+use crate::services::verdict::verdict_of;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Either, ready};
-use shadercache_actions::{Compilers, HarnessBuild, HarnessOutput, OwnValue, ToolSet};
+use shadercache_actions::{
+    Compilers, HarnessBuild, HarnessOutput, OwnValue, ToolSet, own_search_path,
+};
 use shadercache_engine::{Action, Caller, Context, Shutdown};
 use shadercache_model::{InputBudget, LimitExceeded, NotStored, RequestError, Role, ToolSearch};
 use shadercache_pipeline::Tool;
@@ -14,7 +17,6 @@ use shadercache_proto::harness_call::Work;
 use shadercache_proto::{
     HarnessCall, HarnessContext, HarnessReply, KeyedValue, Preferences, Verdict,
 };
-use shadercache_settings::DEFAULT_SEARCH_PATH;
 use shadercache_tools::TOOL_CHECK_INTERVAL;
 use std::sync::Arc;
 use std::time::Instant;
@@ -59,11 +61,11 @@ impl Calls {
         caller: Caller,
     ) -> Self {
         Self {
+            preferences: contexts.own.preferences.clone(),
             compilers,
             contexts,
             shutdown,
             caller,
-            preferences: Preferences::default(),
             context: None,
             search: None,
             checked: Vec::new(),
@@ -197,7 +199,11 @@ impl Calls {
         if let Some(checked) = self.checked.iter().find(|checked| checked.wanted == wanted) {
             return Ok(checked.found.clone());
         }
-        let search = self.search.clone().unwrap_or_else(own_search);
+        let search = self.search.clone().unwrap_or_else(|| ToolSearch {
+            search_path: own_search_path().into_encoded_bytes().into(),
+            ignores_runtime: self.contexts.own.ignores_runtime,
+            ..ToolSearch::default()
+        });
         let search = self.contexts.farm.programs(&self.caller).search(search)?;
         let at = search.found.is_empty().then(Instant::now);
         let found = Box::pin(self.compilers.tools.resolve(wanted.clone(), search)).await?;
@@ -226,12 +232,6 @@ impl Calls {
     }
 }
 
-/// For a local caller that names no tools. A daemon that a client started has no `PATH`.
-fn own_search() -> ToolSearch {
-    let path = std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_SEARCH_PATH.into());
-    ToolSearch { search_path: path.into_encoded_bytes().into(), ..ToolSearch::default() }
-}
-
 fn ok() -> HarnessReply {
     HarnessReply { verdict: Verdict::Ok.into(), ..HarnessReply::default() }
 }
@@ -251,11 +251,7 @@ fn invalid(cause: impl ToString) -> RequestError {
 }
 
 fn refusal(error: RequestError) -> HarnessReply {
-    let (verdict, log) = match error {
-        RequestError::Absent => (Verdict::Absent, String::new()),
-        RequestError::Invalid(cause) => (Verdict::Invalid, cause),
-        RequestError::Denied(cause) => (Verdict::Denied, cause),
-        error => (Verdict::Failed, error.to_string()),
-    };
+    let verdict = verdict_of(&error);
+    let log = if verdict == Verdict::Absent { String::new() } else { error.to_string() };
     HarnessReply { verdict: verdict.into(), log, ..HarnessReply::default() }
 }

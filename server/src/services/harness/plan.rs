@@ -46,6 +46,15 @@ const TARGETS: [(&str, &str, [&str; 2]); 7] = [
     ("spv1.6", "--target-env=vulkan1.3", ["--target-env=vulkan1.3", "--target-spv=spv1.6"]),
 ];
 
+/// These replace the environments above, which are Vulkan's.
+const OTHER_APIS: [(VulkanVersion, &str); 5] = [
+    (VulkanVersion::Opengl45, "--target-env=opengl4.5"),
+    (VulkanVersion::Opencl12, "--target-env=opencl1.2"),
+    (VulkanVersion::Opencl20, "--target-env=opencl2.0"),
+    (VulkanVersion::Opencl21, "--target-env=opencl2.1"),
+    (VulkanVersion::Opencl22, "--target-env=opencl2.2"),
+];
+
 /// The validator gets only the first of these that is set.
 const LAYOUT_OPTIONS: [(BuildFlag, &str); 4] = [
     (BuildFlag::SkipBlockLayout, "--skip-block-layout"),
@@ -66,13 +75,18 @@ pub enum Malformed {
     Unknown(&'static str, i64),
     #[error("the binary is not SPIR-V: it must be whole words, the first of them 0x07230203")]
     NotSpirv,
+    #[error("OpenCL takes SPIR-V assembly, and no GLSL or HLSL")]
+    NotForOpenCl,
 }
 
 pub fn build(shader: Shader) -> Result<Plan, Malformed> {
     let flags = Flags::new(shader.flags)?;
     let spirv: SpirvVersion = known(shader.spirv, "SPIR-V version")?;
-    let validation = validation(known(shader.vulkan, "Vulkan version")?, flags);
-    let (universal, environment, _) = TARGETS[spirv as usize];
+    let api = known(shader.vulkan, "Vulkan version")?;
+    let validation = validation(api, flags);
+    let (universal, for_vulkan, [mut for_glslc, version]) = TARGETS[spirv as usize];
+    let other = OTHER_APIS.iter().find(|(other, _)| *other == api);
+    let environment = other.map_or(for_vulkan, |&(_, option)| option);
     let optimizer = |phase, pass| Step {
         phase,
         input: BINARY,
@@ -84,11 +98,17 @@ pub fn build(shader: Shader) -> Result<Plan, Malformed> {
             let options = vec!["--preserve-numeric-ids", "--target-env", universal];
             vec![Step { phase: Phase::Assemble, input: "shader.spvasm", options }]
         }
+        _ if other.is_some() && api != VulkanVersion::Opengl45 => {
+            return Err(Malformed::NotForOpenCl);
+        }
         language => {
+            if other.is_some() {
+                for_glslc = environment;
+            }
             if flags.has(BuildFlag::UseStorageBufferStorageClass) {
                 input = with_storage_buffer_pragma(&input);
             }
-            vec![compilation(language, known(shader.stage, "stage")?, spirv, flags)]
+            vec![compilation(language, known(shader.stage, "stage")?, [for_glslc, version], flags)]
         }
     };
     steps.extend(shader.strip.then(|| optimizer(Phase::Strip, "--strip-debug")));
@@ -148,10 +168,9 @@ fn known<T: TryFrom<i32>>(number: i32, what: &'static str) -> Result<T, Malforme
 fn compilation(
     language: ShaderLanguage,
     stage: ShaderStage,
-    spirv: SpirvVersion,
+    [environment, version]: [&'static str; 2],
     flags: Flags,
 ) -> Step {
-    let [environment, version] = TARGETS[spirv as usize].2;
     let mut options = vec![environment, version, LIMITS];
     options.extend((stage == ShaderStage::Mesh).then_some(MESH_LIMITS));
     options.extend((language == ShaderLanguage::Hlsl).then_some("-xhlsl"));
@@ -167,6 +186,11 @@ fn validation(vulkan: VulkanVersion, flags: Flags) -> Step {
         VulkanVersion::V12 | VulkanVersion::Sc10 => "vulkan1.2",
         VulkanVersion::V13 => "vulkan1.3",
         VulkanVersion::V14 => "vulkan1.4",
+        VulkanVersion::Opengl45 => "opengl4.5",
+        VulkanVersion::Opencl12 => "opencl1.2",
+        VulkanVersion::Opencl20 => "opencl2.0",
+        VulkanVersion::Opencl21 => "opencl2.1",
+        VulkanVersion::Opencl22 => "opencl2.2",
     };
     let mut options = vec!["--target-env", environment];
     options.extend(flags.options(LAYOUT_OPTIONS).take(1).chain(flags.options(VALIDATOR_OPTIONS)));

@@ -1,0 +1,29 @@
+//! Replaces the response files of a command line by the words in them.
+
+use bstr::BString;
+use shadercache_model::{Compiler, Uncacheable};
+
+/// The compiler is given the expanded words too, so that an edit of the file cannot come between.
+pub fn expand<'a>(
+    compiler: &Compiler,
+    mut args: impl Iterator<Item = &'a [u8]>,
+    content_of: impl Fn(&[u8]) -> Option<Vec<u8>>,
+) -> Result<Vec<BString>, Uncacheable> {
+    let mut expanded = Vec::with_capacity(args.size_hint().0);
+    while let Some(arg) = args.next() {
+        let file = match compiler.response_file_flags {
+            [] => arg.strip_prefix(b"@"),
+            flags => flags.iter().find_map(|flag| match arg.strip_prefix(flag.as_bytes())? {
+                [] => Some(args.next().unwrap_or_default()),
+                rest => rest.strip_prefix(b"="),
+            }),
+        };
+        let Some((read, file)) = compiler.response_file.zip(file) else {
+            expanded.push(arg.into());
+            continue;
+        };
+        let unreadable = Uncacheable::TooHard("a response file that cannot be read");
+        expanded.extend(read(&content_of(file).ok_or(unreadable)?)?);
+    }
+    Ok(expanded)
+}

@@ -1,0 +1,170 @@
+//! Makes the launcher's request out of one call of the `Library` service, as a client would.
+
+use super::files::{CallFiles, Questions};
+use crate::services::contexts::Contexts;
+use crate::services::verdict::verdict_of;
+use bstr::BString;
+use bytes::Bytes;
+use shadercache_actions::{Compile, Compilers};
+use shadercache_engine::{Caller, Executor, Shutdown, blocking};
+use shadercache_model::{
+    AccessKind, FileQuery, FileState, FileTable, InputBudget, Invocation, Limits, MemoryNode,
+    MemoryView, Outcome, RELEASE, RequestError, Uncacheable,
+};
+use shadercache_proto::{Begin, CompileCall, CompileReply, Launch, Verdict, begin, convert};
+use std::sync::Arc;
+use std::time::Duration;
+
+const DEFAULT_WORKING_FOLDER: &str = "/memory";
+
+#[derive(Clone)]
+pub struct Calls {
+    pub compilers: Arc<Compilers>,
+    pub contexts: Contexts,
+    pub shutdown: Shutdown,
+}
+
+impl Calls {
+    /// `common` has the files that earlier calls of the stream have left.
+    pub async fn reply(
+        &self,
+        caller: Caller,
+        call: CompileCall,
+        common: Arc<FileTable>,
+        questions: Option<Questions>,
+    ) -> CompileReply {
+        let id = call.id;
+        let limit = match call.timeout_millis {
+            0 => Duration::MAX,
+            millis => Duration::from_millis(millis),
+        };
+        let compile = Box::pin(self.compile(caller, call, common, questions));
+        match tokio::time::timeout(limit, compile).await {
+            Ok(Ok(reply)) => CompileReply { id, ..reply },
+            Ok(Err(limit @ (RequestError::TooLarge(_) | RequestError::Runaway(_)))) => {
+                refusal(id, Verdict::Invalid, limit)
+            }
+            Ok(Err(error)) => refusal(id, verdict_of(&error), error),
+            Err(_) => refusal(id, Verdict::TimedOut, "the deadline has passed"),
+        }
+    }
+
+    async fn compile(
+        &self,
+        caller: Caller,
+        call: CompileCall,
+        common: Arc<FileTable>,
+        questions: Option<Questions>,
+    ) -> Result<CompileReply, RequestError> {
+        let _busy = self.shutdown.admit()?;
+        let Contexts { farm, own, .. } = &self.contexts;
+        let priority = call.priority().into();
+        let (name, args) = call.command.split_first().ok_or_else(|| invalid("no command"))?;
+        if call.command.iter().any(|word| word.contains('\0')) {
+            return Err(invalid("a word of the command holds a NUL"));
+        }
+        let working_folder = match &call.working_folder[..] {
+            "" => DEFAULT_WORKING_FOLDER,
+            folder if folder.starts_with('/') => folder,
+            _ => return Err(invalid("the working folder is not absolute")),
+        };
+        let preferences = call.preferences.unwrap_or_else(|| own.preferences.clone());
+        let context = self.contexts.of(caller, &preferences).await?.with_priority(priority);
+        let programs = farm.programs(&context.caller);
+        let (compiler, toolchain) = {
+            let (programs, name) = (programs.clone(), name.clone());
+            let (workers, ignores_runtime) = (self.compilers.workers.clone(), own.ignores_runtime);
+            blocking(move || programs.find(&name, &workers.runner, ignores_runtime)).await??
+        };
+        let words: Vec<BString> = args.iter().map(|arg| arg[..].into()).collect();
+        let invocation = (compiler.parse)(&words).map_err(unsupported)?;
+        if invocation.needs_client() {
+            return Err(invalid("there is no standard input: give the source a name"));
+        }
+
+        let tables = vec![common, Arc::new(FileTable::from_iter(call.files))];
+        let mut view = MemoryView::new(working_folder.as_bytes(), tables);
+        view.learn(&invocation);
+        let files = Arc::new(CallFiles::new(view, context.limits, questions));
+        let program = toolchain.program.to_string();
+        let toolchain_digest = toolchain.digest.to_string();
+        let launch = Launch { compiler: compiler.name().into(), toolchain: Some(toolchain.into()) };
+        let begin = Begin {
+            release: RELEASE.into(),
+            preferences: Some(preferences),
+            args: words.into_iter().map(|word| Bytes::from(Vec::from(word))).collect(),
+            working_folder: files.view.working_folder.clone().into_bytes(),
+            sources: convert::all(sources(&invocation, &files, context.limits).await?),
+            job: Some(begin::Job::Launch(launch)),
+            list_inputs: true,
+            in_memory: true,
+            ..Begin::default()
+        };
+        let remote = farm.remote_executor(&context.caller, &begin);
+        let remote = remote.as_ref().map(|remote| remote as &dyn Executor<Compile>);
+        let compile =
+            self.compilers.prepare(&context, &programs, begin.try_into()?, files.clone()).await?;
+        let outcome = self.compilers.answer(&context, &compile, remote, None).await?;
+        Ok(CompileReply { program, toolchain_digest, ..reply(outcome, &invocation, &files).await? })
+    }
+}
+
+async fn sources(
+    invocation: &Invocation,
+    files: &CallFiles,
+    limits: Limits,
+) -> Result<Vec<FileState>, RequestError> {
+    let queries = invocation.sources().map(|path| FileQuery::new(AccessKind::Content, path));
+    let queries: Vec<_> = queries.collect();
+    let nodes = files.find(&queries).await?;
+    let budget = &mut InputBudget::new(limits);
+    let state = |(query, node): (FileQuery, MemoryNode)| match node {
+        MemoryNode::File(..) => Ok(node.supply(query, budget)?.state),
+        _ => Err(invalid(format!("{} is not among the files", query.path))),
+    };
+    queries.into_iter().zip(nodes).map(state).collect()
+}
+
+async fn reply(
+    outcome: Outcome,
+    invocation: &Invocation,
+    files: &CallFiles,
+) -> Result<CompileReply, RequestError> {
+    let misfit = || RequestError::Aborted("the result does not fit the command line".into());
+    let run = outcome.run.ok_or_else(misfit)?;
+    let mut reply = CompileReply {
+        verdict: if run.status == 0 { Verdict::Ok } else { Verdict::Rejected }.into(),
+        message: outcome.notice,
+        status: run.status,
+        stdout: run.stdout,
+        stderr: run.stderr,
+        hit: outcome.hit,
+        ..CompileReply::default()
+    };
+    for file in run.files {
+        let path = invocation.path_of(&file).ok_or_else(misfit)?;
+        reply.outputs.insert(path.to_string(), file.content);
+    }
+    let mut read = outcome.inputs;
+    read.retain(|query| query.access == AccessKind::Content);
+    let mut listed = std::collections::HashSet::new();
+    for (query, node) in read.iter().zip(files.find(&read).await?) {
+        if matches!(node, MemoryNode::File(_, identity) if listed.insert(identity)) {
+            let name = files.view.name(&query.path, &files.view.place(&query.path));
+            reply.inputs.push(name.to_string());
+        }
+    }
+    Ok(reply)
+}
+
+pub fn refusal(id: u64, verdict: Verdict, cause: impl ToString) -> CompileReply {
+    CompileReply { id, verdict: verdict.into(), message: cause.to_string(), ..Default::default() }
+}
+
+fn invalid(cause: impl Into<String>) -> RequestError {
+    RequestError::Invalid(cause.into())
+}
+
+fn unsupported(reason: Uncacheable) -> RequestError {
+    RequestError::Unsupported(format!("the daemon runs only what it can cache: {reason}"))
+}
