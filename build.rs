@@ -25,6 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var("CARGO_CFG_TARGET_OS")? != "linux"
         || env::var("CARGO_CFG_TARGET_ENV")? != "gnu"
         || !["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(exists)
+        // Before glibc 2.34, Rust would ask for several more shared libraries.
+        || exists("libpthread.so")
     {
         return Ok(());
     }

@@ -60,6 +60,18 @@ conda_env() {
     echo "${*:2}" >"$TOOLS/$1/.packages"
 }
 
+# old_sysroot PROCESSOR: prints the folder of glibc 2.28 and its headers, for x86_64 or aarch64.
+old_sysroot() {
+    conda_env glibc-2.28 sysroot_linux-64=2.28 sysroot_linux-aarch64=2.28 >&2
+    echo "$TOOLS/glibc-2.28/$1-conda-linux-gnu/sysroot"
+}
+
+# sysroot_flags COMPILER SYSROOT: prints the flags under which it sees no other C library.
+sysroot_flags() {
+    echo "--sysroot=$2 -nostdinc -isystem$("$1" -print-file-name=include) -isystem$2/usr/include" \
+        "-B$2/usr/lib64 -L$2/usr/lib64"
+}
+
 # rust_target TRIPLE: lets cargo build for that target in this shell. Where rustup has no std for
 # it, std is built from its source into $TOOLS/std.
 rust_target() {

@@ -14,7 +14,9 @@ fn ask(config: &PathBuf, flag: &str) -> Option<String> {
 fn main() {
     println!("cargo:rerun-if-env-changed={PREFIX}");
     println!("cargo:rustc-check-cfg=cfg(has_llvm)");
-    if !env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+    // In a cross build, llvm-config would describe the host's library.
+    let is_native = env::var("HOST") == env::var("TARGET");
+    if !is_native || !env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
         return;
     }
     let candidates = match env::var_os(PREFIX) {

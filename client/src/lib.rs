@@ -35,5 +35,6 @@ mod session;
 mod start;
 mod steps;
 mod tools;
+mod xcrun;
 
 pub use connection::Connection;

@@ -1,7 +1,7 @@
 //! The one way to the operating system: processes, signals, sockets, files and standard folders.
 //!
 //! The files beside this one hold for every system. The folders `unix` and `windows` each give the
-//! same modules with the same items, and `unix` takes what Unixes differ in from `linux`. What a
+//! same modules with the same items, and `unix` takes what Unixes differ in from `linux` or `macos`. What a
 //! system lacks is an error of the kind `Unsupported` that names it.
 
 pub mod held_folder;
@@ -13,6 +13,8 @@ mod types;
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -29,8 +31,10 @@ pub use system::{
     mapped_file, process, process_handle, stamp, streams, usage,
 };
 // Only Linux's own tracer and workers need these.
+#[cfg(target_os = "linux")]
+pub use linux::terminal;
 #[cfg(unix)]
-pub use unix::{c_stream, terminal};
+pub use unix::c_stream;
 
 /// A path in either spelling, as other programs take it.
 pub fn as_native(path: &[u8]) -> &[u8] {

@@ -252,3 +252,23 @@ fn workers_stay_warm_where_only_tracing_is_refused() {
         assert_eq!(project.counter("resident_compiles"), 1, "{macros:?}");
     }
 }
+
+/// Apple's programs cannot be had: a script stands in for xcrun, and clang for metal.
+#[test]
+fn metal_is_found_through_xcrun_and_keyed_by_its_sdk() {
+    let project = project();
+    let metal = project.outside("bin/metal").to_str().unwrap().to_owned();
+    project.link(&metal, &Clang.program());
+    let xcrun = format!(
+        "export SDKROOT=/$2; shift 2\n[ $1 = --find ] && exec echo {metal}\n\
+         PATH=$(dirname {metal}):$PATH exec \"$@\""
+    );
+    let xcrun = project.script("xcrun", &xcrun);
+    project.write("a.metal", "#include \"a.h\"\nint x = VALUE;\n");
+    for (sdk, number) in [("macosx", 1), ("macosx", 2), ("iphoneos", 2)] {
+        project.write("a.h", value(number));
+        let line = format!("{xcrun} -sdk {sdk} metal -x c++ -c a.metal -o a.air");
+        project.miss_then_hit(&line.split(' ').collect::<Vec<_>>());
+    }
+    assert_eq!(project.compare(&[&xcrun, "-sdk", "macosx", "echo", "metal"]).0.stdout, "metal\n");
+}

@@ -7,6 +7,7 @@
 #include "fork_server.h"
 
 #include "jobs.h"
+#include "single_thread.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,11 +22,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/single_threaded.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* The headers of Linux 5.13 and later have it. The number is the same on every processor. */
+#ifndef SYS_landlock_restrict_self
+#define SYS_landlock_restrict_self 446
+#endif
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -176,7 +181,7 @@ bool is_warming_up(void) { return job == 0; }
 
 _Noreturn void serve_clients(void) {
     /* A fork would lack the other threads. */
-    require(__libc_single_threaded && signal(SIGCHLD, interrupt_poll) != SIG_ERR);
+    require(is_single_threaded() && signal(SIGCHLD, interrupt_poll) != SIG_ERR);
     /* Standard error tells the daemon that clients may connect. */
     require(write(STDERR_FILENO, "", 1) == 1);
     for (;;) {

@@ -7,12 +7,12 @@
 #include "slabs.h"
 
 #include "poison.h"
+#include "single_thread.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -50,7 +50,7 @@ static size_t slabs_made;
 static struct slab *current[SIZES], *with_room[SIZES], *empty;
 
 void use_slabs(void) {
-    if (!__libc_single_threaded) return;
+    if (!is_single_threaded()) return;
     const size_t bytes = (size_t)SLAB_BYTES * SLABS;
     char *mapped = mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -11,7 +11,8 @@ use shadercache_model::{
 use shadercache_model::{holds, resolved};
 
 /// Where tools keep their own files, beside the folders that they are installed in.
-const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/etc", "/lib", "/lib64", "/opt", "/usr"];
+const SYSTEM_FOLDERS: [&str; 9] =
+    ["/Applications", "/Library", "/System", "/bin", "/etc", "/lib", "/lib64", "/opt", "/usr"];
 
 impl Job {
     /// A digest of as much of the caller's place as `binding` names.

@@ -11,7 +11,7 @@ use crate::own_compiler::{self, OwnCompiler};
 use crate::program::{self, Program};
 use crate::response_files;
 use crate::runtime::block_on;
-use crate::steps;
+use crate::{steps, xcrun};
 use anyhow::{Context, Result, ensure};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Compiler, Digest, Run, Writing};
@@ -76,6 +76,10 @@ fn launch(
     if !Settings::is_disabled_by_variable() {
         let mut settings = settings()?;
         adjust(&program, &mut settings);
+        if let Some(mut again) = xcrun::launcher_for_tool(&program, args) {
+            // If it cannot be started, xcrun runs.
+            launcher::exec(&mut again, "shadercache".as_ref());
+        }
         // Not even a bug of ours is to fail the build.
         let attempt = AssertUnwindSafe(|| serve_or_fall_back(&program, args, &settings));
         if let Some(status) = catch_unwind(attempt).unwrap_or(Ok(None))? {

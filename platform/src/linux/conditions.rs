@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::folders::FileId;
-use rustix::process::{Resource, getrlimit};
+use crate::unix::limits::resources;
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
 use std::fs;
@@ -11,18 +11,6 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 pub use crate::types::Comparison;
 
-pub(crate) const USUAL_STACK_BYTES: u64 = 8 << 20;
-
-/// Each limit, with the value above which a daemon gains nothing.
-const LIMITS: [(Resource, u64); 7] = [
-    (Resource::As, u64::MAX),
-    (Resource::Cpu, u64::MAX),
-    (Resource::Data, u64::MAX),
-    (Resource::Fsize, u64::MAX),
-    (Resource::Nofile, 4096),
-    (Resource::Nproc, 4096),
-    (Resource::Stack, USUAL_STACK_BYTES),
-];
 const MAX_LANDLOCK_LAYERS: u64 = 16;
 const MAX_ANCESTORS: usize = 64;
 
@@ -78,13 +66,14 @@ impl Conditions {
 
     /// Without the ancestors and Landlock.
     fn own() -> Self {
-        let limit = |(resource, enough): (Resource, u64)| {
-            getrlimit(resource).maximum.map_or(enough, |maximum| maximum.min(enough))
-        };
+        let mut resources = resources();
+        if is_idle() {
+            resources[0] = 0;
+        }
         let status = status("thread-self");
         let filters = field(&status, "Seccomp_filters").max(field(&status, "Seccomp").min(1));
         Self {
-            resources: [priority()].into_iter().chain(LIMITS.map(limit)).collect(),
+            resources,
             cpus: std::thread::available_parallelism().map_or(1, usize::from),
             restrictions: [field(&status, "NoNewPrivs"), filters, 0],
             namespaces: Namespaces::of("self"),
@@ -141,13 +130,10 @@ fn field(status: &str, name: &str) -> u64 {
     value.and_then(|value| value.trim().parse().ok()).unwrap_or(0)
 }
 
-/// From 0 for an idle process to 20. A daemon gives up any priority above the usual one.
-fn priority() -> u64 {
+/// Such a process comes after those of any priority.
+fn is_idle() -> bool {
     // SAFETY: the call takes a number.
-    if unsafe { libc::sched_getscheduler(0) } & !libc::SCHED_RESET_ON_FORK == libc::SCHED_IDLE {
-        return 0;
-    }
-    20 - rustix::process::getpriority_process(None).unwrap_or(0).max(0) as u64
+    (unsafe { libc::sched_getscheduler(0) } & !libc::SCHED_RESET_ON_FORK) == libc::SCHED_IDLE
 }
 
 /// The kernel does not tell how many there are, but it does refuse one too many. They are added to a

@@ -6,6 +6,7 @@ pub mod files;
 pub mod open_folder;
 pub mod process;
 pub mod process_handle;
+pub mod socket;
 pub mod stamp;
 pub mod terminal;
 pub mod usage;

@@ -1,13 +1,11 @@
-//! Process trees, sockets' peers and files in memory, as Linux has them.
+//! Processes and sockets' peers, as Linux has them.
 
 use rustix::process::{
-    Pid, Resource, Signal, getpid, getppid, getrlimit, kill_process,
-    set_parent_process_death_signal,
+    Resource, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal,
 };
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::RwLock;
@@ -18,35 +16,17 @@ pub fn is_stopped(pid: u32) -> bool {
     stat.rsplit(|&byte| byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
 }
 
-/// `pid` must be a child that has not been waited for.
-pub fn kill_tree(pid: u32) {
-    let send = |pid: u32, signal| {
-        // It may have ended by itself.
-        let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
-    };
-    // A process that is stopped starts no child that the walk would miss.
-    for pid in walk(pid, |pid| send(pid, Signal::STOP)) {
-        send(pid, Signal::KILL);
-    }
-}
-
-/// The process and all its descendants.
-pub fn tree(root: u32) -> Vec<u32> {
-    walk(root, |_| {})
-}
-
-fn walk(root: u32, visit: impl Fn(u32)) -> Vec<u32> {
-    let mut pids = vec![root];
-    let mut next = 0;
-    while let Some(&pid) = pids.get(next) {
-        visit(pid);
-        for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
-            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            pids.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
-        }
-        next += 1;
+pub(crate) fn children(pid: u32) -> Vec<u32> {
+    let mut pids = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        pids.extend(children.split(' ').filter_map(|child| child.parse::<u32>().ok()));
     }
     pids
+}
+
+pub(crate) fn forbid_core_file() {
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
 }
 
 /// The process at the other end of a Unix socket. Its id is 0 if it is in another namespace, as
@@ -100,46 +80,4 @@ pub fn require_room_for(tasks: usize) -> io::Result<()> {
         let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read()));
         (0..tasks).try_for_each(|task| start(task).map(drop))
     })
-}
-
-/// A file without a name, to hand to a child.
-pub struct MemoryFile(File);
-
-impl MemoryFile {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(rustix::fs::memfd_create("shadercache", rustix::fs::MemfdFlags::CLOEXEC)?.into()))
-    }
-
-    pub fn with_content(content: &[u8]) -> io::Result<Self> {
-        let memory = Self::new()?;
-        memory.0.write_all_at(content, 0)?;
-        Ok(memory)
-    }
-
-    /// Opens it again, with a position of its own. `flags` are those of a call of `open`.
-    pub fn reopen(&self, flags: rustix::fs::OFlags) -> io::Result<File> {
-        use rustix::fs::{Mode, OFlags};
-        let flags = flags & (OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC) | OFlags::CLOEXEC;
-        let path = format!("/proc/self/fd/{}", self.0.as_raw_fd());
-        Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-    }
-
-    /// For a child's standard output, which several processes may write at once.
-    pub fn appender(&self) -> io::Result<File> {
-        self.reopen(rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND)
-    }
-
-    pub fn file(&self) -> &File {
-        &self.0
-    }
-
-    pub fn size(&self) -> u64 {
-        self.0.metadata().map_or(0, |metadata| metadata.len())
-    }
-
-    pub fn content(&self) -> io::Result<bytes::Bytes> {
-        let mut content = vec![0; self.size() as usize];
-        self.0.read_exact_at(&mut content, 0)?;
-        Ok(content.into())
-    }
 }

@@ -11,17 +11,8 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::LazyLock;
-use std::time::Duration;
 
-pub use crate::types::FileType;
-
-const NANOS: i128 = 1_000_000_000;
-
-/// A write sets the change time when it begins, and may still be copying a little later.
-const QUIET_TIME: Duration = Duration::from_millis(100);
-
-/// Longer than any tick of the kernel's coarse clock.
-const LONGEST_TICK: Duration = Duration::from_millis(25);
+pub use crate::unix::stamps::*;
 
 /// ext2 to ext4, XFS, Btrfs, ZFS, F2FS and bcachefs.
 const DISKS: [u32; 6] = [0xef53, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e];
@@ -35,26 +26,6 @@ const REUSED_DEVICES: [u32; 3] = [0, 7, 43];
 
 /// Linux 6.8 and later give each mount a number that is not used again until the next boot.
 const UNIQUE_MOUNT: StatxFlags = StatxFlags::from_bits_retain(0x4000);
-
-/// A file's place, size and times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    device: u64,
-    inode: u64,
-    pub size: u64,
-    modified: i128,
-    changed: i128,
-    mount: Option<u64>,
-    pub kind: FileType,
-}
-
-/// What a script can test of a file beside its content: its mode, its owners and its time.
-pub fn attributes(path: &[u8]) -> io::Result<Vec<u8>> {
-    let found = rustix::fs::stat(path)?;
-    let (seconds, nanos) = (found.st_mtime as u64, found.st_mtime_nsec as u64);
-    let fields = [found.st_mode.into(), found.st_uid.into(), found.st_gid.into(), seconds, nanos];
-    Ok(fields.map(u64::to_le_bytes).concat())
-}
 
 impl Stamp {
     /// Follows links.
@@ -81,27 +52,8 @@ impl Stamp {
             modified: nanos(found.stx_mtime),
             changed: nanos(found.stx_ctime),
             mount: (found.stx_mask & UNIQUE_MOUNT.bits() != 0).then_some(found.stx_mnt_id),
-            kind: match rustix::fs::FileType::from_raw_mode(found.stx_mode.into()) {
-                rustix::fs::FileType::RegularFile => FileType::File,
-                rustix::fs::FileType::Directory => FileType::Folder,
-                rustix::fs::FileType::Symlink => FileType::Link,
-                _ => FileType::Other,
-            },
+            kind: file_type(found.stx_mode.into()),
         })
-    }
-
-    /// Equal for two names of one file, and never zero.
-    pub fn identity(&self) -> u64 {
-        (self.inode ^ self.device.wrapping_mul(0x9e37_79b9_7f4a_7c15)).max(1)
-    }
-
-    /// Equal for every mount of the file. Other bytes show a change, but equal ones prove nothing.
-    pub fn to_bytes(self) -> [u8; 40] {
-        let fields =
-            [self.device, self.inode, self.size, self.modified as u64, self.changed as u64];
-        let mut bytes = [0; 40];
-        bytes.copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
-        bytes
     }
 
     /// The name under which to remember what [`Self::proves_content`] has vouched for. Where
@@ -114,11 +66,6 @@ impl Stamp {
             false => (self.mount.unwrap_or(0), BOOT.as_deref()?),
         };
         Some([&self.to_bytes()[..], &mount.to_le_bytes(), boot].concat())
-    }
-
-    /// The builders of images write whole seconds.
-    fn is_dated_by_kernel(&self) -> bool {
-        self.changed % NANOS != 0
     }
 
     fn is_unique(&self) -> bool {
@@ -158,36 +105,11 @@ impl Stamp {
             && self.unsettled_for(QUIET_TIME).is_none()
     }
 
-    /// How long until the file's last change is `margin` older than the clock tick in which it
-    /// happened. Within that tick, another write would leave the stamp as it is.
-    fn unsettled_for(&self, margin: Duration) -> Option<Duration> {
-        // Some file systems round their times down.
-        let rounding = [(NANOS, 2 * NANOS), (NANOS / 100, NANOS / 100), (1000, 1000)];
-        let tick = rounding.iter().find(|(unit, _)| self.changed % unit == 0).map_or(1, |r| r.1);
-        let left = self.changed + tick + margin.as_nanos() as i128 - file_clock();
-        (left > 0).then(|| Duration::from_nanos(left.try_into().unwrap_or(u64::MAX)))
+    /// File systems take their times from this clock.
+    pub(crate) fn file_clock() -> i128 {
+        let now = clock_gettime(ClockId::RealtimeCoarse);
+        i128::from(now.tv_sec) * NANOS + i128::from(now.tv_nsec)
     }
-
-    /// Waits until a write would change the stamp. False if that would take too long.
-    pub fn settle(&self) -> bool {
-        // The clock was set back, so a write would give the file an earlier time.
-        if self.changed > file_clock() + LONGEST_TICK.as_nanos() as i128 {
-            return true;
-        }
-        while let Some(left) = self.unsettled_for(Duration::ZERO) {
-            if left > LONGEST_TICK {
-                return false;
-            }
-            std::thread::sleep(left.min(Duration::from_micros(500)));
-        }
-        true
-    }
-}
-
-/// File systems take their times from this clock.
-fn file_clock() -> i128 {
-    let now = clock_gettime(ClockId::RealtimeCoarse);
-    i128::from(now.tv_sec) * NANOS + i128::from(now.tv_nsec)
 }
 
 /// A read lease is refused while anyone has the file open or mapped for writing. Only the owner
@@ -249,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_time_in_the_future_is_not_waited_for_and_not_relied_on() {
-        let stamp = dated(8, file_clock() + 3600 * NANOS, 1);
+        let stamp = dated(8, Stamp::file_clock() + 3600 * NANOS, 1);
         assert!(stamp.settle());
         assert!(!stamp.proves_content(&File::open(std::env::current_exe().unwrap()).unwrap()));
     }

@@ -3,7 +3,7 @@
 
 use super::kernel::daemonize::{last_signal, reset_scheduling};
 use super::kernel::files::OWN_DESCRIPTORS;
-use crate::conditions::USUAL_STACK_BYTES;
+use super::limits::USUAL_STACK_BYTES;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -14,6 +14,8 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 const UNLIMITED: Rlimit = Rlimit { current: None, maximum: None };
+/// macOS has no hard limit on descriptors, but may refuse a soft one above this.
+const MACOS_OPEN_MAX: u64 = 10240;
 const OWN_LIMITS: [Resource; 6] = [
     Resource::As,
     Resource::Cpu,
@@ -103,8 +105,11 @@ fn reset_signals() {
 /// Only root can lift a hard limit.
 fn raise_limit(resource: Resource) {
     let maximum = getrlimit(resource).maximum;
-    let _ = setrlimit(resource, UNLIMITED)
+    let raised = setrlimit(resource, UNLIMITED)
         .or_else(|_| setrlimit(resource, Rlimit { current: maximum, maximum }));
+    if raised.is_err() && resource == Resource::Nofile {
+        let _ = setrlimit(resource, Rlimit { current: Some(MACOS_OPEN_MAX), maximum });
+    }
 }
 
 /// The signals that ask a daemon to end.

@@ -2,7 +2,7 @@
 
 use crate::folders::FileId;
 use crate::types::Access;
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Metadata, Permissions, TryLockError};
@@ -11,7 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-pub use super::kernel::files::{exchange, own_id, own_path};
+pub use super::kernel::files::{own_id, own_path};
 pub use std::os::unix::fs::FileExt;
 
 /// Makes a folder, and those that lead to it, for its owner alone.
@@ -144,4 +144,9 @@ impl Drop for LockedFolder {
         // A child between fork and exec shares the handle, and would keep the lock.
         let _ = self.handle.unlock();
     }
+}
+
+/// Swaps the names of two files. Some file systems cannot.
+pub fn exchange(one: &Path, other: &Path) -> io::Result<()> {
+    Ok(renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?)
 }

@@ -6,13 +6,12 @@ use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
+pub use super::kernel::files::LOADER_VARIABLES;
+
 pub const NULL_DEVICE: &str = "/dev/null";
 
 /// The dynamic loader's index of libraries. It differs between machines.
 pub const LOADER_CACHE: &str = "/etc/ld.so.cache";
-
-/// The variables that steer the dynamic loader.
-pub const LOADER_VARIABLES: [&str; 3] = ["LD_AUDIT", "LD_LIBRARY_PATH", "LD_PRELOAD"];
 
 /// The C library reads files at or under these paths to turn the clock into a date.
 pub const TIME_ZONES: [&str; 2] = ["/etc/localtime", "/usr/share/zoneinfo"];

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::interruption;
-use crate::process::keep_status;
+use crate::process::{forbid_core_file, keep_status};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -60,7 +60,7 @@ pub fn exec(command: &mut Command, name: &OsStr) -> io::Error {
 
 /// Ends this process as the signal has ended a compiler. A core file of ours would only mislead.
 pub fn end_by(signal: i32) -> ! {
-    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    forbid_core_file();
     interruption::end_by(signal);
     // The caller has blocked the signal.
     std::process::exit(128 + signal)

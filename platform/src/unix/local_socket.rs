@@ -1,10 +1,11 @@
 //! The socket between a daemon and its own user's clients. A named pipe could stand behind it.
 
-use crate::process::peer_of;
+use super::kernel::socket::{
+    MAX_ADDRESS_BYTES, WITHOUT_SIGNAL, by_short_path, new_socket, user_and_pid_of,
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
-use std::fs::File;
+use rustix::net::{RecvFlags, SocketAddrUnix};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -13,8 +14,6 @@ use std::time::Duration;
 use tokio::io::Interest;
 
 pub use crate::types::{ConnectError, Direction};
-
-const MAX_ADDRESS_BYTES: usize = 107;
 
 /// A connection for use within a runtime.
 pub type AsyncStream = tokio::net::UnixStream;
@@ -41,10 +40,8 @@ impl Stream {
     /// Sources go to this socket and results come from it, so it must be this user's.
     pub fn connect(path: &Path) -> Result<Self, ConnectError> {
         // A blocking socket would wait for ever once a stopped daemon's backlog is full.
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = at_address(path, |address| {
-            let socket =
-                rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+            let socket = new_socket()?;
             rustix::net::connect(&socket, &SocketAddrUnix::new(address)?)?;
             Ok(socket)
         })?;
@@ -54,7 +51,7 @@ impl Stream {
 
     /// Returns how many bytes were sent, or `None` if there is no room yet. It raises no signal.
     pub fn send(&self, bytes: &[u8]) -> io::Result<Option<usize>> {
-        moved(rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL))
+        moved(rustix::net::send(&self.socket, bytes, WITHOUT_SIGNAL))
     }
 
     /// Returns how many bytes were received, or `None` if none have come yet.
@@ -131,19 +128,18 @@ impl Accepted {
 }
 
 fn pid_of_own_user(socket: &impl AsRawFd) -> Result<Option<u32>, ConnectError> {
-    let peer = peer_of(socket)?;
-    if peer.uid != rustix::process::geteuid().as_raw() {
+    let (user, pid) = user_and_pid_of(socket)?;
+    if user != rustix::process::geteuid().as_raw() {
         return Err(ConnectError::OtherUser);
     }
-    Ok(Some(peer.pid as u32).filter(|&pid| pid > 0))
+    Ok(Some(pid).filter(|&pid| pid > 0))
 }
 
 /// Calls `open` with a path to the socket that fits a socket address.
 fn at_address<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match path.parent().zip(path.file_name()) {
         Some((folder, name)) if path.as_os_str().len() > MAX_ADDRESS_BYTES => {
-            let folder = File::open(folder)?;
-            open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+            by_short_path(folder, |folder| open(&folder.join(name)))
         }
         _ => open(path),
     }

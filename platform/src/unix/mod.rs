@@ -8,13 +8,17 @@ pub mod held_input;
 pub mod inputs;
 pub mod interruption;
 pub mod launcher;
+pub(crate) mod limits;
 pub mod local_socket;
 pub mod mapped_file;
 pub mod paths;
 pub mod process;
+pub(crate) mod stamps;
 pub mod streams;
 
 #[cfg(target_os = "linux")]
 use crate::linux as kernel;
+#[cfg(target_os = "macos")]
+use crate::macos as kernel;
 
-pub use kernel::{conditions, process_handle, stamp, terminal, usage};
+pub use kernel::{conditions, process_handle, stamp, usage};

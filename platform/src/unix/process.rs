@@ -1,10 +1,14 @@
 //! Watching and ending a process together with its descendants.
 
+use super::kernel::files::Backing;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, kill_process};
+use std::fs::File;
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::BorrowedFd;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::LazyLock;
@@ -12,11 +16,13 @@ use std::sync::LazyLock;
 pub use super::kernel::process::*;
 pub use crate::types::{KILLED, WATCH_INTERVAL};
 
-/// A child that does not outlive this process.
+/// A child that does not outlive this process. macOS cannot arrange that: there it gets the signals
+/// of the process group, and otherwise runs to its end.
 pub struct TiedChild(Child);
 
 impl TiedChild {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
         end_with_parent(command);
         command.spawn().map(Self)
     }
@@ -90,4 +96,73 @@ pub fn shell_status(status: ExitStatus) -> i32 {
 /// The name of this machine.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// `pid` must be a child that has not been waited for.
+pub fn kill_tree(pid: u32) {
+    let send = |pid: u32, signal| {
+        // It may have ended by itself.
+        let _ = Pid::from_raw(pid as i32).map(|pid| kill_process(pid, signal));
+    };
+    // A process that is stopped starts no child that the walk would miss.
+    for pid in walk(pid, |pid| send(pid, Signal::STOP)) {
+        send(pid, Signal::KILL);
+    }
+}
+
+/// The process and all its descendants.
+pub fn tree(root: u32) -> Vec<u32> {
+    walk(root, |_| {})
+}
+
+fn walk(root: u32, visit: impl Fn(u32)) -> Vec<u32> {
+    let mut pids = vec![root];
+    let mut next = 0;
+    while let Some(&pid) = pids.get(next) {
+        visit(pid);
+        pids.extend(children(pid));
+        next += 1;
+    }
+    pids
+}
+
+/// A file to hand to a child, which lasts only as long as it is open.
+pub struct MemoryFile(Backing);
+
+impl MemoryFile {
+    pub fn new() -> io::Result<Self> {
+        Backing::new().map(Self)
+    }
+
+    pub fn with_content(content: &[u8]) -> io::Result<Self> {
+        let memory = Self::new()?;
+        memory.file().write_all_at(content, 0)?;
+        Ok(memory)
+    }
+
+    /// Opens it again, with a position of its own. `flags` are those of a call of `open`.
+    pub fn reopen(&self, flags: rustix::fs::OFlags) -> io::Result<File> {
+        use rustix::fs::{Mode, OFlags};
+        let flags = flags & (OFlags::ACCMODE | OFlags::APPEND | OFlags::TRUNC) | OFlags::CLOEXEC;
+        Ok(rustix::fs::open(self.0.path(), flags, Mode::empty())?.into())
+    }
+
+    /// For a child's standard output, which several processes may write at once.
+    pub fn appender(&self) -> io::Result<File> {
+        self.reopen(rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::APPEND)
+    }
+
+    pub fn file(&self) -> &File {
+        self.0.file()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.file().metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    pub fn content(&self) -> io::Result<bytes::Bytes> {
+        let mut content = vec![0; self.size() as usize];
+        self.file().read_exact_at(&mut content, 0)?;
+        Ok(content.into())
+    }
 }
