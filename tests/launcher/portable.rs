@@ -177,6 +177,19 @@ fn both_recorders_share_entries_unless_the_toolchain_has_late_libraries() {
     }
 }
 
+/// No release that old can be had, so the program is a stand-in that refuses the flag.
+#[test]
+fn a_compiler_that_knows_no_depfile_still_compiles() {
+    let project = project();
+    let old = "#include <string.h>\n#include <unistd.h>\nconst char *usage = \"Usage: glslang\";\n\
+        int main(int n, char **w) {\n if (!strcmp(w[1], \"--depfile\")) return 1;\n\
+        execv(\"/usr/bin/glslangValidator\", w);\n}";
+    let old = project.build_program("glslang", &project.write(project.outside("old.c"), old), &[]);
+    project.write("a.comp", Glslang.source(&value(1)));
+    assert_eq!(project.assert_like_bare(&[&old, "-V", "a.comp"], 2).status, Some(0));
+    assert!(project.succeed(&["explain"]).contains("lists no dependencies"));
+}
+
 #[test]
 fn the_spirv_tools_are_cached() {
     let project = project();

@@ -63,7 +63,7 @@ struct Prepared<'a> {
 }
 
 impl Subject<'_> {
-    /// Has `start` run the compile once, and perhaps a question before or after it.
+    /// Has `start` run the compile, and perhaps a question before or after it.
     pub fn observe<E: From<io::Error>>(
         &self,
         mut start: impl FnMut(Start) -> Result<Run, E>,
@@ -80,16 +80,23 @@ impl Subject<'_> {
         let prepared =
             answer.and_then(|answer| self.prepare(&answer.stderr, as_bytes(depfile.as_os_str())));
         let search = prepared.as_ref().ok().map(|prepared| &prepared.search);
-        let run = start(Start {
+        let mut run = start(Start {
             args: search.map_or(self.args, |search| &search.args),
             variable: search.and_then(|search| Some((search.depfile_variable?, &*depfile))),
             is_compile: true,
         })?;
+        // An old release may lack the flag for a depfile, or the temporary folder may be full.
+        let is_altered =
+            search.is_some_and(|it| it.args != self.args || it.depfile_variable.is_some());
+        let mut listing = Ok(());
+        if is_altered && run.status != 0 {
+            run = start(Start { args: self.args, variable: None, is_compile: true })?;
+            listing = Err(Unsure("a compile that lists no dependencies"));
+        }
         let listing_args = search.and_then(|search| search.listing_args.clone());
-        let listing = match &listing_args {
-            Some(args) if run.status == 0 => require_answer(start(question(args))?).map(drop),
-            _ => Ok(()),
-        };
+        if let Some(args) = listing_args.as_ref().filter(|_| run.status == 0) {
+            listing = require_answer(start(question(args))?).map(drop);
+        }
         let inputs = match prepared {
             Ok(prepared) => self.conclude(prepared, listing, run.status == 0),
             Err(problem) => Inputs { problem: Some(problem), ..Inputs::default() },
