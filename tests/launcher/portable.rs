@@ -118,7 +118,7 @@ fn where_it_cannot_be_sure_nothing_is_stored_and_explain_says_why() {
     };
     project.write("a.h", value(1));
     project.write("m.slang", "int m() { return 1; }\n");
-    let pasted = "#define JOIN(a, b) a##b\n#define VALUE JOIN(__TI, ME__)[2]";
+    let pasted = "#define JOIN(a, b) a##b\n#define VALUE sizeof(JOIN(__TI, ME__))";
     for (subject, directives, reason) in [
         (Clang, "#define NAME \"a.h\"\n#include NAME", "a computed include"),
         (Dxil, "#if __has_include(\"a.h\")\n#include \"a.h\"\n#endif", "__has_include"),
