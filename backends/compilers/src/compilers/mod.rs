@@ -24,6 +24,7 @@ compilers! {
     cicc,
     clang,
     dxc,
+    fxc,
     glslc,
     glslang,
     hipcc,

@@ -1,0 +1,80 @@
+//! Microsoft's compiler of HLSL to DXBC, for Direct3D 9 to 12. The flags are those of its manual.
+
+use crate::flags::{Flag, Flags, Role::*, Shape::*};
+use bstr::BString;
+use shadercache_model::{BatchSyntax, Binding, Compiler, FileSyntax, Invocation, NotStored};
+use shadercache_model::{OutputKind, PortableRules, Uncacheable};
+
+pub static COMPILER: Compiler = Compiler {
+    names: &["fxc"],
+    origin: "the Windows SDK",
+    parse,
+    portable: Some(PortableRules {
+        late_libraries: &["d3dcompiler_47"],
+        // It writes no depfile, so only a recorder that sees its lookups will do.
+        query: |_| Err(NotStored::Unsure("fxc's includes")),
+        ..PortableRules::without_includes("")
+    }),
+    probe: &["/?"],
+    adapts_to_terminal: false,
+    batch: BatchSyntax {
+        entry: Some("-E"),
+        stage: Some("-T"),
+        files: FileSyntax::Last("-Fo"),
+        target: |target| target.only("dxbc"),
+        ..BatchSyntax::COMPILER
+    },
+    ..Compiler::CAUTIOUS
+};
+
+const TABLE: &[Flag] = &[
+    ("-Fc -Fd -Fe -Fh -Fl -Fo -Fx", JoinedOrSeparate, Writes(OutputKind::File)),
+    ("-I", JoinedOrSeparate, Folder),
+    ("-setprivate -setrootsignature -shtemplate -verifyrootsignature", Separate(1), File),
+    ("-D -E -T -Vn", JoinedOrSeparate, Keyed),
+    // Debug information holds the sources' whole paths.
+    ("-Zi", Switch, Binds(Binding::WorkingFolder)),
+    (
+        "-Cc -Gch -Gdp -Gec -Ges -Gfa -Gfp -Gis -Gpp -Lx -Ni -No -O0 -O1 -O2 -O3 -Od -Op
+         -Qstrip_debug -Qstrip_priv -Qstrip_reflect -Qstrip_rootsignature -Vd -Vi -WX -Zpc -Zpr
+         -all_resources_bound -enable_unbounded_descriptor_tables -matchUAVs -mergeUAVs -nologo
+         -res_may_alias",
+        Switch,
+        Keyed,
+    ),
+    ("-? -compress -decompress -dumpbin -extractrootsignature -getprivate -help", Switch, TooHard),
+    ("-P", Joined, TooHard),
+];
+
+fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
+    let with_dash = |word: &[u8]| Some([b"-", word.strip_prefix(b"/")?].concat());
+    let flags = Flags::read_respelled(TABLE, args, with_dash)?;
+    let paths = flags.0.iter().filter(|flag| matches!(flag.role, Writes(_) | Folder | Source));
+    // A colon may stand between a flag and its value, and a dash is an ordinary name.
+    if paths.flat_map(|flag| &flag.values).any(|path| path.starts_with(b":") || *path == "-") {
+        return Err(Uncacheable::TooHard("a path behind a colon, or named -"));
+    }
+    // The object names its PDB.
+    flags.invocation(if flags.has("-Fd") { Binding::WorkingFolder } else { Binding::Free })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(line: &str) -> Result<Invocation, Uncacheable> {
+        parse(&Vec::from_iter(line.split(' ').map(BString::from)))
+    }
+
+    #[test]
+    fn it_takes_the_line_that_msbuild_gives_it() {
+        let line = r"/Iinc /Zi /Emain /Od /FoC:\out\a.cso /T ps_5_0 /nologo a.hlsl";
+        let invocation = parsed(line).unwrap();
+        assert_eq!(invocation.outputs[0].path, r"C:\out\a.cso");
+        assert_eq!(Vec::from_iter(invocation.sources()), ["a.hlsl"]);
+        assert_eq!(invocation.binding, Binding::WorkingFolder);
+        for line in ["/Fo:a.cso a.hlsl", "/Pa.i a.hlsl", "/dumpbin a.cso", "-Zs a.hlsl"] {
+            assert!(parsed(line).is_err(), "{line}");
+        }
+    }
+}
