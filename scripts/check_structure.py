@@ -7,12 +7,16 @@ import sys
 from pathlib import Path
 
 MAX_LINES = 400
-SYSTEM = re.compile(r'\b(libc|rustix|windows_sys)::|\bos::(unix|linux|fd)\b|target_os|"/proc/')
+SYSTEM = re.compile(
+    r'\b(libc|rustix|windows_sys)::|\bos::(unix|linux|windows|fd)\b|target_os|"/proc/'
+)
 # Beside platform/, the recorders and executors of one system, and the programs' entry points.
 MAY_USE_SYSTEM = (
     "platform/",
+    "backends/observe/src/injected/",
     "backends/observe/src/lib.rs",
     "backends/observe/src/seccomp/",
+    "backends/recorder-dll/",
     "backends/run/src/lib.rs",
     "backends/run/src/linux/",
     "programs/",

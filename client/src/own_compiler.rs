@@ -10,7 +10,7 @@ use shadercache_key::explain::absolute;
 use shadercache_model::{Compiler, Invocation, Limits, Miss, NotStored, Report, Run, Uncacheable};
 use shadercache_observe::{
     Environment, FileHasher, Identity, OutputClaims, PortableRecorder, Probe, SeccompRecorder,
-    StepRunner, ToolchainError, identify, identify_untraced, tracing_refusal,
+    StepRunner, ToolchainError, identify, identify_untraced, record_injected, tracing_refusal,
 };
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Layout;
@@ -108,6 +108,9 @@ impl OwnCompiler {
         hasher: &FileHasher,
         steps: Option<StepRunner>,
     ) -> Result<(Run, Report), RecordError> {
+        if let Some(recorded) = record_injected(&self.identity, hasher, layout, job, limits) {
+            return recorded;
+        }
         let portably = |identity: &Identity| {
             PortableRecorder { identity, hasher, layout }.record(job, None, limits)
         };

@@ -2,6 +2,7 @@
 
 use bstr::BString;
 use shadercache_model::{Compiler, Uncacheable};
+use shadercache_platform::launcher::typed_arguments;
 
 /// The compiler is given the expanded words too, so that an edit of the file cannot come between.
 pub fn expand<'a>(
@@ -23,7 +24,12 @@ pub fn expand<'a>(
             continue;
         };
         let unreadable = Uncacheable::TooHard("a response file that cannot be read");
-        expanded.extend(read(&content_of(file).ok_or(unreadable)?)?);
+        let content = content_of(file).ok_or(unreadable)?;
+        // Where each program splits its own line, each has its own rules for these too.
+        if content.iter().any(|byte| b"\\'".contains(byte)) && typed_arguments(&[]).is_some() {
+            return Err(Uncacheable::TooHard("an unusual response file"));
+        }
+        expanded.extend(read(&content)?);
     }
     Ok(expanded)
 }

@@ -40,3 +40,8 @@ pub use unix::c_stream;
 pub fn as_native(path: &[u8]) -> &[u8] {
     as_path(path).as_os_str().as_encoded_bytes()
 }
+
+// Its rules are plain text, so its tests run here too.
+#[cfg(all(test, unix))]
+#[path = "windows/command_line.rs"]
+mod command_line;

@@ -24,6 +24,8 @@ pub struct Identity {
     pub(crate) first_word: Option<FilePath>,
     /// Whether a traced run gave its parts. If not, only the portable recorder knows what they cover.
     pub is_traced: bool,
+    /// False if the caller has asked for the portable recorder.
+    pub allows_injection: bool,
     /// See [`Note::has_own_keys`].
     pub(crate) has_own_keys: bool,
 }
@@ -105,6 +107,7 @@ impl Identity {
             reads_clock_idly,
             first_word: Some(first_word.into()),
             is_traced: true,
+            allows_injection: true,
             has_own_keys: false,
         }
     }

@@ -34,10 +34,17 @@ mod untraced;
 #[cfg(not(target_os = "linux"))]
 use untraced as system;
 
+#[cfg(all(windows, target_arch = "x86_64"))]
+mod injected;
+#[cfg(not(all(windows, target_arch = "x86_64")))]
+#[path = "uninjected.rs"]
+mod injected;
+
 pub use environment::Environment;
 pub use executable::interpreter;
 pub use hasher::FileHasher;
 pub use identity::Identity;
+pub use injected::{injection_proof, record_injected};
 pub use notes::{identify, identify_untraced, remove_oldest_notes};
 pub use portable::{Inputs, OutputClaims, PortableRecorder, Start, Subject};
 pub use probe::{Probe, ToolchainError};

@@ -29,7 +29,7 @@ pub fn identify(
     notes: &Path,
     hasher: &FileHasher,
 ) -> Result<Identity, ToolchainError> {
-    recall_or_probe(probe, notes, hasher, true)
+    Ok(Identity { allows_injection: true, ..recall_or_probe(probe, notes, hasher, true)? })
 }
 
 /// By the program's imports, and the files that its compiler is known to load.
@@ -69,6 +69,7 @@ fn recall_or_probe(
             reads_clock_idly,
             first_word: None,
             is_traced,
+            allows_injection: false,
             has_own_keys,
         };
         identity.toolchain.variables =

@@ -1,11 +1,13 @@
 //! What a recorded run yields, and why one may have to be broken off.
 
+use bstr::ByteSlice;
 use shadercache_engine::RecordError;
 use shadercache_model::{LimitExceeded, NotStored, Observation, Run, holds};
 use shadercache_platform::as_path;
 use shadercache_platform::inputs::TIME_ZONES;
 use shadercache_platform::interruption::{self, Deferral};
 use std::io;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 pub(crate) struct Recording {
     /// The outputs are in their places already. Standard output and error are not printed yet.
@@ -84,4 +86,22 @@ pub(crate) fn spare_sleeper(error: RecordError) -> RecordError {
 /// A batch would otherwise never be without a deferral.
 pub(crate) fn defer() -> Result<Deferral, RecordError> {
     if interruption::is_pending() { Err(RecordError::Interrupted) } else { Ok(Deferral::begin()) }
+}
+
+pub(crate) fn seconds(time: SystemTime) -> u32 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as u32)
+}
+
+/// Whether the result holds these seconds since 1970, as digits or as a binary number.
+pub(crate) fn shows_time(run: &Run, time: u32) -> bool {
+    let digits = time.to_string();
+    let spellings = [digits.as_bytes(), &time.to_le_bytes(), &time.to_be_bytes()];
+    let mut texts = run.files.iter().map(|file| &file.content).chain([&run.stdout, &run.stderr]);
+    texts.any(|text| spellings.iter().any(|spelling| text.contains_str(spelling)))
+}
+
+/// Reading the clock takes no call that a recorder sees, so the result is searched.
+pub(crate) fn shows_recent_time(run: &Run, since: SystemTime) -> bool {
+    (seconds(since).saturating_sub(1)..=seconds(SystemTime::now()))
+        .any(|time| shows_time(run, time))
 }

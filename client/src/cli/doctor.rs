@@ -13,7 +13,7 @@ use shadercache_compilers::compilers::ALL;
 use shadercache_compilers::unknown_flags;
 use shadercache_key::explain::keyed_parts;
 use shadercache_model::Compiler;
-use shadercache_observe::FileHasher;
+use shadercache_observe::{FileHasher, injection_proof};
 use shadercache_platform::program::recording_variables;
 use shadercache_proto::{InspectRequest, StatsRequest, StorageRequest};
 use shadercache_settings::Settings;
@@ -54,6 +54,7 @@ pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
         farm = diagnosis.check_farm(connection, settings).await?;
         diagnosis.check_storage(connection, settings).await?;
     }
+    diagnosis.check_injection(settings)?;
     diagnosis.check_compilers(settings, connection.as_ref(), farm.as_ref()).await?;
     diagnosis.check_tools(settings)?;
 
@@ -93,6 +94,23 @@ impl Diagnosis {
                 Ok(None)
             }
         }
+    }
+
+    /// Without the DLL the portable recorder runs, so that is no problem.
+    fn check_injection(&mut self, settings: &Settings) -> Result<()> {
+        let notes = settings.places().own_notes();
+        let Some(proof) = (!settings.never_traces).then(|| injection_proof(&notes)).flatten()
+        else {
+            return Ok(());
+        };
+        self.json["injected_recorder"] = proof.is_ok().into();
+        match proof {
+            Ok(()) => writeln!(self.text, "DLL     sees every access of its sample")?,
+            Err(why) => {
+                writeln!(self.text, "DLL     not used, so fxc and exec are not cached: {why}")?
+            }
+        }
+        Ok(())
     }
 
     /// Only a write shows that a disk is full.

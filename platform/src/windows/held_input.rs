@@ -7,8 +7,9 @@ use super::streams::replace_standard;
 use bytes::Bytes;
 use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Read, Seek, SeekFrom, Write, stdin};
-use std::os::windows::io::AsHandle;
+use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::sync::OnceLock;
+use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_CHAR, GetFileType};
 use windows_sys::Win32::System::Console::STD_INPUT_HANDLE;
 
 static HELD: OnceLock<Result<HeldInput, ErrorKind>> = OnceLock::new();
@@ -37,6 +38,12 @@ impl HeldInput {
     /// Whether reading it now would neither wait nor take anything from another reader.
     pub fn is_plain_file() -> bool {
         input().and_then(|file| Stamp::of_file(&file)).is_ok_and(|it| it.kind == FileType::File)
+    }
+
+    /// Whether it is `NUL` or another device without a keyboard, which has nothing to key.
+    pub fn is_null() -> bool {
+        // SAFETY: the call takes any handle.
+        !stdin().is_terminal() && unsafe { GetFileType(stdin().as_raw_handle()) } == FILE_TYPE_CHAR
     }
 
     pub fn rewind(&self) -> io::Result<()> {

@@ -53,10 +53,10 @@ impl TiedChild {
         Self::spawn_prepared(command, |_, _| Ok(()))
     }
 
-    /// `prepare` gets the process and its thread before that has run.
+    /// `prepare` gets the process's id and its thread, before that has run.
     pub fn spawn_prepared(
         command: &mut Command,
-        prepare: impl FnOnce(BorrowedHandle, BorrowedHandle) -> io::Result<()>,
+        prepare: impl FnOnce(u32, BorrowedHandle) -> io::Result<()>,
     ) -> io::Result<Self> {
         // SAFETY: the call takes no text, and the handle is new.
         let job = unsafe { owned(CreateJobObjectW(null(), null()))? };
@@ -71,7 +71,7 @@ impl TiedChild {
             }
             NtGetNextThread(process, null_mut(), THREAD_ALL_ACCESS, 0, 0, &mut thread);
             owned(thread).and_then(|thread| {
-                prepare(child.as_handle(), thread.as_handle())?;
+                prepare(child.id(), thread.as_handle())?;
                 check((ResumeThread(thread.as_raw_handle()) != u32::MAX).into())
             })
         };

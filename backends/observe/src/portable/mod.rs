@@ -18,3 +18,5 @@ pub use inputs::{Inputs, Start, Subject};
 pub use outputs::OutputClaims;
 pub use recorder::PortableRecorder;
 pub(crate) use toolchain::guards_of;
+#[allow(unused_imports, reason = "only the recorder of Windows uses them")]
+pub(crate) use {loader::Loader, outputs::Outputs, snapshot::Snapshot};

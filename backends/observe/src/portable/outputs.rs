@@ -50,7 +50,9 @@ impl OutputClaims {
 impl Drop for OutputClaims {
     fn drop(&mut self) {
         for (file, path) in self.0.iter().flatten() {
-            if file.unlock().is_ok() && file.try_lock().is_ok() {
+            // Wine unlocks, and then reports an error.
+            let _ = file.unlock();
+            if file.try_lock().is_ok() {
                 let _ = fs::remove_file(path);
             }
         }

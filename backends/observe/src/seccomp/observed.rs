@@ -7,7 +7,9 @@ use super::intercept::{Action, Call, Reply, path_behind};
 use super::streams::{ProcessPath, Streams, has_drained_input};
 use crate::executable::is_script;
 use crate::hasher::FileHasher;
-use crate::recording::{file_speaks_of_date, is_time_zone, speaks_of_date};
+use crate::recording::{
+    file_speaks_of_date, is_time_zone, seconds, shows_recent_time, shows_time, speaks_of_date,
+};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{Mode, OFlags};
 use shadercache_compilers::compilers::exec::PRIVATE_FILES;
@@ -22,7 +24,7 @@ use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::{as_bytes, as_path};
 use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, stdin};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 /// What lies here describes the machine or the moment, and no file state holds it.
 const MACHINE: [&str; 5] = ["/dev/random", "/dev/urandom", "/dev/tty", "/proc", "/sys"];
@@ -228,9 +230,8 @@ impl<'a> Observer<'a> {
         files.reads.mentions.clock |= self.has_python_asked_time
             && (self.job.args.iter().any(|arg| speaks_of_date(arg))
                 || read.iter().any(|path| is_own_script(path) && file_speaks_of_date(path)));
-        // Reading the clock or an open file's time takes no call that we stop, so the result is searched.
-        let mut during = seconds(self.started).saturating_sub(1)..=seconds(SystemTime::now());
-        files.reads.mentions.clock |= during.any(|time| shows_time(run, time));
+        files.reads.mentions.clock |= shows_recent_time(run, self.started);
+        // Nor does reading an open file's time take a call that we stop.
         for path in read.into_iter().filter(|path| !self.job.is_installed(path)) {
             let written = as_path(&path).metadata().and_then(|file| file.modified());
             if written.is_ok_and(|time| shows_time(run, seconds(time))) {
@@ -250,16 +251,4 @@ fn is_absent(files: &mut Files, path: &[u8]) -> bool {
 fn is_private(path: &[u8]) -> bool {
     let is_owners = |mode| Mode::from_raw_mode(mode) == Mode::RUSR | Mode::WUSR;
     rustix::fs::lstat(path).is_ok_and(|file| is_owners(file.st_mode))
-}
-
-fn seconds(time: SystemTime) -> u32 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as u32)
-}
-
-/// Whether the result holds these seconds since 1970, as digits or as a binary number.
-fn shows_time(run: &Run, time: u32) -> bool {
-    let digits = time.to_string();
-    let spellings = [digits.as_bytes(), &time.to_le_bytes(), &time.to_be_bytes()];
-    let mut texts = run.files.iter().map(|file| &file.content).chain([&run.stdout, &run.stderr]);
-    texts.any(|text| spellings.iter().any(|spelling| text.contains_str(spelling)))
 }
