@@ -77,19 +77,19 @@ fn a_held_output_is_retried_and_then_fails_as_the_compiler_would() {
     check_out(&mut project, &FXC, "checkout");
     let line = FXC.line("a.hlsl", &[]);
     project.expect(Miss, &line);
-    let built = project.read("out.bin");
-    project.write("out.bin", "old");
-    let hold = || File::options().read(true).share_mode(1).open(project.here.join("out.bin"));
+    let built = project.read("out.spv");
+    project.write("out.spv", "old");
+    let hold = || File::options().read(true).share_mode(1).open(project.here.join("out.spv"));
 
     let held = hold().unwrap();
     let bare = project.command(&line[0]).args(&line[1..]).output().unwrap();
     assert!(!bare.status.success());
     assert_eq!(project.client(&line).output().unwrap(), bare);
-    assert_eq!(project.read("out.bin").unwrap(), b"old");
+    assert_eq!(project.read("out.spv").unwrap(), b"old");
 
     let mut client = project.client(&line).spawn().unwrap();
     std::thread::sleep(Duration::from_secs(1));
     drop(held);
     assert!(client.wait().unwrap().success());
-    assert_eq!(project.read("out.bin"), built);
+    assert_eq!(project.read("out.spv"), built);
 }

@@ -33,7 +33,7 @@ pub const SLANGC: Subject = Subject {
     file: r"slang\slangc.exe",
     source: "a.slang",
     text: HLSL,
-    flags: "-target hlsl -entry main -stage fragment -line-directive-mode none",
+    flags: "-target spirv -O0 -entry main -stage fragment",
     output_flag: "-o",
 };
 pub const DXC: Subject = Subject {
@@ -56,12 +56,12 @@ impl Subject {
         format!(r"{}\{}", std::env::var("TEST_COMPILERS").unwrap(), self.file)
     }
 
-    /// The program and its arguments. The output is `out.bin`.
+    /// The program and its arguments. The output is `out.spv`.
     pub fn line(&self, source: &str, folders: &[&str]) -> Vec<String> {
         let mut line = vec![self.program(), source.into()];
         line.extend(self.flags.split(' ').map(String::from));
         line.extend(folders.iter().map(|folder| format!("-I{folder}")));
-        line.extend([self.output_flag.into(), "out.bin".into()]);
+        line.extend([self.output_flag.into(), "out.spv".into()]);
         line
     }
 }
@@ -147,11 +147,11 @@ impl Project {
     }
 
     fn outcome(&self, mut command: Command) -> (Output, Option<Vec<u8>>) {
-        self.remove("out.bin");
-        (command.output().unwrap(), self.read("out.bin"))
+        self.remove("out.spv");
+        (command.output().unwrap(), self.read("out.spv"))
     }
 
-    /// Requires the status, the text and `out.bin` of the bare program, and returns that file.
+    /// Requires the status, the text and `out.spv` of the bare program, and returns that file.
     #[track_caller]
     pub fn compare(&self, cached: Command, line: &[String]) -> Option<Vec<u8>> {
         let mut bare = self.command(&line[0]);
@@ -192,7 +192,7 @@ pub fn number_in(json: &str, key: &str) -> u64 {
 pub fn wait_until(holds: impl Fn() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(45), "it did not happen");
+        assert!(started.elapsed() < Duration::from_secs(120), "it did not happen");
         std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -73,7 +73,7 @@ fn main() -> io::Result<ExitCode> {
                 .share_mode(0)
                 .open(file)?;
             fs::write("waits", "")?;
-            std::thread::sleep(Duration::from_secs(60));
+            std::thread::sleep(Duration::from_secs(300));
         }
         ["interrupt", program, ..] => {
             let mut child = Command::new(program).args(&args[2..]).spawn()?;
