@@ -41,6 +41,10 @@ impl Runner {
         Err(NotWarm::NotLinux.into())
     }
 
+    pub fn same_tool(&self, _: &'static Compiler, _: &Toolchain) -> Result<Tool, RunError> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, NoSandbox).into())
+    }
+
     pub fn check_warm(&self, _: &Tool) -> Result<(), NotWarm> {
         Err(NotWarm::NotLinux)
     }
