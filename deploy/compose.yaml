@@ -1,7 +1,7 @@
-# Three replicas, a balancer and an object store on one host. In this folder:
+# Replicas, a balancer and an object store on one host. In this folder:
 #
 #   ./make-secrets secrets farm.example.com
-#   FARM_USER=$(id -u):$(id -g) docker compose up -d
+#   FARM_USER=$(id -u):$(id -g) docker compose up -d --scale replica=3
 name: shadercache
 
 x-locked-down: &locked-down
@@ -9,29 +9,27 @@ x-locked-down: &locked-down
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   read_only: true
+  # A replica drains for up to 75 s, and the balancer waits for that.
+  stop_grace_period: 90s
   tmpfs: ["/tmp:exec"]
   # The owner of the secrets.
   user: ${FARM_USER:?set FARM_USER to the UID:GID that owns the secrets folder}
   volumes: ["./secrets:/etc/shadercache:ro"]
 
-x-replica: &replica
-  <<: *locked-down
-  build: { context: .., dockerfile: deploy/Dockerfile }
-  command:
-    - --shared-store=s3://shadercache?endpoint=http://object-store:8333&region=local&disable_ec2_metadata=true
-    - --toolchain=/usr/bin/glslc
-    - --toolchain=/usr/bin/glslangValidator
-    - --toolchain=/usr/bin/spirv-val
-    - --toolchain=/usr/bin/spirv-opt
-  env_file: secrets/object-store.env
-  environment: { SHADERCACHE_MAX_SIZE: 20G }
-  networks: [inside]
-  stop_grace_period: 1m
-
 services:
-  replica-1: *replica
-  replica-2: *replica
-  replica-3: *replica
+  replica:
+    <<: *locked-down
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    command:
+      - --shared-store=s3://shadercache?endpoint=http://object-store:8333&region=local&disable_ec2_metadata=true
+      - --toolchain=/usr/bin/glslc
+      - --toolchain=/usr/bin/glslangValidator
+      - --toolchain=/usr/bin/spirv-val
+      - --toolchain=/usr/bin/spirv-opt
+    deploy: { replicas: 3 }
+    env_file: secrets/object-store.env
+    environment: { SHADERCACHE_MAX_SIZE: 20G }
+    networks: [inside]
 
   balancer:
     <<: *locked-down
@@ -40,10 +38,7 @@ services:
     environment:
       FARM_BIND: ":7433"
       FARM_SECRETS: /etc/shadercache
-      FARM_RESOLVE: "1"
-      FARM_REPLICA_1: replica-1:7433
-      FARM_REPLICA_2: replica-2:7433
-      FARM_REPLICA_3: replica-3:7433
+      FARM_REPLICAS: replica:7433
     networks: [inside, outside]
     ports: ["7433:7433"]
 
@@ -59,8 +54,21 @@ services:
     networks: [inside]
     volumes: ["objects:/data"]
 
+  # It fails and is started again until the object store is up.
+  expiry:
+    image: amazon/aws-cli:2.27.0
+    restart: on-failure
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    entrypoint: [bash, /expire-bucket, "http://object-store:8333", shadercache]
+    configs: [expire-bucket, bucket-lifecycle.json]
+    env_file: secrets/object-store.env
+    networks: [inside]
+
 configs:
   haproxy: { file: haproxy.cfg }
+  expire-bucket: { file: expire-bucket }
+  bucket-lifecycle.json: { file: bucket-lifecycle.json }
 
 networks:
   inside: { internal: true }

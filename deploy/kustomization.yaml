@@ -15,6 +15,7 @@ resources:
   - kubernetes/object-store.yaml
 configMapGenerator:
   - { name: haproxy, files: [haproxy.cfg] }
+  - { name: expiry, files: [expire-bucket, bucket-lifecycle.json] }
 secretGenerator:
   # Its name stays, so new tokens reach running replicas without a restart.
   - name: farm

@@ -9,6 +9,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 90
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -20,10 +21,7 @@ spec:
           env:
             - { name: FARM_BIND, value: ":7433" }
             - { name: FARM_SECRETS, value: /etc/shadercache }
-            - { name: FARM_RESOLVE, value: "1" }
-            - { name: FARM_REPLICA_1, value: "replica-0.replica.shadercache.svc.cluster.local:7433" }
-            - { name: FARM_REPLICA_2, value: "replica-1.replica.shadercache.svc.cluster.local:7433" }
-            - { name: FARM_REPLICA_3, value: "replica-2.replica.shadercache.svc.cluster.local:7433" }
+            - { name: FARM_REPLICAS, value: "replica.shadercache.svc.cluster.local:7433" }
           ports: [{ name: grpc, containerPort: 7433 }]
           readinessProbe: { tcpSocket: { port: grpc }, periodSeconds: 2 }
           resources:

@@ -58,5 +58,35 @@ spec:
   podSelector: { matchLabels: { app: object-store } }
   policyTypes: [Ingress]
   ingress:
-    - from: [{ podSelector: { matchLabels: { app: replica } } }]
+    - from: [{ podSelector: { matchExpressions: [{ key: app, operator: In, values: [replica, expiry] }] } }]
       ports: [{ port: 8333 }]
+---
+# It fails and is started again until the object store is up.
+apiVersion: batch/v1
+kind: Job
+metadata: { name: expiry }
+spec:
+  backoffLimit: 20
+  # A job cannot be changed, so it makes room for the next `kubectl apply`.
+  ttlSecondsAfterFinished: 60
+  template:
+    metadata: { labels: { app: expiry } }
+    spec:
+      restartPolicy: OnFailure
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: aws
+          image: amazon/aws-cli:2.27.0
+          command: [bash, /expiry/expire-bucket, "http://object-store:8333", shadercache]
+          env: [{ name: HOME, value: /tmp }]
+          envFrom: [{ secretRef: { name: object-store } }]
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          volumeMounts: [{ name: expiry, mountPath: /expiry, readOnly: true }]
+      volumes: [{ name: expiry, configMap: { name: expiry } }]

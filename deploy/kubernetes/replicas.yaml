@@ -1,4 +1,4 @@
-# A StatefulSet, so that each replica keeps its name and with it its share of the keys.
+# A StatefulSet, so that each replica keeps its name. The balancers follow any number of them.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: { name: replica }
@@ -12,7 +12,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 60
+      # The daemon drains for up to 75 s.
+      terminationGracePeriodSeconds: 90
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -35,8 +36,9 @@ spec:
           env: [{ name: SHADERCACHE_MAX_SIZE, value: 20G }]
           envFrom: [{ secretRef: { name: object-store } }]
           ports: [{ name: grpc, containerPort: 7433 }]
-          # Every request needs a token, so the probe only connects.
-          readinessProbe: { tcpSocket: { port: grpc }, periodSeconds: 2 }
+          # A busy replica must not be taken for dead.
+          readinessProbe: { httpGet: { path: /readyz, port: grpc, scheme: HTTPS }, periodSeconds: 2, timeoutSeconds: 10 }
+          livenessProbe: { httpGet: { path: /livez, port: grpc, scheme: HTTPS }, timeoutSeconds: 10, failureThreshold: 12 }
           resources:
             requests: { cpu: "4", memory: 4Gi }
             limits: { cpu: "4", memory: 8Gi }

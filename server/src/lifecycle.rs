@@ -14,7 +14,8 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
-/// Clients whose requests are still running after this compile by themselves. systemd waits 90 s.
+/// Clients whose requests are still running after this compile by themselves. The files in
+/// deploy/ wait 90 s.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(75);
 /// For the requests and then for the uploads, while clients wait 8 s for the next daemon.
 const MAKING_WAY_TIMEOUTS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
@@ -34,9 +35,9 @@ pub fn run(options: Options) -> Result<()> {
     let places = settings.places();
     let mut instance = InstanceLock::take(&places)?;
     if for_client {
-        logging::to_file(&places, settings.log_level);
+        logging::to_file(&options.log, &places, settings.log_level);
     } else {
-        logging::to_standard_error(settings.log_level);
+        logging::to_standard_error(&options.log, settings.log_level);
     }
     for name in &settings.unknown_variables {
         tracing::warn!("{name} is not a setting");

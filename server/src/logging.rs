@@ -1,33 +1,60 @@
 //! Where the daemon's log goes.
 
+use shadercache_farm::ACCESS_LOG;
 use shadercache_settings::Places;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt;
+use tracing_subscriber::fmt::{self, MakeWriter};
 use tracing_subscriber::prelude::*;
 
 /// The log is at most two files of this size.
 const FILE_BYTES: u64 = 256 << 10;
 const LINE_BYTES: usize = 4 << 10;
 
-pub fn to_standard_error(level: Level) {
-    let lines = fmt::layer().with_ansi(false).with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(lines).with(filter(level)).init();
+#[derive(clap::Args)]
+pub struct LogOptions {
+    /// With json, each event is one JSON object on a line
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+
+    /// Log each call that comes over TCP, whatever the log level
+    #[arg(long)]
+    access_log: bool,
 }
 
-pub fn to_file(places: &Places, level: Level) {
-    let log = std::sync::Mutex::new(BoundedLog(places.log()));
-    let lines = fmt::layer().with_ansi(false).log_internal_errors(false).with_writer(log);
-    tracing_subscriber::registry().with(lines).with(filter(level)).init();
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn to_standard_error(options: &LogOptions, level: Level) {
+    start(options, level, std::io::stderr);
+}
+
+pub fn to_file(options: &LogOptions, places: &Places, level: Level) {
+    start(options, level, std::sync::Mutex::new(BoundedLog(places.log())));
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
 }
 
-/// The libraries' debug events would drown ours, and may show a request's headers.
-fn filter(level: Level) -> Targets {
-    Targets::new().with_default(level.min(Level::INFO)).with_target("shadercache", level)
+fn start<W>(options: &LogOptions, level: Level, writer: W)
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    let lines = fmt::layer().with_ansi(false).log_internal_errors(false).with_writer(writer);
+    let lines = match options.log_format {
+        Format::Text => lines.boxed(),
+        Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    // The libraries' debug events would drown ours, and may show a request's headers.
+    let filter = Targets::new()
+        .with_default(level.min(Level::INFO))
+        .with_target("shadercache", level)
+        .with_target(ACCESS_LOG, options.access_log.then_some(Level::INFO));
+    tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
 /// The file is opened for each line, so it may be deleted, and the disk may fill, at any time.

@@ -1,5 +1,6 @@
 //! The daemon's command line.
 
+use crate::logging::LogOptions;
 use shadercache_farm::FarmOptions;
 use std::path::PathBuf;
 
@@ -15,6 +16,9 @@ pub struct Options {
     /// The least severe events to log: error, warn, info, debug or trace [default: SHADERCACHE_LOG_LEVEL, or info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: Option<tracing::Level>,
+
+    #[command(flatten)]
+    pub log: LogOptions,
 
     /// Write the manual page into this folder, and do nothing else
     #[arg(long, value_name = "DIR", exclusive = true)]

@@ -12,7 +12,7 @@ pub use farm::FarmFiles;
 pub use places::{FolderError, Places};
 pub use programs::{ProgramSettings, ProgramsError, is_variable_name};
 pub use storage::DEFAULT_NAMESPACE;
-pub use values::{ValueError, check_max_size};
+pub use values::{ValueError, check_max_size, size as parse_size, time as parse_time};
 
 use shadercache_model::Limits;
 use shadercache_proto::{FarmAccess, Preferences};

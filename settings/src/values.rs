@@ -130,6 +130,13 @@ pub fn timeout(value: &OsStr) -> Result<Duration, ValueError> {
     }
 }
 
+/// A time in UTC such as `2030-06-01T18:00:00Z`, or the start of a day such as `2030-06-01`.
+pub fn time(text: &str) -> Option<std::time::SystemTime> {
+    let text = text.to_ascii_uppercase();
+    let time = if text.contains(':') { text } else { format!("{text}T00:00:00Z") };
+    humantime::parse_rfc3339_weak(&time).ok()
+}
+
 pub fn log_level(value: &OsStr) -> Result<Level, ValueError> {
     parsed(value, "one of error, warn, info, debug, trace", |value| value.parse().ok())
 }

@@ -38,7 +38,7 @@ impl Farm for Liar {
     }
 
     async fn lookup(&self, _: Request<LookupRequest>) -> Answer<Candidates> {
-        Ok(Response::new(Candidates { parcels: self.parcels.clone(), more: true }))
+        Ok(Response::new(Candidates { parcels: self.parcels.clone(), more: true, replica: 0 }))
     }
 
     async fn compile(&self, call: Request<Streaming<RemoteRequest>>) -> Answer<Many<RemoteReply>> {
@@ -64,6 +64,10 @@ impl Farm for Liar {
 
     async fn purge(&self, _: Request<PurgeRule>) -> Answer<PurgeRule> {
         Err(Status::permission_denied(""))
+    }
+
+    async fn count_purge(&self, _: Request<PurgeQuestion>) -> Answer<PurgeCount> {
+        Err(Status::unimplemented(""))
     }
 
     async fn tell(&self, _: Request<Usage>) -> Answer<Empty> {

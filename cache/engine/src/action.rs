@@ -36,6 +36,11 @@ pub trait Action: Send + Sync + 'static {
     /// A name for people, such as the source's.
     fn label(&self) -> String;
 
+    /// The name of its compiler in the table of compilers, or nothing.
+    fn compiler(&self) -> &'static str {
+        ""
+    }
+
     /// What tells it from other actions with its label, for people.
     fn options(&self) -> String {
         String::new()

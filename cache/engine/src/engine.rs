@@ -8,7 +8,7 @@ use crate::memory::{Memory, in_memory};
 use crate::prefetch::Builds;
 use crate::scheduler::sized;
 use crate::statistics::Counters;
-use crate::tier::{Candidate, Candidates, Event, Tier};
+use crate::tier::{Candidate, Candidates, Event, Subject, Tier};
 use bytes::Bytes;
 use shadercache_key::Manifest;
 use shadercache_model::{Digest, Entry, EntryKind, ManifestEntry, NotStored, RequestError};
@@ -209,17 +209,22 @@ impl Engine {
     }
 
     /// Tells each shared tier of a hit. `from` is the position of the one that gave it.
-    pub(crate) fn note_hit(context: &Context, entry: &Entry, from: Option<usize>) {
+    pub(crate) fn note_hit(
+        context: &Context,
+        subject: Subject,
+        entry: &Entry,
+        from: Option<usize>,
+    ) {
         if entry.kind.is_part() {
             return;
         }
         for (position, tier) in context.shared.iter().enumerate() {
             let is_source = from == Some(position);
             if is_source {
-                tier.note(Event::Hit(entry));
+                subject.tell(&**tier, Event::Hit(entry));
             } else if !context.read_only {
                 // The tier may take this as its cue to upload the entry.
-                tier.note(Event::HitElsewhere(entry));
+                subject.tell(&**tier, Event::HitElsewhere(entry));
             }
         }
     }

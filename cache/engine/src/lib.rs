@@ -55,5 +55,5 @@ pub use request::Answer;
 pub use scheduler::{Load, QUICK_BYTES, Scheduler, blocking, sized};
 pub use shutdown::{Busy, Shutdown};
 pub use statistics::{Counters, Mirror, Statistics};
-pub use tier::{Candidate, Candidates, Event, Tier};
+pub use tier::{Candidate, Candidates, Event, Subject, Tier};
 pub use tokio_util::sync::CancellationToken;

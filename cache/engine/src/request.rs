@@ -7,7 +7,7 @@ use crate::executor::{Executed, Executor};
 use crate::flight::{Joined, Leader};
 use crate::race::{Race, RacedTier, start_lookup};
 use crate::request_id;
-use crate::tier::{Candidate, Candidates, Event, Tier};
+use crate::tier::{Candidate, Candidates, Event, Subject, Tier};
 use futures_util::future::Either;
 use shadercache_key::Manifest;
 use shadercache_model::{Digest, ManifestEntry, NotStored, RequestError, Role};
@@ -229,10 +229,14 @@ impl<'a, A: Action> Request<'a, A> {
         self.serve(hit, Some(position)).await
     }
 
+    fn subject(&self) -> Subject {
+        Subject { key: self.key, compiler: self.action.compiler() }
+    }
+
     fn count_miss(&self) {
         self.engine.counters.miss(A::KIND);
         if !A::KIND.is_part() {
-            self.context.shared.iter().for_each(|tier| tier.note(Event::Miss));
+            self.context.shared.iter().for_each(|tier| self.subject().tell(&**tier, Event::Miss));
         }
         if self.check_can_execute().is_ok() {
             self.engine.counters.compiled(A::KIND);
@@ -286,7 +290,7 @@ impl<'a, A: Action> Request<'a, A> {
                     break;
                 }
             }
-            tier.note(Event::Changed(&changed_files));
+            self.subject().tell(&**tier, Event::Changed(&changed_files));
         }
         Ok(None)
     }
@@ -325,7 +329,7 @@ impl<'a, A: Action> Request<'a, A> {
     }
 
     fn count(&self, hit: &Hit<A::Output>, from: Option<usize>) {
-        Engine::note_hit(self.context, hit.entry(), from);
+        Engine::note_hit(self.context, self.subject(), hit.entry(), from);
         self.engine.counters.hit(A::KIND, self.saved_micros(hit));
     }
 

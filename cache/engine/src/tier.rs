@@ -44,6 +44,25 @@ pub trait Tier: Send + Sync {
 
     /// Hears what became of a request.
     fn note(&self, _event: Event) {}
+
+    /// Hears the same with the request's subject, for a shared tier that keeps figures.
+    fn count(&self, _subject: Subject, _event: Event) {}
+}
+
+/// The request that an [`Event`] is about.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject {
+    /// The manifest key, within its namespace.
+    pub key: Digest,
+    /// See [`crate::Action::compiler`].
+    pub compiler: &'static str,
+}
+
+impl Subject {
+    pub(crate) fn tell(self, tier: &dyn Tier, event: Event) {
+        tier.note(event);
+        tier.count(self, event);
+    }
 }
 
 /// The answer to a lookup.

@@ -1,7 +1,9 @@
 //! The program's own commands.
 
 use super::messages::settings;
-use super::{doctor, entries, explain, farm, launcher, manuals, shims, stats, stop, transfer};
+use super::{
+    doctor, entries, explain, farm, launcher, manuals, purge, shims, stats, stop, transfer,
+};
 use crate::runtime::block_on;
 use crate::{Connection, batch, cts};
 use anyhow::{Result, anyhow};
@@ -60,7 +62,7 @@ pub enum Command {
     /// Wait until the farm has this machine's new results
     Flush,
     /// Void entries on the farm, and on every workstation that uses it
-    Purge(farm::PurgeOptions),
+    Purge(purge::PurgeOptions),
     /// Flush, then stop the daemon and wait for it
     Stop,
     /// Print the completion script for a shell
@@ -97,7 +99,7 @@ pub fn run(args: Vec<OsString>) -> Result<u8> {
                 drop(Connection::open(&settings).await?.admin().clear(Empty {}).await?)
             }
             Command::Flush => farm::flush(&settings).await?,
-            Command::Purge(options) => farm::purge(&settings, options).await?,
+            Command::Purge(options) => purge::purge(&settings, options).await?,
             Command::Completions { shell } => {
                 manuals::print_completions(shell, CommandLine::command())?
             }

@@ -1,40 +1,16 @@
-//! `flush` and `purge`, and the farm's lines in `stats` and `doctor`.
+//! `flush`, and the farm's lines in `stats` and `doctor`.
 
 use super::messages::{complain, counted};
 use crate::Connection;
-use anyhow::{Context, Result, anyhow};
-use bytes::Bytes;
-use shadercache_model::{Digest, Toolchain};
-use shadercache_proto::purge_rule::Target;
+use anyhow::{Result, anyhow};
+use shadercache_model::Toolchain;
 use shadercache_proto::uplink_client::UplinkClient;
 use shadercache_proto::{
-    FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, PurgeRequest, PurgeRule,
-    Role,
+    FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, Role,
 };
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 use tonic::Status;
-
-#[derive(clap::Args)]
-#[group(required = true, multiple = false)]
-pub struct PurgeOptions {
-    /// The entries under this key, in 64 hexadecimal digits
-    #[arg(long)]
-    key: Option<Digest>,
-    /// The entries that this token's name produced, on any host or on one
-    #[arg(long, value_name = "NAME[@HOST]")]
-    producer: Option<String>,
-}
-
-pub async fn purge(settings: &Settings, options: PurgeOptions) -> Result<()> {
-    let key = options.key.map(|key| Target::Key(Bytes::from_owner(key)));
-    let target = key.or(options.producer.map(Target::Producer));
-    let rule = Some(PurgeRule { target, ..PurgeRule::default() });
-    let request = PurgeRequest { farm: settings.preferences.farm.clone(), rule };
-    let connection = Connection::open(settings).await?;
-    let purged = UplinkClient::new(connection.channel.clone()).purge(request).await;
-    purged.map(drop).map_err(plain).context("cannot purge")
-}
 
 /// A token that may not write fails nothing, as the job of a pull request often has one on purpose.
 pub async fn flush(settings: &Settings) -> Result<()> {
@@ -173,6 +149,6 @@ impl Farm {
     }
 }
 
-fn plain(status: Status) -> anyhow::Error {
+pub fn plain(status: Status) -> anyhow::Error {
     anyhow!("{}", status.message())
 }

@@ -10,6 +10,7 @@ mod launcher;
 mod manuals;
 mod messages;
 mod occ;
+mod purge;
 mod shims;
 mod stats;
 mod stop;

@@ -205,6 +205,10 @@ impl Action for Compile {
         self.job.label().to_string()
     }
 
+    fn compiler(&self) -> &'static str {
+        self.job.compiler.name()
+    }
+
     fn options(&self) -> String {
         self.job.command_line()
     }

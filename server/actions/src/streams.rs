@@ -26,6 +26,10 @@ impl Action for OnStreams {
         KeyBuilder::new("streams").field(key).field(streams).list(&job.args).finish()
     }
 
+    fn compiler(&self) -> &'static str {
+        self.compile.compiler()
+    }
+
     fn label(&self) -> String {
         self.compile.label()
     }

@@ -25,6 +25,7 @@ pub use client::remote::RemoteExecutor;
 pub use client::service::UplinkService;
 pub use farm::Farm;
 pub use known_purges::KnownPurges;
+pub use server::access_log::ACCESS_LOG;
 pub use server::options::FarmOptions;
 pub use server::port::Port;
 pub use server::tokens;

@@ -41,12 +41,6 @@ pub trait Wire: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Wire for T {}
 
-impl tonic::transport::server::Connected for Box<dyn Wire> {
-    type ConnectInfo = ();
-
-    fn connect_info(&self) {}
-}
-
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
 pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()

@@ -84,14 +84,21 @@ pub struct Balancer {
 }
 
 impl Balancer {
-    pub fn start(secrets: &Secrets, replicas: &[Replica; 3]) -> Self {
+    pub fn start(secrets: &Secrets, replicas: &[Replica]) -> Self {
+        let variable =
+            |(number, it): (_, &Replica)| (format!("FARM_REPLICA_{number}"), it.address().into());
+        Self::start_with(secrets, (1..).zip(replicas).map(variable))
+    }
+
+    pub fn start_with(
+        secrets: &Secrets,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
         let (home, [port]) = (Project::new(), free_ports());
         let mut haproxy = home.command("/usr/sbin/haproxy");
         haproxy.args(["-db", "-n", "200", "-f"]).arg(repository().join("deploy/haproxy.cfg"));
         haproxy.env("FARM_BIND", format!("127.0.0.1:{port}")).env("FARM_SECRETS", secrets.path(""));
-        for (number, replica) in (1..).zip(replicas) {
-            haproxy.env(format!("FARM_REPLICA_{number}"), replica.address());
-        }
+        haproxy.envs(variables);
         let mut service = Service::start(&mut haproxy, home.outside("log"));
         service.wait_for(|_| TcpStream::connect(("127.0.0.1", port)).is_ok());
         Self { _service: service, url: format!("https://127.0.0.1:{port}"), _home: home }

@@ -97,7 +97,13 @@ impl Handshake {
     pub fn purged_own(&self, key: &[u8], host: &str, created_micros: u64) -> bool {
         !self.welcome.purges.is_empty() && {
             let producer = format!("{}@{host}", self.welcome.name);
-            self.purged(key, &producer, created_micros.saturating_add_signed(self.clock_lead))
+            let created = created_micros.saturating_add_signed(self.clock_lead);
+            self.purges.cover_original(key, &producer, created)
         }
+    }
+
+    /// The present by the farm's clock.
+    pub fn farm_micros(&self) -> u64 {
+        now_micros().saturating_add_signed(self.clock_lead)
     }
 }

@@ -6,8 +6,8 @@ use crate::farm::Farm;
 use shadercache_engine::{Caller, Tier};
 use shadercache_model::Digest;
 use shadercache_proto::{
-    Empty, FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, PurgeRequest,
-    ToolchainRequest, uplink_server,
+    Empty, FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, PurgeCount,
+    PurgeRequest, ToolchainRequest, uplink_server,
 };
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
@@ -69,6 +69,16 @@ impl uplink_server::Uplink for UplinkService {
             .await
             .map_err(|error| Status::unavailable(error.to_string()))?;
         Ok(Response::new(Empty {}))
+    }
+
+    async fn count_purge(
+        &self,
+        call: Request<PurgeRequest>,
+    ) -> Result<Response<PurgeCount>, Status> {
+        let request = require_local(call)?;
+        let link = &self.uplink(request.farm)?.link;
+        let count = link.count_purge(request.rule.unwrap_or_default()).await;
+        count.map(Response::new).map_err(|error| Status::unavailable(error.to_string()))
     }
 }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache as Memory;
 use shadercache_actions::candidates_of;
 use shadercache_engine::{
-    Caller, Candidate, Candidates, Context, Distance, Engine, Event, Tier, async_trait,
+    Caller, Candidate, Candidates, Context, Distance, Engine, Event, Subject, Tier, async_trait,
 };
 use shadercache_model::{Digest, Entry, EntryKind, FileQuery, Role};
 use shadercache_proto::{FarmAccess, Parcel, SharedEntry};
@@ -185,7 +185,7 @@ impl Tier for Uplink {
 
     fn note(&self, event: Event) {
         match event {
-            Event::Hit(entry) => self.link.note_hit(entry.compile_micros),
+            Event::Hit(_) => self.link.count(|status| status.hits += 1),
             // It may have been compiled before this machine had a farm, or while that was down.
             Event::HitElsewhere(entry) => {
                 let is_shareable = entry.kind == EntryKind::Compiled && self.may_upload(entry);
@@ -193,8 +193,11 @@ impl Tier for Uplink {
                     self.publish(entry);
                 }
             }
-            Event::Miss => self.link.note_miss(),
-            Event::Changed(files) => self.link.note_changes(files),
+            Event::Miss | Event::Changed(_) => {}
         }
+    }
+
+    fn count(&self, subject: Subject, event: Event) {
+        self.link.untold.count(subject, event);
     }
 }

@@ -1,32 +1,35 @@
-//! What a replica has seen lately. Names of files are kept apart by namespace.
+//! What a replica has seen: counts since its start, and each namespace's last day.
 
+use super::report::{
+    CHANGED_FILES_KEPT, Histories, History, SLOT_SECONDS, Seen, Slow, Tally, now_seconds,
+};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use shadercache_key::Digest;
+use quick_cache::sync::Cache as Memory;
+use shadercache_compilers::occ::PIPELINES;
+use shadercache_model::{Digest, printable, split_label};
 use shadercache_proto::{SharedEntry, Usage};
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::AtomicU64;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-pub(crate) const SLOT_SECONDS: u64 = 10;
-pub(crate) const KEPT_SLOTS: u64 = 24 * 3600 / SLOT_SECONDS;
-const SLOWEST_KEPT: usize = 10;
-const CHANGED_FILES_KEPT: usize = 1000;
-const NAME_CHARACTERS: usize = 200;
+/// Equal refusals get one line in this time, so that a peer cannot flood the log.
+const LINE_INTERVAL: Duration = Duration::from_secs(1);
+const REMEMBERED_LINES: usize = 1024;
 
 pub struct Activity {
-    started: Instant,
-    namespaces: Mutex<HashMap<String, History>>,
     pub totals: Totals,
+    started: Instant,
+    counts: Mutex<Counts>,
+    histories: Mutex<Histories>,
+    has_news: AtomicBool,
+    last_lines: Memory<(&'static str, String, Option<IpAddr>), Instant>,
 }
 
 /// Over all namespaces, since the start.
 pub struct Totals {
-    pub hits: Counter,
-    pub misses: Counter,
-    pub saved_seconds: Counter<f64, AtomicU64>,
     pub uploads: Counter,
     pub bucket_reads: Counter,
     pub source_bytes: Counter,
@@ -34,121 +37,130 @@ pub struct Totals {
     pub lookup_seconds: Histogram,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct History {
-    /// By the number of the slot since the start.
-    pub slots: BTreeMap<u64, Tally>,
-    /// Slowest first.
-    pub slowest: Vec<Slow>,
-    pub changed_files: HashMap<String, u64>,
-}
+/// By namespace.
+pub type Counts = BTreeMap<(String, Count), u64>;
 
-/// Floating point, because peers supply the figures and no sum of them may overflow.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tally {
-    pub hits: f64,
-    pub misses: f64,
-    pub saved_seconds: f64,
-}
-
-#[derive(Clone)]
-pub(crate) struct Slow {
-    pub label: String,
-    pub time: Duration,
-    pub producer: String,
-    pub key: Digest,
-}
-
-impl Tally {
-    pub fn plus(self, other: &Self) -> Self {
-        Self {
-            hits: self.hits + other.hits,
-            misses: self.misses + other.misses,
-            saved_seconds: self.saved_seconds + other.saved_seconds,
-        }
-    }
-
-    pub fn hit_rate(&self) -> Option<f64> {
-        (self.hits + self.misses > 0.0).then(|| self.hits / (self.hits + self.misses))
-    }
+/// One series of a namespace. No peer's text is in it, so their number is bounded.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Count {
+    Hit { compiler: &'static str },
+    Miss { compiler: &'static str },
+    SavedMicros { compiler: &'static str },
+    Call { call: &'static str, outcome: String },
+    Refusal { reason: &'static str },
+    Purge { target: &'static str },
 }
 
 impl Default for Activity {
     fn default() -> Self {
         let totals = Totals {
-            hits: Counter::default(),
-            misses: Counter::default(),
-            saved_seconds: Counter::default(),
             uploads: Counter::default(),
             bucket_reads: Counter::default(),
             source_bytes: Counter::default(),
             unforeseen: Counter::default(),
             lookup_seconds: Histogram::new(exponential_buckets(0.000_25, 2.0, 13)),
         };
-        Self { started: Instant::now(), namespaces: Mutex::default(), totals }
+        Self {
+            totals,
+            started: Instant::now(),
+            counts: Mutex::default(),
+            histories: Mutex::default(),
+            has_news: AtomicBool::new(false),
+            last_lines: Memory::new(REMEMBERED_LINES),
+        }
     }
 }
 
 impl Activity {
+    pub fn restore(&mut self, histories: Histories) {
+        self.histories = histories.into();
+    }
+
     pub fn uptime(&self) -> Duration {
         self.started.elapsed()
     }
 
-    pub fn record_usage(&self, namespace: &str, usage: &Usage) {
-        let saved_seconds = usage.saved_micros as f64 / 1e6;
-        self.totals.hits.inc_by(usage.hits);
-        self.totals.misses.inc_by(usage.misses);
-        self.totals.saved_seconds.inc_by(saved_seconds);
+    pub fn count(&self, namespace: &str, count: Count, amount: u64) {
+        let mut counts = self.counts.lock();
+        let sum = counts.entry((namespace.into(), count)).or_default();
+        *sum = sum.saturating_add(amount);
+    }
 
-        let now = self.uptime().as_secs() / SLOT_SECONDS;
-        let mut namespaces = self.namespaces.lock();
-        let history = namespaces.entry(namespace.into()).or_default();
-        let slot = history.slots.entry(now).or_default();
+    pub fn record_usage(&self, namespace: &str, compiler: &str, usage: &Usage) {
+        let compiler = match shadercache_compilers::requested(compiler) {
+            Some(known) => known.name(),
+            None if compiler == PIPELINES.name() => "occ",
+            None => "other",
+        };
+        self.count(namespace, Count::Hit { compiler }, usage.hits);
+        self.count(namespace, Count::Miss { compiler }, usage.misses);
+        self.count(namespace, Count::SavedMicros { compiler }, usage.saved_micros);
         let (hits, misses) = (usage.hits as f64, usage.misses as f64);
-        *slot = slot.plus(&Tally { hits, misses, saved_seconds });
-        history.slots = history.slots.split_off(&now.saturating_sub(KEPT_SLOTS));
-        for (file, &misses) in usage.changed_files.iter().take(CHANGED_FILES_KEPT) {
-            history.blame(shorten(file), misses);
+        let tally = Tally { hits, misses, saved_seconds: usage.saved_micros as f64 / 1e6 };
+        self.change(namespace, |history| history.add_tally(now_seconds() / SLOT_SECONDS, &tally));
+    }
+
+    /// `misses` is by the name of the file that caused them.
+    pub fn record_changes(&self, namespace: &str, misses: &BTreeMap<String, u64>) {
+        for (file, &count) in misses.iter().take(CHANGED_FILES_KEPT) {
+            let seen = Seen { count, last: now_seconds() };
+            self.change(namespace, |history| history.add_changed_file(printable(file), seen));
         }
     }
 
     /// `key` is the one that the namespace's users know.
     pub fn record_entry(&self, namespace: &str, key: Digest, entry: &SharedEntry) {
-        let time = Duration::from_micros(entry.compile_micros);
-        let mut namespaces = self.namespaces.lock();
-        let slowest = &mut namespaces.entry(namespace.into()).or_default().slowest;
-        if slowest.get(SLOWEST_KEPT - 1).is_some_and(|last| last.time > time) {
-            return;
-        }
-        // Permutations of one file share a row, or one shader would fill the table.
-        let label = shorten(shadercache_model::split_label(&entry.label).0);
-        if slowest.iter().any(|slow| slow.label == label && slow.time > time) {
-            return;
-        }
-        slowest.retain(|slow| slow.label != label);
-        slowest.push(Slow { label, time, producer: shorten(&entry.producer), key });
-        slowest.sort_by_key(|slow| Reverse(slow.time));
-        slowest.truncate(SLOWEST_KEPT);
+        self.change(namespace, |history| {
+            if history.is_among_slowest(entry.compile_micros) {
+                history.add_slow(Slow {
+                    label: printable(split_label(&entry.label).0),
+                    micros: entry.compile_micros,
+                    producer: printable(&entry.producer),
+                    key: key.to_string(),
+                    seen: now_seconds(),
+                });
+            }
+        });
     }
 
-    pub(crate) fn history(&self, namespace: &str) -> History {
-        self.namespaces.lock().get(namespace).cloned().unwrap_or_default()
+    /// An error of the empty namespace is shown to all.
+    pub fn record_error(&self, namespace: &str, text: &str) {
+        let seen = Seen { count: 1, last: now_seconds() };
+        self.change(namespace, |history| history.add_error(printable(text), seen));
     }
-}
 
-impl History {
-    fn blame(&mut self, file: String, misses: u64) {
-        if self.changed_files.len() >= CHANGED_FILES_KEPT && !self.changed_files.contains_key(&file)
-        {
-            let rarest = self.changed_files.iter().min_by_key(|&(_, misses)| misses);
-            let rarest = rarest.map(|(file, _)| file.clone()).unwrap_or_default();
-            self.changed_files.remove(&rarest);
+    /// Whether a refusal like this one has not just been logged.
+    pub fn is_worth_a_line(
+        &self,
+        reason: &'static str,
+        namespace: &str,
+        address: Option<IpAddr>,
+    ) -> bool {
+        let line = (reason, namespace.to_owned(), address);
+        let is_due = self.last_lines.get(&line).is_none_or(|last| last.elapsed() > LINE_INTERVAL);
+        if is_due {
+            self.last_lines.insert(line, Instant::now());
         }
-        let total = self.changed_files.entry(file).or_default();
-        *total = total.saturating_add(misses);
+        is_due
     }
-}
 
-fn shorten(name: &str) -> String {
-    name.chars().take(NAME_CHARACTERS).collect()
+    /// Whether a history has changed since this was last asked.
+    pub fn take_news(&self) -> bool {
+        self.has_news.swap(false, Relaxed)
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts.lock().clone()
+    }
+
+    pub fn histories(&self) -> Histories {
+        let mut histories = self.histories.lock();
+        histories.values_mut().for_each(|history| history.forget_old(now_seconds()));
+        histories.clone()
+    }
+
+    fn change(&self, namespace: &str, change: impl FnOnce(&mut History)) {
+        change(self.histories.lock().entry(namespace.into()).or_default());
+        self.has_news.store(true, Relaxed);
+    }
 }

@@ -2,6 +2,7 @@
 //! queries cross the network.
 
 use super::replica::Replica;
+use super::shares::{Held, Resource};
 use crate::packing::{pack, ticket, unpack};
 use bytes::Bytes;
 use shadercache_actions::{CallerFiles, Programs};
@@ -70,6 +71,7 @@ async fn serve(
     let interval = Duration::from_millis(patience_millis.clamp(80, 40_000).into()) / 4;
     let heartbeat = heartbeat(workstation.replies.clone(), interval);
     let mut offered = Offered {
+        memory: replica.shares.of(&caller).start(Resource::Memory),
         workstation,
         replica: replica.clone(),
         namespace: caller.namespace,
@@ -159,6 +161,8 @@ impl CallerFiles for OfferedFiles {
 type Ticketed = (FileState, Bytes);
 
 struct Offered {
+    /// For the sources that this job brought.
+    memory: Held,
     workstation: Workstation,
     replica: Arc<Replica>,
     namespace: String,
@@ -231,6 +235,8 @@ impl Offered {
             if ticket(&content).as_ref() != claimed {
                 return Err(RequestError::Invalid("a source does not match its ticket".into()));
             }
+            let held = self.memory.grow(content.len() as u64);
+            held.map_err(|full| RequestError::Runaway(full.to_string()))?;
             replica.activity.totals.source_bytes.inc_by(content.len() as u64);
             replica.sources.insert(self.source_key(&claimed), content.clone());
             self.hold(claimed, content)?;

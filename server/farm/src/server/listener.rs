@@ -12,9 +12,10 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
-use tonic::transport::server::Server;
+use tonic::transport::server::{Connected, Server};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
@@ -61,6 +62,31 @@ pub enum Refusal {
     File(anyhow::Error),
 }
 
+/// Each request on it gets the peer's address in its extensions, as an `Option<SocketAddr>`.
+trait Connection: Wire {
+    fn socket(&self) -> &TcpStream;
+}
+
+impl Connection for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+}
+
+impl Connection for TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
+
+impl Connected for Box<dyn Connection> {
+    type ConnectInfo = Option<SocketAddr>;
+
+    fn connect_info(&self) -> Self::ConnectInfo {
+        self.socket().peer_addr().ok()
+    }
+}
+
 pub struct Listener {
     socket: TcpListener,
     tls: Option<Reloading<ServerConfig>>,
@@ -81,6 +107,10 @@ impl Listener {
         }
         let socket = TcpListener::bind(&addresses[..]).await.map_err(unusable)?;
         Ok(Some(Self { socket, tls, tokens }))
+    }
+
+    pub fn port(&self) -> io::Result<u16> {
+        Ok(self.socket.local_addr()?.port())
     }
 
     pub fn url(&self) -> io::Result<String> {
@@ -112,7 +142,7 @@ impl Listener {
             .await
     }
 
-    async fn accept(self, ready: mpsc::Sender<io::Result<Box<dyn Wire>>>) {
+    async fn accept(self, ready: mpsc::Sender<io::Result<Box<dyn Connection>>>) {
         loop {
             let (stream, peer) = match self.socket.accept().await {
                 Ok(accepted) => accepted,
@@ -152,7 +182,10 @@ fn open_tls(options: &ListenOptions) -> Result<Option<Reloading<ServerConfig>>, 
     }
 }
 
-async fn handshake(stream: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<Box<dyn Wire>> {
+async fn handshake(
+    stream: TcpStream,
+    tls: Option<Arc<ServerConfig>>,
+) -> io::Result<Box<dyn Connection>> {
     stream.set_nodelay(true)?;
     let Some(config) = tls else { return Ok(Box::new(stream)) };
     let accepted = tokio::time::timeout(HANDSHAKE_TIME, TlsAcceptor::from(config).accept(stream));

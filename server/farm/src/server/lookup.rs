@@ -120,7 +120,7 @@ async fn look_in(
     if let Some((first, result)) = parcels.first_mut().zip(first_result) {
         first.packed = pack(&result).unwrap_or_default();
     }
-    Candidates { parcels, more }
+    Candidates { parcels, more, ..Candidates::default() }
 }
 
 /// Leaves what would make the answer slow for the next lookup.

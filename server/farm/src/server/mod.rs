@@ -3,21 +3,31 @@
 //! | Modules | Job |
 //! |---|---|
 //! | [`listener`], [`tokens`], [`guard`], [`port`] | Who gets in |
-//! | [`service`], [`lookup`], [`hosting`] | Lookups, uploads, purges and remote compiles |
+//! | [`calls`], [`shares`], [`meter`] | What a call may take of the replica |
+//! | [`service`], [`lookup`], [`hosting`], [`purging`] | Lookups, uploads, remote compiles and purges |
 //! | [`ledger`], [`upstream`] | The purges, and the farm behind this one |
-//! | [`activity`], [`monitor`] | Metrics and the status page |
+//! | [`access_log`], [`activity`], [`credit`] | What is logged and counted |
+//! | [`report`], [`roster`], [`monitor`] | The metrics, and the status page of the whole farm |
 
+pub mod access_log;
 pub mod activity;
+mod calls;
+mod credit;
 pub mod guard;
 pub mod hosting;
 pub mod ledger;
 pub mod listener;
 mod lookup;
+mod meter;
 pub mod monitor;
 pub mod options;
 pub mod port;
+mod purging;
 mod reloading;
 pub mod replica;
+pub mod report;
+mod roster;
 pub mod service;
+mod shares;
 pub mod tokens;
 pub mod upstream;

@@ -5,6 +5,8 @@ use super::ledger::Ledger;
 use super::listener::{ListenOptions, Listener};
 use super::port::Port;
 use super::replica::Replica;
+use super::roster::Roster;
+use super::shares::{ShareOptions, Shares};
 use super::upstream::Upstream;
 use crate::client::uplink::Uplinks;
 use crate::known_purges::KnownPurges;
@@ -39,6 +41,13 @@ pub struct FarmOptions {
     /// A compiler or tool that peers may have run, in a sandbox. Repeat it for each
     #[arg(long, value_name = "[NAME=]PATH", requires = "listen")]
     toolchain: Vec<String>,
+
+    /// This replica's name on the status page [default: HOST:PORT]
+    #[arg(long, value_name = "NAME", requires = "listen")]
+    name: Option<String>,
+
+    #[command(flatten)]
+    shares: ShareOptions,
 }
 
 impl FarmOptions {
@@ -59,7 +68,7 @@ impl FarmOptions {
         let file = settings.dir.join("purges");
         let (ledger, is_damaged) = Ledger::open(file.clone());
         let ledger = purges.ledger.get_or_init(|| ledger.into()).clone();
-        let (engine, activity) = (compilers.engine.clone(), Activity::default());
+        let (engine, mut activity) = (compilers.engine.clone(), Activity::default());
         let storage = self.storage_access()?.map(|access| {
             let mut storage = Storage::new(&access, User::Replica, engine.clone(), ledger.clone());
             storage.reads = activity.totals.bucket_reads.clone();
@@ -92,6 +101,11 @@ impl FarmOptions {
         if let Some(storage) = &storage {
             tokio::spawn(storage.clone().run());
         }
+        let port = listener.as_ref().map(Listener::port).transpose()?;
+        let name = self.name.clone().or(port.map(|port| format!("{}:{port}", purges.host)));
+        let (roster, histories) =
+            Roster::open(settings.dir.join("activity"), name, storage.clone());
+        activity.restore(histories);
         let replica = Arc::new(Replica {
             toolchains: ListedToolchains::identify(&self.toolchain, &compilers.workers.runner)?
                 .into(),
@@ -103,6 +117,8 @@ impl FarmOptions {
             storage,
             upstream,
             activity,
+            roster,
+            shares: Shares::new(&self.shares, settings.limits()),
             sources: Memory::with_weighter(SOURCE_FILES, SOURCE_MEMORY, BySize),
             presence: Arc::default(),
         });

@@ -5,12 +5,10 @@ use super::listener::Listener;
 use super::monitor;
 use super::replica::Replica;
 use super::service::FarmService;
+use shadercache_model::Role;
 use shadercache_proto::farm_server::FarmServer;
 use std::sync::Arc;
 use tonic::service::Routes;
-
-/// For an entry's manifest and the rest of a message.
-const ROOM_BESIDE_CONTENT: u64 = 16 << 20;
 
 pub struct Port {
     pub(super) replica: Arc<Replica>,
@@ -22,8 +20,7 @@ impl Port {
     pub async fn serve(self, services: Routes) -> anyhow::Result<()> {
         let Self { replica, listener } = self;
         let tokens = listener.tokens.clone();
-        let largest =
-            replica.limits.input_bytes.max(replica.limits.result_bytes) + ROOM_BESIDE_CONTENT;
+        let largest = replica.shares.largest_message(Role::Write);
         let farm =
             FarmServer::new(FarmService { replica: replica.clone(), tokens: tokens.clone() });
         let services = services.add_service(farm.max_decoding_message_size(largest as usize));
@@ -31,7 +28,9 @@ impl Port {
             tracing::info!("remote compiles are refused: {why}");
         }
         let ending = replica.shutdown.begun();
-        let router = guard(monitor::add_routes(services.into_axum_router(), replica), tokens);
+        tokio::spawn(replica.clone().keep_reporting());
+        let router = monitor::add_pages(services.into_axum_router(), &replica, &tokens);
+        let router = monitor::add_probes(guard(router, &replica, &tokens), &replica, &tokens);
         tracing::info!("serving the farm on {}", listener.url()?);
         Ok(listener.serve(router, ending).await?)
     }

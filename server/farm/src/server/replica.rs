@@ -2,7 +2,9 @@
 
 use super::activity::Activity;
 use super::ledger::Ledger;
-use super::monitor::{BucketVitals, Monitored, Vitals};
+use super::report::{BucketVitals, ListedToolchain, Report, Vitals, now_seconds};
+use super::roster::Roster;
+use super::shares::Shares;
 use super::upstream::Upstream;
 use crate::outbox::Stuck;
 use crate::storage::tier::Storage;
@@ -11,13 +13,18 @@ use futures_util::future::join_all;
 use quick_cache::sync::Cache as Memory;
 use shadercache_actions::{Compilers, ListedToolchains};
 use shadercache_engine::{
-    BySize, Caller, Candidate, Candidates, Context, Engine, Event, Shutdown, Tier, async_trait,
+    BySize, Caller, Candidate, Candidates, Context, Engine, Event, Shutdown, Subject, Tier,
+    async_trait,
 };
-use shadercache_model::{Digest, Entry, Limits};
+use shadercache_model::{Digest, Entry, Limits, Toolchain};
 use shadercache_proto::Usage;
 use shadercache_store::Store;
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How often the report is saved while something happens, and how often in any case.
+const REPORT_INTERVALS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(30)];
 
 pub struct Replica {
     pub compilers: Arc<Compilers>,
@@ -30,6 +37,8 @@ pub struct Replica {
     pub upstream: Option<Arc<Upstream>>,
     pub toolchains: Arc<ListedToolchains>,
     pub activity: Activity,
+    pub roster: Roster,
+    pub shares: Shares,
     /// The files of remote compiles, by namespace and ticket. They never reach a disk.
     pub sources: Memory<Digest, Bytes, BySize>,
     /// Each connected workstation holds a clone.
@@ -91,12 +100,48 @@ impl Replica {
     pub async fn flush(&self) -> Result<(), Stuck> {
         let to_storage = self.storage.iter().map(|storage| &storage.outbox);
         let outboxes = to_storage.chain(self.upstream.iter().map(|upstream| &upstream.outbox));
-        join_all(outboxes.map(|outbox| outbox.flush())).await.into_iter().collect()
+        let sent = join_all(outboxes.map(|outbox| outbox.flush()));
+        tokio::join!(sent, self.roster.publish(self.report())).0.into_iter().collect()
     }
-}
 
-impl Monitored for Replica {
-    fn vitals(&self) -> Vitals {
+    /// Lets a restart and the other replicas know what this one has seen.
+    pub async fn keep_reporting(self: Arc<Self>) {
+        let [busy_interval, idle_interval] = REPORT_INTERVALS;
+        while !self.shutdown.has_begun() {
+            let (report, began) = (self.report(), Instant::now());
+            if let Some(trouble) = report.vitals.bucket.as_ref().and_then(|it| it.trouble.as_ref())
+            {
+                self.activity.record_error("", &format!("object store: {trouble}"));
+            }
+            let is_published = self.roster.publish(report).await;
+            loop {
+                tokio::time::sleep(busy_interval).await;
+                if !is_published || self.activity.take_news() || began.elapsed() >= idle_interval {
+                    break;
+                }
+            }
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        let listed = |(name, toolchain): (&str, &Toolchain)| ListedToolchain {
+            name: name.into(),
+            digest: format!("{:.12}", toolchain.digest),
+        };
+        Report {
+            id: self.roster.id,
+            name: self.roster.name.clone(),
+            release: shadercache_model::RELEASE.into(),
+            written: now_seconds(),
+            uptime_seconds: self.activity.uptime().as_secs(),
+            has_stopped: self.shutdown.has_begun(),
+            vitals: self.vitals(),
+            toolchains: self.toolchains.describe().map(listed).collect(),
+            histories: self.activity.histories(),
+        }
+    }
+
+    pub fn vitals(&self) -> Vitals {
         let (usage, load) = (self.store.usage(), self.compilers.workers.scheduler.load());
         Vitals {
             compiles: self.engine().counters.read(false).compiles,
@@ -115,10 +160,6 @@ impl Monitored for Replica {
                 waiting: status.waiting_uploads,
             }),
         }
-    }
-
-    fn activity(&self) -> &Activity {
-        &self.activity
     }
 }
 
@@ -143,7 +184,7 @@ impl Tier for Figures {
         Ok(())
     }
 
-    fn note(&self, event: Event) {
+    fn count(&self, subject: Subject, event: Event) {
         let usage = match event {
             Event::Hit(entry) | Event::HitElsewhere(entry) => {
                 Usage { hits: 1, saved_micros: entry.compile_micros, ..Usage::default() }
@@ -151,6 +192,6 @@ impl Tier for Figures {
             Event::Miss => Usage { misses: 1, ..Usage::default() },
             Event::Changed(_) => return,
         };
-        self.replica.activity.record_usage(&self.namespace, &usage);
+        self.replica.activity.record_usage(&self.namespace, subject.compiler, &usage);
     }
 }

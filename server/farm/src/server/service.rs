@@ -2,6 +2,7 @@
 
 use super::hosting;
 use super::lookup::{self, PIECE_BYTES};
+use super::purging;
 use super::replica::Replica;
 use super::tokens::{Grant, Tokens};
 use crate::caller::caller_of;
@@ -11,11 +12,11 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use shadercache_engine::{Caller, Context};
 use shadercache_key::runtime::digest_without_runtime;
-use shadercache_model::{Digest, Role, printable};
-use shadercache_proto::purge_rule::Target;
+use shadercache_model::{Digest, Role};
 use shadercache_proto::{
-    Candidates, Empty, FarmToolchain, FetchRequest, Fragment, LookupRequest, Parcel, PurgeRule,
-    RemoteReply, RemoteRequest, SharedEntry, Usage, Welcome, farm_server, to_status,
+    Candidates, Empty, FarmToolchain, FetchRequest, Fragment, LookupRequest, Parcel, PurgeCount,
+    PurgeQuestion, PurgeRule, RemoteReply, RemoteRequest, SharedEntry, Usage, Welcome, farm_server,
+    to_status,
 };
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -90,6 +91,8 @@ impl farm_server::Farm for FarmService {
             entry.key = request.key.clone();
             self.replica.activity.record_entry(&caller.namespace, plain_key, entry);
         }
+        candidates.replica = self.replica.roster.id;
+        self.replica.shares.of(caller).credit.lock().earn(&candidates);
         tracing::debug!(
             peer = caller.name,
             entries = candidates.parcels.len(),
@@ -102,8 +105,12 @@ impl farm_server::Farm for FarmService {
     async fn fetch(&self, call: Request<FetchRequest>) -> Answer<Self::FetchStream> {
         let (contexts, request) = self.admit_reader(call)?;
         let (key, id) = (digest(&request.key)?, digest(&request.id)?);
+        let share = self.replica.shares.of(&contexts[0].caller);
+        let _turn = share.turns.acquire().await;
         let result = lookup::fetch(&self.replica, &contexts, key, id);
         let result = result.await.ok_or_else(|| Status::not_found("no such entry"))?;
+        let result =
+            share.hold(result).map_err(|full| Status::resource_exhausted(full.to_string()))?;
         // Frames of zstd can be joined, so the first piece need not wait for the last.
         let count = result.len().div_ceil(PIECE_BYTES).max(1);
         let piece = move |number: usize| {
@@ -132,36 +139,30 @@ impl farm_server::Farm for FarmService {
         let entry = SharedEntry { producer, created_micros: now_micros(), ..sent };
         self.replica.activity.record_entry(&caller.namespace, plain_key, &entry);
         let id = Digest::of(&entry.trace);
-        accept(&self.replica, key, entry, parcel.packed).await?;
+        accept(&self.replica, caller, key, entry, parcel.packed).await?;
         self.replica.forward(caller, plain_key, id);
         Ok(Response::new(Empty {}))
     }
 
     async fn purge(&self, call: Request<PurgeRule>) -> Answer<PurgeRule> {
         let (Context { caller, .. }, asked) = self.admit(call, Role::Write)?;
-        let Replica { store, ledger, storage, .. } = &*self.replica;
-        match &asked.target {
-            Some(Target::Key(key)) => {
-                store.remove(&caller.scoped(digest(key)?), None);
-            }
-            Some(Target::Producer(name)) if !name.is_empty() && *name == printable(name) => {}
-            _ => return Err(Status::invalid_argument("a purge needs a key or a producer")),
-        }
-        tracing::info!(by = caller.name, namespace = caller.namespace, "a purge");
-        let rule = PurgeRule { namespace: caller.namespace, until_micros: now_micros(), ..asked };
-        let only_here = |why: &dyn std::fmt::Display| {
-            Status::unavailable(format!("the purge holds on one replica only so far, as {why}"))
-        };
-        ledger.add(vec![rule.clone()]).map_err(|error| only_here(&error))?;
-        if let Some(storage) = storage {
-            storage.sync().await.map_err(|error| only_here(&error))?;
-        }
-        Ok(Response::new(rule))
+        purging::purge(&self.replica, &caller, asked).await.map(Response::new).map_err(to_status)
+    }
+
+    async fn count_purge(&self, call: Request<PurgeQuestion>) -> Answer<PurgeCount> {
+        let (Context { caller, .. }, question) = self.admit(call, Role::Write)?;
+        let count = purging::count(&self.replica, &self.tokens, &caller, question);
+        count.await.map(Response::new).map_err(to_status)
     }
 
     async fn tell(&self, call: Request<Usage>) -> Answer<Empty> {
-        let (Context { caller, .. }, usage) = self.admit(call, Role::Read)?;
-        self.replica.activity.record_usage(&caller.namespace, &usage);
+        let (Context { caller, .. }, claimed) = self.admit(call, Role::Read)?;
+        let (activity, share) = (&self.replica.activity, self.replica.shares.of(&caller));
+        let believed = share.credit.lock().spend(claimed);
+        for (compiler, usage) in &believed.by_compiler {
+            activity.record_usage(&caller.namespace, compiler, usage);
+        }
+        activity.record_changes(&caller.namespace, &believed.changed_files);
         Ok(Response::new(Empty {}))
     }
 
@@ -208,16 +209,20 @@ async fn holds(replica: &Replica, context: &Context, key: Digest, sent: &SharedE
 /// Returns when the entry is in the object store too, unless that is slow or down.
 async fn accept(
     replica: &Replica,
+    caller: &Caller,
     key: Digest,
     sent: SharedEntry,
     packed: Bytes,
 ) -> Result<(), Status> {
     let entry = sent.into_entry(key, "");
     let entry = entry.ok_or_else(|| Status::invalid_argument("the entry is malformed"))?;
+    let share = replica.shares.of(caller);
+    let turn = share.turns.acquire().await;
     let result = unpack_checked(entry.result, packed.clone(), replica.limits.result_bytes).await;
     let result = result.map_err(|error| Status::invalid_argument(error.to_string()))?;
     // With a full disk, the object store can still take it.
     let _ = replica.engine().local().put(&entry, &result).await;
+    drop((result, turn));
     replica.activity.totals.uploads.inc();
     if let Some(storage) = &replica.storage
         && timeout(WRITE_THROUGH_TIME, storage.upload(&entry, packed)).await != Ok(Ok(()))

@@ -1,14 +1,14 @@
-//! The token file: a line `ROLE TOKEN [NAMESPACE [NAME]] [reads=NAMESPACE,…]` for each token.
+//! The token file: a line `ROLE TOKEN [NAMESPACE [NAME]] [OPTION=VALUE…]` for each token.
 //!
 //! No message quotes the file, because a misplaced word may be a token.
 
 use crate::server::reloading::Reloading;
 use shadercache_key::{Digest, KeyBuilder};
 use shadercache_model::Role;
-use shadercache_settings::DEFAULT_NAMESPACE;
+use shadercache_settings::{DEFAULT_NAMESPACE, parse_time};
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use shadercache_engine::scoped;
 
@@ -21,15 +21,40 @@ pub struct Grant {
     pub also_reads: Vec<String>,
     /// Recorded as the producer of entries.
     pub name: String,
+    /// Whether its metrics have the series of every namespace.
+    pub sees_all_metrics: bool,
     /// Tokens are held and compared only as this hash, so timing tells nothing about them.
     fingerprint: Digest,
+}
+
+impl Grant {
+    /// Whether it may see the metrics of a namespace. The empty one holds what belongs to none.
+    pub fn sees_metrics_of(&self, namespace: &str) -> bool {
+        self.sees_all_metrics
+            || namespace.is_empty()
+            || namespace == self.namespace
+            || self.also_reads.iter().any(|other| other == namespace)
+    }
+}
+
+/// One line of the file. The expiry is no part of the grant, so moving it ends no open stream.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub grant: Grant,
+    pub expires: Option<SystemTime>,
+}
+
+impl Listed {
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|time| time <= SystemTime::now())
+    }
 }
 
 pub struct Tokens(Reloading<Table>);
 
 #[derive(Default)]
 struct Table {
-    grants: HashMap<Digest, Grant>,
+    grants: HashMap<Digest, Listed>,
     mistakes: Vec<String>,
 }
 
@@ -49,11 +74,21 @@ impl Tokens {
         Ok(Self(file))
     }
 
-    pub fn grant(&self, token: &str) -> Option<Grant> {
+    /// The token's line, even if it has expired.
+    pub fn find(&self, token: &str) -> Option<Listed> {
         self.0.current().grants.get(&fingerprint(token)).cloned()
     }
 
-    /// Completes when the token behind the grant is revoked, or stands for something else.
+    pub fn all(&self) -> Vec<Listed> {
+        self.0.current().grants.values().cloned().collect()
+    }
+
+    /// Whether an edit has left the file without a usable line.
+    pub fn is_empty(&self) -> bool {
+        self.0.current().grants.is_empty()
+    }
+
+    /// Completes when the token behind the grant is revoked, expires or stands for something else.
     pub async fn change_of(&self, grant: &Grant) {
         while self.still_holds(grant) {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -62,8 +97,17 @@ impl Tokens {
 
     /// Whether the token behind an earlier grant still stands for the same.
     pub fn still_holds(&self, grant: &Grant) -> bool {
-        self.0.current().grants.get(&grant.fingerprint) == Some(grant)
+        let table = self.0.current();
+        table
+            .grants
+            .get(&grant.fingerprint)
+            .is_some_and(|it| it.grant == *grant && !it.has_expired())
     }
+}
+
+/// The name of a token that has none in the file, or is not in it.
+pub fn default_name(token: &str) -> String {
+    format!("token-{:.6}", fingerprint(token))
 }
 
 fn fingerprint(token: &str) -> Digest {
@@ -80,10 +124,10 @@ fn parse(content: &[u8]) -> Table {
             continue;
         }
         match parse_line(&words) {
-            Ok(grant) if table.grants.contains_key(&grant.fingerprint) => {
+            Ok(listed) if table.grants.contains_key(&listed.grant.fingerprint) => {
                 table.mistakes.push(format!("line {number}: this token is listed twice"));
             }
-            Ok(grant) => drop(table.grants.insert(grant.fingerprint, grant)),
+            Ok(listed) => drop(table.grants.insert(listed.grant.fingerprint, listed)),
             Err(why) => table.mistakes.push(format!("line {number}: {why}")),
         }
     }
@@ -93,17 +137,16 @@ fn parse(content: &[u8]) -> Table {
     table
 }
 
-fn parse_line(words: &[&str]) -> Result<Grant, &'static str> {
+fn parse_line(mut words: &[&str]) -> Result<Listed, &'static str> {
     if words.iter().any(|word| word.contains('\0')) {
         return Err("the file looks like UTF-16; save it as UTF-8");
     }
-    let last = words.last().filter(|_| words.len() > 2);
-    let also_reads = last.and_then(|last| last.strip_prefix("reads="));
-    let words = &words[..words.len() - usize::from(also_reads.is_some())];
-    let also_reads =
-        Vec::from_iter(also_reads.iter().flat_map(|it| it.split(',')).map(String::from));
-    if also_reads.iter().any(String::is_empty) {
-        return Err("expected `reads=NAMESPACE`, with commas between several");
+    let mut options = Options::default();
+    while let [before @ .., last] = words
+        && before.len() >= 2
+        && options.take(last)?
+    {
+        words = before;
     }
     let ([role, token, rest @ ..], ..=4) = (words, words.len()) else {
         return Err("expected `ROLE TOKEN [NAMESPACE [NAME]]`");
@@ -117,16 +160,57 @@ fn parse_line(words: &[&str]) -> Result<Grant, &'static str> {
     }
     let fingerprint = fingerprint(token);
     let namespace = rest.first().unwrap_or(&DEFAULT_NAMESPACE).to_string();
-    let name = rest.get(1).map_or_else(|| format!("token-{fingerprint:.6}"), |&name| name.into());
+    let name = rest.get(1).map_or_else(|| default_name(token), |&name| name.into());
     if name.contains('@') {
         return Err("a name cannot contain @");
     }
-    Ok(Grant { role, namespace, also_reads, name, fingerprint })
+    // As a namespace or a name, it would leave the token valid for ever.
+    if rest.iter().any(|word| word.split_once('=').and_then(|it| parse_time(it.1)).is_some()) {
+        return Err("a date belongs at the end of the line, as `expires=DATE`");
+    }
+    let Options { also_reads, expires, sees_all_metrics } = options;
+    let grant = Grant { role, namespace, also_reads, name, sees_all_metrics, fingerprint };
+    Ok(Listed { grant, expires })
+}
+
+#[derive(Default)]
+struct Options {
+    also_reads: Vec<String>,
+    expires: Option<SystemTime>,
+    sees_all_metrics: bool,
+}
+
+impl Options {
+    /// Returns whether the word is an option.
+    fn take(&mut self, word: &str) -> Result<bool, &'static str> {
+        let Some((option, value)) = word.split_once('=') else { return Ok(false) };
+        match option.to_ascii_lowercase().as_str() {
+            "reads" if value.split(',').any(str::is_empty) => {
+                return Err("expected `reads=NAMESPACE`, with commas between several");
+            }
+            "reads" => self.also_reads.extend(value.split(',').map(String::from)),
+            "expires" if self.expires.is_some() => return Err("`expires=` is given twice"),
+            "expires" => {
+                let expected = "expected `expires=2030-06-01` or `expires=2030-06-01T18:00:00Z`";
+                self.expires = Some(parse_time(value).ok_or(expected)?);
+            }
+            "metrics" if value.eq_ignore_ascii_case("all") => self.sees_all_metrics = true,
+            "metrics" => return Err("expected `metrics=all`"),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Tokens {
+        fn grant(&self, token: &str) -> Option<Grant> {
+            self.find(token).map(|listed| listed.grant)
+        }
+    }
 
     fn open(content: impl AsRef<[u8]>) -> (tempfile::NamedTempFile, anyhow::Result<Tokens>) {
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -154,6 +238,9 @@ mod tests {
             (b"sesame", "line 1: expected `ROLE TOKEN [NAMESPACE [NAME]]`"),
             (b"read sesame a b c", "line 1: expected `ROLE TOKEN [NAMESPACE [NAME]]`"),
             (b"read sesame a reads=", "expected `reads=NAMESPACE`, with commas between several"),
+            (b"read sesame expires=soon", "or `expires=2030-06-01T18:00:00Z`"),
+            (b"read sesame a expire=2030-06-01", "at the end of the line, as `expires=DATE`"),
+            (b"read sesame expires=2030-06-01 a", "at the end of the line, as `expires=DATE`"),
             (b"read sesame\nwrite sesame", "line 2: this token is listed twice"),
             (b"read sesame\xff", "line 1: a token must be printable ASCII"),
             (&utf16, "line 1: the file looks like UTF-16; save it as UTF-8"),
@@ -162,6 +249,18 @@ mod tests {
             let message = open(content).1.err().unwrap().to_string();
             assert!(message.ends_with(expected) && !message.contains("sesame"), "{message}");
         }
+    }
+
+    #[test]
+    fn options_come_in_any_order_and_an_expired_token_no_longer_holds() {
+        let (_file, tokens) = open(
+            "read old Expires=2001-02-03 reads=a,b\nread new x=y metrics=all expires=2999-01-01",
+        );
+        let tokens = tokens.unwrap();
+        let (old, new) = (tokens.grant("old").unwrap(), tokens.grant("new").unwrap());
+        assert_eq!((&*old.namespace, old.also_reads.len(), &*new.namespace), ("default", 2, "x=y"));
+        assert!(!tokens.still_holds(&old) && tokens.still_holds(&new));
+        assert!(old.sees_metrics_of("b") && !old.sees_metrics_of("c") && new.sees_metrics_of("c"));
     }
 
     #[test]

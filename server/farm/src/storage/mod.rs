@@ -5,7 +5,7 @@
 //! | [`address`], [`credentials`] | What a URL and the caller's variables mean |
 //! | [`backend`], over [`operator`], [`folder`], [`redis`] and [`remote_cache`] | Reading and writing one object |
 //! | [`objects`] | Retries, and whether the service is up |
-//! | [`layout`], [`rules`] | Entries and purges as objects |
+//! | [`layout`], [`rules`], [`reports`] | Entries, purges and replicas' reports as objects |
 //! | [`tier`] | Lookups, uploads and renewal |
 //! | [`pool`], [`service`] | A workstation's tiers, and the commands that look at them |
 
@@ -20,6 +20,7 @@ mod operator;
 pub mod pool;
 mod redis;
 mod remote_cache;
+mod reports;
 mod rules;
 pub mod service;
 #[cfg(test)]

@@ -79,7 +79,7 @@ async fn purges_reach_other_replicas_and_a_damaged_list_is_mended() {
     let (objects, folder) = (memory(), tempfile::tempdir().unwrap());
     let ledger = |name| Ledger::open(folder.path().join(name)).0;
     let target = Some(Target::Producer("ci".into()));
-    let rule = PurgeRule { target, namespace: "game".into(), until_micros: 5 };
+    let rule = PurgeRule { target, namespace: "game".into(), until_micros: 5, since_micros: 0 };
     ledger("first").add(vec![rule.clone()]).unwrap();
     exchange(&objects, &ledger("first"), None).await.unwrap();
     exchange(&objects, &ledger("second"), None).await.unwrap();

@@ -5,8 +5,8 @@ use super::state::{BACKGROUND_TIME, Link};
 use bytes::Bytes;
 use shadercache_key::Digest;
 use shadercache_proto::{
-    Candidates, FetchRequest, LookupRequest, Parcel, PurgeRule, RemoteJob, RemoteReply,
-    RemoteRequest, remote_reply, remote_request,
+    Candidates, FetchRequest, LookupRequest, Parcel, RemoteJob, RemoteReply, RemoteRequest,
+    remote_reply, remote_request,
 };
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
@@ -46,7 +46,9 @@ impl Link {
         // The first lookups travel beside the handshake, whose purges they must not overtake.
         let answer = self.within(self.call_time(), retrying(call));
         let (answer, ()) = tokio::join!(answer, self.health.settled());
-        answer.ok().map(tonic::Response::into_inner)
+        let found = answer.ok()?.into_inner();
+        self.untold.note_answer(key, found.replica);
+        Some(found)
     }
 
     /// The packed result. A large one may take long, as long as its pieces keep coming.
@@ -102,17 +104,6 @@ impl Link {
         self.in_background(sending, retrying(call)).await
     }
 
-    /// Returns once the purge holds on this machine too.
-    pub async fn purge(&self, rule: PurgeRule) -> Result<(), LinkError> {
-        let call = async {
-            let (mut client, request) = self.prepare(rule, None)?;
-            Ok(client.purge(request).await?)
-        };
-        let rule = self.in_background(Duration::ZERO, call).await;
-        self.add_purge(rule?.into_inner());
-        Ok(())
-    }
-
     /// Starts a remote compile. A caller that has no `alternative` waits longer for a slow farm.
     pub async fn compile(
         &self,
@@ -159,7 +150,7 @@ impl Link {
         Err(why)
     }
 
-    async fn in_background<T>(
+    pub(super) async fn in_background<T>(
         &self,
         extra: Duration,
         call: impl Future<Output = Result<T, LinkError>>,

@@ -4,7 +4,9 @@ mod calls;
 pub mod connect;
 mod error;
 mod health;
+mod purging;
 mod state;
+mod untold;
 mod watching;
 
 pub use error::LinkError;

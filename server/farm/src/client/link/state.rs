@@ -3,6 +3,7 @@
 use super::connect;
 use super::error::LinkError;
 use super::health::{Health, State};
+use super::untold::Untold;
 use crate::client::handshake::{Handshake, SavedHandshake};
 use crate::outbox::Outbox;
 use crate::transport::REQUEST_HEADER;
@@ -11,7 +12,7 @@ use shadercache_engine::{Distance, request_id};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, Role, count_reason};
 use shadercache_proto::farm_client::FarmClient;
-use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Usage, Welcome};
+use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Welcome};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,7 +39,7 @@ pub struct Link {
     /// Counts the attempts to reach the farm that have come to a verdict.
     pub(super) attempts: watch::Sender<u64>,
     counters: Mutex<FarmStatus>,
-    pub(super) untold: Mutex<Usage>,
+    pub untold: Untold,
 }
 
 pub(super) struct Endpoint {
@@ -61,7 +62,7 @@ impl Link {
             retry: Notify::new(),
             attempts: watch::Sender::new(0),
             counters: Mutex::default(),
-            untold: Mutex::default(),
+            untold: Untold::default(),
         }
     }
 
@@ -115,23 +116,6 @@ impl Link {
 
     pub fn count(&self, change: impl FnOnce(&mut FarmStatus)) {
         change(&mut self.counters.lock());
-    }
-
-    pub fn note_hit(&self, saved_micros: u64) {
-        self.count(|status| status.hits += 1);
-        let mut usage = self.untold.lock();
-        usage.hits += 1;
-        usage.saved_micros = usage.saved_micros.saturating_add(saved_micros);
-    }
-
-    pub fn note_miss(&self) {
-        self.untold.lock().misses += 1;
-    }
-
-    /// The names must come from the farm's own manifests, so that no new one leaves the machine.
-    pub fn note_changes(&self, files: &[String]) {
-        let mut usage = self.untold.lock();
-        files.iter().for_each(|file| *usage.changed_files.entry(file.clone()).or_default() += 1);
     }
 
     pub fn note_not_remote(&self, why: &str) {

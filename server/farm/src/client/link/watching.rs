@@ -3,8 +3,8 @@
 use super::error::LinkError;
 use super::health::State;
 use super::state::{BACKGROUND_TIME, Link};
-use shadercache_proto::{Empty, PurgeRule, Usage, Welcome};
-
+use futures_util::future::join_all;
+use shadercache_proto::{Empty, Welcome};
 use std::time::{Duration, Instant};
 use tokio::time::timeout;
 use tonic::Streaming;
@@ -89,14 +89,6 @@ impl Link {
         }
     }
 
-    /// The replica that this link watches may take a moment to hear of the rule.
-    pub(super) fn add_purge(&self, rule: PurgeRule) {
-        let mut welcome = self.handshake().welcome.clone();
-        welcome.now_micros = rule.until_micros;
-        welcome.purges.push(rule);
-        self.handshake.accept(welcome);
-    }
-
     async fn keep_telling(&self) {
         loop {
             tokio::time::sleep(TELLING_INTERVAL).await;
@@ -106,12 +98,13 @@ impl Link {
 
     /// Figures that do not arrive are dropped: no build depends on them.
     pub async fn tell(&self) {
-        let usage = std::mem::take(&mut *self.untold.lock());
-        if usage != Usage::default()
-            && self.trouble().is_none()
-            && let Ok((mut client, request)) = self.prepare(usage, None)
-        {
-            drop(timeout(BACKGROUND_TIME, client.tell(request)).await);
-        }
+        let tell = async |(route, usage)| {
+            if self.trouble().is_none()
+                && let Ok((mut client, request)) = self.prepare(usage, route)
+            {
+                drop(timeout(BACKGROUND_TIME, client.tell(request)).await);
+            }
+        };
+        join_all(self.untold.take().map(tell)).await;
     }
 }

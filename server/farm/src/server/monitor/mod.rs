@@ -1,13 +1,15 @@
-//! `/metrics` for Prometheus and `/` for people. Both only read, and both lie behind the guard.
+//! `/metrics` for Prometheus and `/` for people, which lie behind the guard, and the two probes.
 
 mod chart;
+mod format;
 mod metrics;
 mod page;
+mod replicas;
 
-use crate::server::activity::Activity;
-use crate::server::tokens::Grant;
+use super::replica::Replica;
+use super::tokens::{Grant, Tokens};
+use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
-use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Extension, Router};
 use std::sync::Arc;
@@ -16,36 +18,11 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 const NOTHING_BUT_STYLE: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
-/// A replica at this moment.
-#[derive(Clone, Debug, Default)]
-pub struct Vitals {
-    pub compiles: u64,
-    pub queued: u64,
-    pub busy_workers: u64,
-    pub workers: u64,
-    pub entries: u64,
-    pub bytes: u64,
-    pub max_bytes: u64,
-    pub workstations: u64,
-    pub bucket: Option<BucketVitals>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct BucketVitals {
-    pub trouble: Option<String>,
-    pub errors: u64,
-    pub waiting: u64,
-}
-
-pub trait Monitored: Send + Sync + 'static {
-    fn vitals(&self) -> Vitals;
-    fn activity(&self) -> &Activity;
-}
-
-pub fn add_routes(router: Router, replica: Arc<impl Monitored>) -> Router {
-    let measured = replica.clone();
-    let metrics = move || async move {
-        ([(CONTENT_TYPE, OPEN_METRICS)], metrics::render(measured.activity(), &measured.vitals()))
+pub fn add_pages(router: Router, replica: &Arc<Replica>, tokens: &Arc<Tokens>) -> Router {
+    let (measured, shown, tokens) = (replica.clone(), replica.clone(), tokens.clone());
+    let metrics = move |Extension(grant): Extension<Grant>| async move {
+        let text = metrics::render(&grant, &measured.activity, &measured.vitals(), &tokens.all());
+        ([(CONTENT_TYPE, OPEN_METRICS)], text)
     };
     let page = move |Extension(grant): Extension<Grant>| async move {
         let headers = [
@@ -53,8 +30,19 @@ pub fn add_routes(router: Router, replica: Arc<impl Monitored>) -> Router {
             (CONTENT_SECURITY_POLICY, NOTHING_BUT_STYLE),
             (CACHE_CONTROL, "no-store"),
         ];
-        let page = page::render(&grant.namespace, replica.activity(), &replica.vitals());
-        (headers, page.into_string()).into_response()
+        let others = shown.roster.others().await;
+        (headers, page::render(&grant.namespace, &shown.report(), &others).into_string())
     };
     router.route("/metrics", get(metrics)).route("/", get(page))
+}
+
+/// They need no token, and so answer with nothing but a status. The storage service does not count
+/// for readiness, or its outage would take every replica out of use.
+pub fn add_probes(router: Router, replica: &Replica, tokens: &Arc<Tokens>) -> Router {
+    let (shutdown, tokens) = (replica.shutdown.clone(), tokens.clone());
+    let ready = move || async move {
+        let can_serve = !shutdown.has_begun() && !tokens.is_empty();
+        if can_serve { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
+    };
+    router.route("/livez", get(async || StatusCode::OK)).route("/readyz", get(ready))
 }

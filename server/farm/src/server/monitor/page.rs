@@ -1,9 +1,9 @@
 //! The status page. It has no script, and maud escapes every value.
 
-use super::Vitals;
 use super::chart::Chart;
-use crate::server::activity::{Activity, History, KEPT_SLOTS, SLOT_SECONDS, Tally};
-use bytesize::ByteSize;
+use super::format::{percent, seconds, size};
+use super::replicas;
+use crate::server::report::{History, KEPT_SECONDS, Report, SLOT_SECONDS, Tally, Vitals};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -11,10 +11,15 @@ use std::time::Duration;
 const COLUMNS: u64 = 60;
 const SPANS_IN_MINUTES: [u64; 4] = [10, 60, 6 * 60, 24 * 60];
 
-pub fn render(namespace: &str, activity: &Activity, vitals: &Vitals) -> Markup {
-    let history = activity.history(namespace);
-    let uptime = activity.uptime();
-    let (span, columns) = timeline(&history, uptime);
+pub fn render(namespace: &str, own: &Report, others: &[Report]) -> Markup {
+    let all = Vec::from_iter([own].into_iter().chain(others));
+    let running = Vec::from_iter(all.iter().copied().filter(|report| report.is_running()));
+    let mut history = History::default();
+    all.iter()
+        .filter_map(|report| report.histories.get(namespace))
+        .for_each(|it| history.merge(it));
+    history.forget_old(own.written);
+    let (span, columns) = timeline(&history, own.written / SLOT_SECONDS);
     let total = columns.iter().fold(Tally::default(), Tally::plus);
     html! {
         (DOCTYPE)
@@ -31,22 +36,28 @@ pub fn render(namespace: &str, activity: &Activity, vitals: &Vitals) -> Markup {
                 header {
                     h1 { "shadercache" }
                     p {
-                        "Namespace " b { (namespace) } " on this replica · up "
-                        (seconds(uptime.as_secs_f64())) " · release " (shadercache_model::RELEASE)
+                        "Namespace " b { (namespace) } " on the whole farm · served by " b { (own.name) }
                     }
                 }
-                (tiles(&total, vitals))
-                main { (charts(span, &columns)) (slowest(&history)) (changed_files(&history)) }
+                (tiles(&total, &own.vitals, &running))
+                main {
+                    (charts(span, &columns))
+                    (replicas::states(own, &all))
+                    (table("Toolchains", "No replica compiles.", &replicas::toolchains(&running)))
+                    (table("Recent errors", "None in the last day.", &replicas::errors(namespace, &all)))
+                    (slowest(&history))
+                    (changed_files(&history))
+                }
             }
         }
     }
 }
 
-/// The shortest span that shows the whole uptime, and its columns, oldest first.
-fn timeline(history: &History, uptime: Duration) -> (Duration, Vec<Tally>) {
-    let now = uptime.as_secs() / SLOT_SECONDS;
+/// The shortest span that shows the whole history up to the slot `now`, and its columns, oldest first.
+fn timeline(history: &History, now: u64) -> (Duration, Vec<Tally>) {
+    let oldest = history.slots.keys().next().map_or(0, |&first| now.saturating_sub(first));
     let mut spans = SPANS_IN_MINUTES.iter().map(|minutes| minutes * 60 / SLOT_SECONDS);
-    let slots = spans.find(|&slots| slots > now).unwrap_or(KEPT_SLOTS);
+    let slots = spans.find(|&slots| slots > oldest).unwrap_or(KEPT_SECONDS / SLOT_SECONDS);
     let mut columns = vec![Tally::default(); COLUMNS as usize];
     for (slot, tally) in &history.slots {
         let age = now.saturating_sub(*slot) / (slots / COLUMNS);
@@ -58,12 +69,14 @@ fn timeline(history: &History, uptime: Duration) -> (Duration, Vec<Tally>) {
     (Duration::from_secs(slots * SLOT_SECONDS), columns)
 }
 
-fn tiles(total: &Tally, vitals: &Vitals) -> Markup {
+fn tiles(total: &Tally, own: &Vitals, running: &[&Report]) -> Markup {
     let tile = |name: &str, value: String, note: String| {
         html! { div { dt { (name) } dd { (value) } dd.note { (note) } } }
     };
-    let size = |bytes| ByteSize(bytes).display().iec().to_string();
-    let Vitals { busy_workers, workers, compiles, entries, workstations, .. } = vitals;
+    let sum = |figure: fn(&Vitals) -> u64| {
+        running.iter().map(|report| figure(&report.vitals)).fold(0, u64::saturating_add)
+    };
+    let waiting = sum(|it| it.bucket.as_ref().map_or(0, |bucket| bucket.waiting));
     html! {
         dl {
             (tile(
@@ -71,23 +84,31 @@ fn tiles(total: &Tally, vitals: &Vitals) -> Markup {
                 total.hit_rate().map_or("–".into(), percent),
                 format!("{} hits, {} misses", total.hits, total.misses),
             ))
-            (tile("Time saved", seconds(total.saved_seconds), format!("{workstations} connected")))
-            (tile("Queue", vitals.queued.to_string(), "compiles waiting".into()))
-            (tile("Workers", format!("{busy_workers} of {workers}"), format!("{compiles} compiles")))
             (tile(
-                "Store",
-                size(vitals.bytes),
-                format!("of {}, {entries} entries", size(vitals.max_bytes)),
+                "Time saved",
+                seconds(total.saved_seconds),
+                format!("{} connected", sum(|it| it.workstations)),
             ))
-            @if let Some(bucket) = &vitals.bucket {
+            (tile("Queue", sum(|it| it.queued).to_string(), "compiles waiting".into()))
+            (tile(
+                "Workers",
+                format!("{} of {}", sum(|it| it.busy_workers), sum(|it| it.workers)),
+                format!("{} compiles", sum(|it| it.compiles)),
+            ))
+            (tile(
+                "Stores",
+                size(sum(|it| it.bytes)),
+                format!("of {}, {} entries", size(sum(|it| it.max_bytes)), sum(|it| it.entries)),
+            ))
+            @if let Some(bucket) = &own.bucket {
                 (tile(
                     "Object store",
                     if bucket.trouble.is_some() { "down" } else { "up" }.into(),
-                    format!("{} entries to send", bucket.waiting),
+                    format!("{waiting} entries to send"),
                 ))
             }
         }
-        @if let Some(trouble) = vitals.bucket.as_ref().and_then(|bucket| bucket.trouble.as_ref()) {
+        @if let Some(trouble) = own.bucket.as_ref().and_then(|bucket| bucket.trouble.as_ref()) {
             p.trouble role="alert" { (trouble) }
         }
     }
@@ -104,21 +125,21 @@ fn charts(span: Duration, columns: &[Tally]) -> Markup {
 }
 
 fn slowest(history: &History) -> Markup {
-    let longest = history.slowest.first().map_or(0.0, |slow| slow.time.as_secs_f64());
+    let longest = history.slowest.first().map_or(0.0, |slow| slow.micros as f64 / 1e6);
     let rows = history.slowest.iter().map(|slow| {
-        let time = slow.time.as_secs_f64();
-        let details = html! { small { (slow.producer) br; code { (slow.key.to_string()) } } };
+        let time = slow.micros as f64 / 1e6;
+        let details = html! { small { (slow.producer) br; code { (slow.key) } } };
         row(html! { (slow.label) (details) }, time / longest, &seconds(time))
     });
     table("Slowest shaders", "Nothing has been compiled yet.", &rows.collect::<Vec<_>>())
 }
 
 fn changed_files(history: &History) -> Markup {
-    let mut files: Vec<_> = history.changed_files.iter().collect();
+    let mut files = Vec::from_iter(history.changed_files.iter().map(|(file, it)| (file, it.count)));
     files.sort_by_key(|&(file, misses)| (Reverse(misses), file));
-    let most = files.first().map_or(0.0, |&(_, &misses)| misses as f64);
+    let most = files.first().map_or(0.0, |&(_, misses)| misses as f64);
     let rows = (files.iter().take(10))
-        .map(|&(file, &misses)| row(html! { (file) }, misses as f64 / most, &misses.to_string()));
+        .map(|&(file, misses)| row(html! { (file) }, misses as f64 / most, &misses.to_string()));
     let empty = "No changed header has caused a miss yet.";
     table("Headers that cause most misses", empty, &rows.collect::<Vec<_>>())
 }
@@ -142,34 +163,19 @@ fn row(name: Markup, share: f64, figure: &str) -> Markup {
     }
 }
 
-fn percent(share: f64) -> String {
-    // Rounding up would show a farm with misses as perfect.
-    format!("{}%", (share * 100.0).floor())
-}
-
-fn seconds(seconds: f64) -> String {
-    match seconds {
-        0.0 => "0".into(),
-        ..1.0 => format!("{:.0} ms", seconds * 1e3),
-        ..120.0 => format!("{seconds:.1} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.1} h", seconds / 3600.0),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn the_span_grows_with_the_uptime_and_loses_nothing_within_a_day() {
+    fn the_span_grows_with_the_history_and_loses_nothing_within_a_day() {
         let one = Tally { hits: 1.0, ..Tally::default() };
         for (uptime, minutes, hits) in
             [(5, 10, 1), (599, 10, 60), (600, 60, 61), (86_399, 1440, 8640), (90_000, 1440, 8640)]
         {
             let slots = (0..=uptime / SLOT_SECONDS).map(|slot| (slot, one)).collect();
             let history = History { slots, ..History::default() };
-            let (span, columns) = timeline(&history, Duration::from_secs(uptime));
+            let (span, columns) = timeline(&history, uptime / SLOT_SECONDS);
             let total = columns.iter().fold(Tally::default(), Tally::plus);
             assert_eq!((span.as_secs() / 60, total.hits), (minutes, f64::from(hits)));
             assert!(columns[59].hits > 0.0);
