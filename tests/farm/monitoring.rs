@@ -55,7 +55,7 @@ fn name_server(count: u8) -> String {
             let header = [query[0], query[1], 0x81, 0x80, 0, 1, 0, answers, 0, 0, 0, 0];
             let record = |last| [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 127, 0, 0, last];
             let records = Vec::from_iter((1..=answers).flat_map(record));
-            socket.send_to(&[&header, &query[12..end], &records].concat(), asker).unwrap();
+            socket.send_to(&[&header[..], &query[12..end], &records].concat(), asker).unwrap();
         }
     });
     address

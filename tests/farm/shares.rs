@@ -85,6 +85,7 @@ async fn one_token_fills_only_its_own_share() {
     gets.send(get).await.unwrap();
     let outgoing = greedy.request(tokio_stream::wrappers::ReceiverStream::new(outgoing));
     let unread = HarnessClient::new(narrow).stream(outgoing).await.unwrap();
+    wait_until("it is answered", || farm.metric("hits_total") == 1.0);
     let large_lookup = LookupRequest { key: vec![0; 900 << 10].into(), ..LookupRequest::default() };
     soon(async || {
         let refusal = greedy.farm().lookup(greedy.request(large_lookup.clone())).await.unwrap_err();

@@ -78,7 +78,9 @@ fn layout(objects: &[(String, Vec<u8>)]) -> String {
 /// Today's manifests and list of purges, as the single objects in which the release held the same.
 fn as_single_objects(objects: &[(String, Vec<u8>)]) -> Vec<(String, Vec<u8>)> {
     let mut single = vec![("v1/probe".into(), "shadercache".into())];
-    for (name, content) in objects.iter().filter(|(name, _)| name != "v1/entries/probe") {
+    // The release had nothing like the replicas' reports.
+    let is_stored = |name: &str| name != "v1/entries/probe" && !name.starts_with("v1/replicas/");
+    for (name, content) in objects.iter().filter(|(name, _)| is_stored(name)) {
         let record = unseal(content).unwrap();
         let Some(folder) = name.strip_suffix(".manifest") else {
             assert_eq!(name, "v1/purges/all");
