@@ -24,9 +24,11 @@ pub enum Kind {
     Session,
     /// Each message is a compile, and has one reply.
     Pipelined,
+    /// As `Plain`, and it counts as one compile. Its service bounds the calls that it has taken.
+    Windowed,
 }
 
-const CALLS: [(&str, Role, Kind); 14] = [
+const CALLS: [(&str, Role, Kind); 16] = [
     ("Farm/Lookup", Read, Kind::Small),
     ("Farm/Fetch", Read, Kind::Small),
     ("Farm/Watch", Read, Kind::Small),
@@ -37,6 +39,8 @@ const CALLS: [(&str, Role, Kind); 14] = [
     ("Farm/CountPurge", Write, Kind::Small),
     ("Farm/Compile", Compile, Kind::Job),
     ("Compiler/Compile", Read, Kind::Session),
+    ("Library/Compile", Read, Kind::Job),
+    ("Library/Stream", Read, Kind::Windowed),
     ("Harness/Call", Read, Kind::Job),
     ("Harness/Stream", Read, Kind::Pipelined),
     ("Harness/ImportCts", Write, Kind::Plain),

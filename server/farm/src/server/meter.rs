@@ -36,7 +36,7 @@ pub struct Meter {
 impl Meter {
     /// `largest` is the largest message that the token's role may send.
     pub fn start(share: &Arc<Share>, kind: Kind, largest: u64) -> Result<Self, ShareFull> {
-        let is_compile = matches!(kind, Kind::Job | Kind::Session);
+        let is_compile = matches!(kind, Kind::Job | Kind::Session | Kind::Windowed);
         let mut compiles = share.start(Resource::Compiles);
         if is_compile {
             compiles.grow(1)?;
@@ -84,7 +84,7 @@ impl Meter {
             return Err(Excess::TooLarge(self.largest));
         }
         match self.kind {
-            Kind::Small | Kind::Plain => self.memory.release(),
+            Kind::Small | Kind::Plain | Kind::Windowed => self.memory.release(),
             Kind::Pipelined => self.unanswered.push_back(size),
             Kind::Job | Kind::Session => {}
         }
