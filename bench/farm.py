@@ -99,7 +99,7 @@ def with_losses(farm: Farm, expected: dict[str, bytes]) -> Rows:
     took = run_all(ggml_lines(newcomer), newcomer.env)
     rows: Rows = [("A new replica, empty disk", f"{took:.2f} s; {verdict(newcomer, expected)}")]
     for name, victim in (("A replica", farm.replicas[0]), ("The object store too", farm.store)):
-        agent = farm.workstation("compile", remote_compile="1")
+        agent = farm.workstation("compile", remote_compile="always")
         if victim is farm.store:
             # Or the replicas would have everything on their own disks by now.
             farm.workstation("write").run("purge", "--producer", "ci")
@@ -126,7 +126,7 @@ def crowd(farm: Farm) -> Rows:
     """Each client has a daemon and a cache of its own."""
     clients, shaders = 200, 100
     # With 200 daemons on the same cores, 250 ms says nothing about the farm.
-    settings = {"remote_compile": "1", "server_timeout": "2m"}
+    settings = {"remote_compile": "always", "server_timeout": "2m"}
     idle = sum(resident_megabytes(part.process.pid) for part in (*farm.replicas, farm.balancer))
     agents = [farm.workstation("compile", 0, **settings) for _ in range(clients)]
     assert all(agent.stats()["farm"]["up"] for agent in agents)

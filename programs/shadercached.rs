@@ -12,6 +12,7 @@ fn main() -> ExitCode {
     let outcome = match &options.manual {
         Some(folder) => clap_mangen::generate_to(Options::command(), folder).map_err(Into::into),
         None if options.load => shadercache_server::load_standard_input(),
+        None if options.bundle => shadercache_server::run_bundle(&options),
         None => shadercache_server::run(options),
     };
     match outcome {

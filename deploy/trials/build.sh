@@ -32,7 +32,7 @@ build() {
 # use_farm SECRETS ROLE CACHE: later builds are those of a new workstation.
 use_farm() {
     SHADERCACHE_TOKEN=$(awk -v role="$2" '$1 == role { print $2 }' "$1/tokens")
-    export SHADERCACHE_TOKEN SHADERCACHE_TLS_CA=$1/ca.pem SHADERCACHE_DIR=$3 SHADERCACHE_REMOTE_COMPILE=1
+    export SHADERCACHE_TOKEN SHADERCACHE_TLS_CA=$1/ca.pem SHADERCACHE_DIR=$3 SHADERCACHE_REMOTE_COMPILE=always
     export SHADERCACHE_SERVER=https://127.0.0.1:7433 SHADERCACHE_SERVER_TIMEOUT=60s
 }
 

@@ -4,6 +4,7 @@
 //! `lifecycle` starts and ends it, and `parts` is what it is made of. Each of the `services` parses
 //! its calls, hands them to the engine, and sends the answer.
 
+mod bundle;
 mod instance_lock;
 mod lifecycle;
 mod loader;
@@ -16,6 +17,7 @@ mod services;
 mod statistics;
 mod watchdog;
 
+pub use bundle::run_bundle;
 pub use lifecycle::run;
 pub use loader::load_standard_input;
 pub use options::Options;

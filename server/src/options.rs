@@ -28,6 +28,10 @@ pub struct Options {
     #[arg(long, hide = true, exclusive = true)]
     pub load: bool,
 
+    /// Compile the bundle in the working folder, as an action of a Remote Execution API service.
+    #[arg(long, hide = true, exclusive = true)]
+    pub bundle: bool,
+
     /// Started by a client, with the idle time in milliseconds, `max_size`, `jobs` or 0, and
     /// `worker_memory`. The daemon reads no settings, logs to a file, and closes standard output
     /// when it is ready.

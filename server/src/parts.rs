@@ -35,7 +35,8 @@ impl Parts {
         let local_tier = open_local_tier(&store);
         let purges = Arc::new(KnownPurges::load(&places));
         let (statistics, counters) = StatisticsFiles::open(&places.private);
-        let engine = Arc::new(Engine::new(local_tier.clone(), purges.clone(), counters));
+        let engine =
+            Arc::new(Engine::new(local_tier.clone(), purges.clone(), counters, settings.jobs()));
         let workers =
             Arc::new(Workers::new(&places.private, settings.jobs(), settings.worker_memory));
         let compilers = Arc::new(Compilers {
@@ -54,7 +55,7 @@ impl Parts {
             let opened = opened.await?;
             (replica, port) = (Some(opened.0), opened.1);
         }
-        let farm = Arc::new(Farm::new(engine, purges.clone(), replica));
+        let farm = Arc::new(Farm::new(compilers.clone(), purges.clone(), replica));
         Ok((
             Self {
                 places,

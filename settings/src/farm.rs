@@ -1,6 +1,6 @@
 //! The files that the farm's settings name. The client reads them, with its own rights.
 
-use shadercache_proto::FarmAccess;
+use shadercache_proto::{ExecutorAccess, FarmAccess};
 use std::path::{Path, PathBuf};
 
 pub const DEFAULT_TIMEOUT_MILLIS: u32 = 250;
@@ -19,6 +19,16 @@ impl FarmFiles {
         for path in [token, ca, certificate, private_key].into_iter().flatten() {
             *path = folder.join(&path);
         }
+    }
+
+    /// The certificates are set as for a farm.
+    pub fn read_for_executor(&self, executor: &mut ExecutorAccess) {
+        let mut read = FarmAccess::default();
+        Self { token: None, ..self.clone() }.read_into(&mut read);
+        executor.ca = read.ca;
+        executor.certificate = read.certificate;
+        executor.private_key = read.private_key;
+        executor.unusable = read.unusable;
     }
 
     /// A file that cannot be read takes the farm out of use, and fails no build.

@@ -15,7 +15,7 @@ pub use storage::DEFAULT_NAMESPACE;
 pub use values::{ValueError, check_max_size, size as parse_size, time as parse_time};
 
 use shadercache_model::Limits;
-use shadercache_proto::{FarmAccess, Preferences};
+use shadercache_proto::{ExecutorAccess, FarmAccess, Preferences};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -72,6 +72,9 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("cold", |s, v| switch(v).map(|on| s.preferences.cold = on)),
     ("dir", |s, v| values::path(v).map(|dir| s.dir = dir)),
     ("disable", |s, v| switch(v).map(|on| s.disable = on)),
+    ("executor", |s, v| text(v).map(|url| s.executor_mut().url = url.into())),
+    ("executor_headers", |s, v| values::pairs(v).map(|all| s.executor_mut().headers = all)),
+    ("executor_properties", |s, v| values::pairs(v).map(|all| s.executor_mut().properties = all)),
     ("idle_time", |s, v| duration(v).map(|time| s.idle_time = time)),
     ("jobs", |s, v| count(v).map(|n| s.jobs = Some(n.min(MAX_JOBS) as usize))),
     ("log_level", |s, v| values::log_level(v).map(|level| s.log_level = level)),
@@ -88,7 +91,11 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("read_only", |s, v| switch(v).map(|on| s.preferences.read_only = on)),
     ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
     ("recorder", |s, v| values::is_portable(v).map(|it| s.never_traces = it)),
-    ("remote_compile", |s, v| switch(v).map(|on| s.farm_mut().remote_compile = on)),
+    ("remote_compile", |s, v| {
+        s.preferences.remote_first = text(v)?.eq_ignore_ascii_case("always");
+        s.farm_mut().remote_compile = s.preferences.remote_first || values::switch_or_always(v)?;
+        Ok(())
+    }),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
     ("server_timeout", |s, v| {
         timeout(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
@@ -168,6 +175,10 @@ impl Settings {
             let access = settings.storage.access(shared, settings.preferences.read_only);
             settings.preferences.storage = Some(access);
         }
+        settings.preferences.executor.take_if(|executor| executor.url.is_empty());
+        if let Some(executor) = &mut settings.preferences.executor {
+            settings.farm_files.read_for_executor(executor);
+        }
         settings.preferences.farm.take_if(|farm| farm.url.is_empty());
         if let Some(farm) = &mut settings.preferences.farm {
             settings.farm_files.read_into(farm);
@@ -231,6 +242,10 @@ impl Settings {
     fn farm_mut(&mut self) -> &mut FarmAccess {
         let timeout_millis = farm::DEFAULT_TIMEOUT_MILLIS;
         self.preferences.farm.get_or_insert(FarmAccess { timeout_millis, ..FarmAccess::default() })
+    }
+
+    fn executor_mut(&mut self) -> &mut ExecutorAccess {
+        self.preferences.executor.get_or_insert_default()
     }
 
     fn apply_variables(&mut self, variables: &[(OsString, OsString)]) -> Result<(), SettingsError> {

@@ -28,6 +28,8 @@ pub enum ValueError {
     NoUnit(u64),
     #[error("the value is a list or a table, and not a string, a number or a switch")]
     NotPlain,
+    #[error("the value is not NAME=VALUE pairs with commas between")]
+    NotPairs,
 }
 
 pub fn text(value: &OsStr) -> Result<&str, ValueError> {
@@ -62,12 +64,26 @@ pub fn named_paths(value: &OsStr) -> Result<Vec<(String, PathBuf)>, ValueError> 
     text(value)?.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect()
 }
 
+/// Such as `pool=shaders, OSFamily=linux`. The error shows none, as they may be credentials.
+pub fn pairs(value: &OsStr) -> Result<Vec<String>, ValueError> {
+    let pair = |item: &str| {
+        let (name, value) = item.split_once('=').ok_or(ValueError::NotPairs)?;
+        Ok(format!("{}={}", name.trim(), value.trim()))
+    };
+    text(value)?.split(',').filter(|item| !item.trim().is_empty()).map(pair).collect()
+}
+
 pub fn switch(value: &OsStr) -> Result<bool, ValueError> {
     parsed(value, "one of 1, 0, true, false, yes, no, on, off", |value| match value {
         "1" | "true" | "yes" | "on" => Some(true),
         "0" | "false" | "no" | "off" => Some(false),
         _ => None,
     })
+}
+
+/// For a setting that has a third value, which its setter has ruled out.
+pub fn switch_or_always(value: &OsStr) -> Result<bool, ValueError> {
+    parsed(value, "one of true, false, always", |value| switch(value.as_ref()).ok())
 }
 
 pub fn is_ignored(value: &OsStr) -> Result<bool, ValueError> {

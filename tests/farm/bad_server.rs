@@ -30,6 +30,7 @@ struct Liar {
 impl Farm for Liar {
     type WatchStream = Many<Welcome>;
     type FetchStream = Many<Fragment>;
+    type ClaimStream = Many<shadercache_proto::ClaimReply>;
     type CompileStream = Many<RemoteReply>;
 
     async fn watch(&self, _: Request<Empty>) -> Answer<Many<Welcome>> {
@@ -60,6 +61,13 @@ impl Farm for Liar {
 
     async fn upload(&self, _: Request<Parcel>) -> Answer<Empty> {
         Err(Status::permission_denied(""))
+    }
+
+    async fn claim(
+        &self,
+        _: Request<shadercache_proto::ClaimRequest>,
+    ) -> Answer<Self::ClaimStream> {
+        Err(Status::unimplemented(""))
     }
 
     async fn purge(&self, _: Request<PurgeRule>) -> Answer<PurgeRule> {

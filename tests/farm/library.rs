@@ -34,6 +34,7 @@ async fn own_daemon(project: &Project) -> (Service, Channel) {
 fn the_farm_compiles_from_a_librarys_memory_and_a_launcher_elsewhere_hits() {
     let farm = Replica::start(&GLSLC);
     let caller = Caller::with(|settings| {
+        settings.preferences.remote_first = true;
         settings.preferences.farm = Some(FarmAccess {
             url: farm.url.clone(),
             token: "compile-secret".into(),

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, ReadCache, elf};
+use object::{Endianness, LittleEndian, ReadCache, elf};
 use shadercache_platform::inputs::open_to_read;
 use std::io::Read;
 
@@ -36,4 +36,20 @@ pub fn interpreter(path: &[u8]) -> Option<Vec<u8>> {
     let endian = header.endian().ok()?;
     let segments = header.program_headers(endian, file).ok()?;
     segments.iter().find_map(|segment| segment.interpreter(endian, file).ok()?).map(Vec::from)
+}
+
+/// A 64-bit little-endian program that names another dynamic loader. The path is appended, which
+/// moves nothing that is loaded.
+pub fn with_interpreter(mut program: Vec<u8>, loader: &[u8]) -> Option<Vec<u8>> {
+    let header = elf::FileHeader64::<LittleEndian>::parse(&*program).ok()?;
+    let segments = header.program_headers(header.endian().ok()?, &*program).ok()?;
+    let index = segments.iter().position(|it| it.p_type(LittleEndian) == elf::PT_INTERP)?;
+    let mut segment = segments[index];
+    segment.p_offset.set(LittleEndian, program.len() as u64);
+    segment.p_filesz.set(LittleEndian, loader.len() as u64 + 1);
+    let size = size_of_val(&segment);
+    let start = header.e_phoff(LittleEndian) as usize + index * size;
+    program[start..start + size].copy_from_slice(object::bytes_of(&segment));
+    program.extend(loader.iter().chain(&[0]));
+    Some(program)
 }

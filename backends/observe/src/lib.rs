@@ -41,7 +41,7 @@ mod injected;
 mod injected;
 
 pub use environment::Environment;
-pub use executable::interpreter;
+pub use executable::{interpreter, with_interpreter};
 pub use hasher::FileHasher;
 pub use identity::Identity;
 pub use injected::{injection_proof, record_injected};

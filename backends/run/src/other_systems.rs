@@ -49,6 +49,8 @@ impl Runner {
         Err(NotWarm::NotLinux)
     }
 
+    pub fn vouch_for(&self, _: &Tool) {}
+
     pub fn is_trusted(&self, tool: &Tool) -> bool {
         self.check_warm(tool).is_ok()
     }

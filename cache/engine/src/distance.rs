@@ -12,6 +12,9 @@ const FAR: u32 = 2;
 const MISSES_TO_DOUBT: u32 = 2;
 /// A call that is stuck while others are answered is waited for this many allowances.
 const LONGEST_WAIT: u32 = 4;
+/// A claim may take this part of the usual compile, or of a short one.
+const CLAIM_SHARE: u32 = 10;
+const SHORT_COMPILE: Duration = Duration::from_millis(20);
 
 /// What the engine has learnt of one tier across a network. Late answers count as any other.
 pub struct Distance {
@@ -107,6 +110,12 @@ impl Distance {
             learnt.misses_in_a_row < MISSES_TO_DOUBT && answer_time <= self.timeout * FAR;
         let expected_saving = learnt.compile_time / learnt.misses_in_a_row.saturating_add(1);
         is_near || expects_hit || expected_saving >= answer_time
+    }
+
+    /// Whether one more round trip is little beside a compile.
+    pub(crate) fn is_worth_claiming(&self) -> bool {
+        let learnt = self.learnt.lock();
+        learnt.answer_time() * CLAIM_SHARE <= learnt.compile_time.max(SHORT_COMPILE)
     }
 
     /// Hears how long a call took. A tier in trouble gives no answer, and if it says so in time,

@@ -5,6 +5,7 @@ use crate::admission::{Admission, PurgeRules, judge};
 use crate::context::Context;
 use crate::flight::Flights;
 use crate::memory::{Memory, in_memory};
+use crate::overflow::Overflow;
 use crate::prefetch::Builds;
 use crate::scheduler::sized;
 use crate::statistics::Counters;
@@ -25,6 +26,7 @@ pub struct Engine {
     pub(crate) flights: Flights,
     pub(crate) rejections: Memory<Bytes>,
     pub(crate) builds: Builds,
+    pub(crate) overflow: Overflow,
     purges: Arc<dyn PurgeRules>,
 }
 
@@ -48,10 +50,17 @@ impl<T> Hit<T> {
 }
 
 impl Engine {
-    /// `local` is read first, and keeps a copy of whatever a shared tier gives.
-    pub fn new(local: Arc<dyn Tier>, purges: Arc<dyn PurgeRules>, counters: Counters) -> Self {
+    /// `local` is read first, and keeps a copy of whatever a shared tier gives. Misses go to
+    /// other machines when more than `cores` of them are under way.
+    pub fn new(
+        local: Arc<dyn Tier>,
+        purges: Arc<dyn PurgeRules>,
+        counters: Counters,
+        cores: usize,
+    ) -> Self {
         let (flights, rejections) = (Flights::default(), in_memory(REJECTION_MEMORY));
-        Self { counters, builds: Builds::new(local.clone()), local, flights, rejections, purges }
+        let (builds, overflow) = (Builds::new(local.clone()), Overflow::new(cores));
+        Self { counters, builds, overflow, local, flights, rejections, purges }
     }
 
     /// Ends the build that uses this tier, and gives the tier the list of what the build used.
@@ -200,12 +209,17 @@ impl Engine {
         result: &Bytes,
     ) -> Result<Digest, NotStored> {
         self.local.put(entry, result).await.map_err(|_| NotStored::Unwritable)?;
+        self.publish(context, entry, result).await;
+        Ok(entry.id)
+    }
+
+    /// Sends an entry of the local tier to the shared ones, in the background.
+    pub async fn publish(&self, context: &Context, entry: &Entry, result: &Bytes) {
         for tier in &context.shared {
             if let Err(error) = tier.put(entry, result).await {
                 tracing::warn!(%error, "cannot share a result");
             }
         }
-        Ok(entry.id)
     }
 
     /// Tells each shared tier of a hit. `from` is the position of the one that gave it.

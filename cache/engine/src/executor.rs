@@ -6,6 +6,7 @@ use crate::engine::Hit;
 use async_trait::async_trait;
 use shadercache_model::RequestError;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// One way to compute an action. The engine tries a request's executors in their order.
 #[async_trait]
@@ -13,6 +14,12 @@ pub trait Executor<A: Action>: Send + Sync {
     /// Whether the work is done on another machine. A recheck never is.
     fn is_remote(&self) -> bool {
         false
+    }
+
+    /// For a remote executor: how long a miss waits for a core of this machine before it goes there.
+    /// Without one, it is tried first and this machine does not compete with it.
+    fn head_start(&self) -> Option<Duration> {
+        None
     }
 
     /// Whether a hit that arrives late can still take the place of work that has begun.

@@ -22,12 +22,14 @@
 
 mod action;
 mod admission;
+mod algorithm;
 mod context;
 mod distance;
 mod engine;
 mod executor;
 mod flight;
 mod memory;
+mod overflow;
 mod prefetch;
 mod priority;
 mod race;
@@ -55,5 +57,5 @@ pub use request::Answer;
 pub use scheduler::{Load, QUICK_BYTES, Scheduler, blocking, sized};
 pub use shutdown::{Busy, Shutdown};
 pub use statistics::{Counters, Mirror, Statistics};
-pub use tier::{Candidate, Candidates, Event, Subject, Tier};
+pub use tier::{Candidate, Candidates, Claim, Event, Subject, Tier};
 pub use tokio_util::sync::CancellationToken;

@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 type Lookup = Shared<BoxFuture<'static, Option<Candidates>>>;
 
@@ -26,7 +27,7 @@ pub(crate) struct Race {
     /// Whether the search is waiting for a tier that the compile should not wait for.
     is_stalled: AtomicBool,
     has_stalled: AtomicBool,
-    is_called_off: AtomicBool,
+    called_off: CancellationToken,
     /// The last lookup of each tier. It outlives the request.
     lookups: Mutex<Vec<(Arc<dyn Tier>, Lookup)>>,
 }
@@ -40,7 +41,7 @@ impl Race {
         mut rival: Pin<&mut R>,
     ) -> Either<S::Output, R::Output> {
         poll_fn(|task| {
-            if !self.is_called_off.load(Relaxed)
+            if !self.called_off.is_cancelled()
                 && let Poll::Ready(found) = search.as_mut().poll(task)
             {
                 return Poll::Ready(Either::Left(found));
@@ -55,7 +56,12 @@ impl Race {
 
     /// The compile can no longer be withdrawn, so the search has lost.
     pub fn call_off(&self) {
-        self.is_called_off.store(true, Relaxed);
+        self.called_off.cancel();
+    }
+
+    /// Completes at [`Self::call_off`].
+    pub async fn called_off(&self) {
+        self.called_off.cancelled().await;
     }
 
     /// Tells each tier that was asked whether it had the entry, as soon as its answer is in.

@@ -1,4 +1,4 @@
-//! One request, from its key to its answer.
+//! One request, and the steps that it can take.
 
 use crate::action::{Action, Comparison, Source};
 use crate::context::{Context, Reuse};
@@ -6,7 +6,6 @@ use crate::engine::{Engine, Hit};
 use crate::executor::{Executed, Executor};
 use crate::flight::{Joined, Leader};
 use crate::race::{Race, RacedTier, start_lookup};
-use crate::request_id;
 use crate::tier::{Candidate, Candidates, Event, Subject, Tier};
 use futures_util::future::Either;
 use shadercache_key::Manifest;
@@ -15,7 +14,6 @@ use std::future::ready;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
 
 /// Requests with one key may need different headers. A request waits for at most this many
 /// leaders whose result turns out not to be its own.
@@ -37,57 +35,22 @@ pub struct Answer<T> {
 }
 
 impl<T> Answer<T> {
-    fn new(output: T, hit: bool, entry_id: Option<Digest>) -> Self {
+    pub(crate) fn new(output: T, hit: bool, entry_id: Option<Digest>) -> Self {
         Self { output, hit, entry_id, notice: None }
     }
 }
 
-impl Engine {
-    /// Serves the action from a tier, or has the first executor that takes it compute it.
-    ///
-    /// Equal requests wait for one of them to finish. Dropping the future withdraws the request, and
-    /// a waiter takes over.
-    pub async fn get_or_compute<A: Action>(
-        &self,
-        context: &Context,
-        action: &Arc<A>,
-        executors: &[&dyn Executor<A>],
-    ) -> Result<Answer<A::Output>, RequestError> {
-        let key = context.caller.scoped(action.key());
-        let can_recheck = executors.iter().any(|executor| !executor.is_remote());
-        let is_recheck_due =
-            can_recheck && context.recheck > 0.0 && fastrand::f64() < context.recheck;
-        let request = Request { engine: self, context, action, executors, key, is_recheck_due };
-        // Every request's task is as large as this future, so what a hit does not need is boxed.
-        let answer = match request.find_or_lead().await? {
-            Found::Hit(hit) if is_recheck_due => {
-                Box::pin(request_id::scope(None, request.serve(hit, None))).await
-            }
-            Found::Hit(hit) => Ok(request.serve_unchecked(hit, None)),
-            Found::Rejection(output) => {
-                self.counters.hit(A::KIND, 0);
-                Ok(Answer::new(output, true, None))
-            }
-            Found::Nothing(leader) => Box::pin(request_id::scope(None, request.miss(leader))).await,
-        }?;
-        if let Some(id) = answer.entry_id {
-            self.builds.note_use(context, &**action, id, answer.hit);
-        }
-        Ok(answer)
-    }
-}
-
-struct Request<'a, A: Action> {
-    engine: &'a Engine,
-    context: &'a Context,
-    action: &'a Arc<A>,
-    executors: &'a [&'a dyn Executor<A>],
+pub(crate) struct Request<'a, A: Action> {
+    pub engine: &'a Engine,
+    pub context: &'a Context,
+    pub action: &'a Arc<A>,
+    pub executors: &'a [&'a dyn Executor<A>],
     /// Within the caller's namespace.
-    key: Digest,
-    is_recheck_due: bool,
+    pub key: Digest,
+    pub is_recheck_due: bool,
 }
 
-enum Found<'a, T> {
+pub(crate) enum Found<'a, T> {
     Hit(Hit<T>),
     Rejection(T),
     /// Equal requests wait for this one, unless it has itself given up waiting.
@@ -95,15 +58,15 @@ enum Found<'a, T> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+pub(crate) enum Place {
     Here,
     Remote,
 }
 
-type Outcome<A> = Result<Answer<<A as Action>::Output>, RequestError>;
+pub(crate) type Outcome<A> = Result<Answer<<A as Action>::Output>, RequestError>;
 
 impl<'a, A: Action> Request<'a, A> {
-    async fn find_or_lead(&self) -> Result<Found<'a, A::Output>, RequestError> {
+    pub async fn find_or_lead(&self) -> Result<Found<'a, A::Output>, RequestError> {
         let Self { engine, context, action, key, .. } = *self;
         if context.reuse == Reuse::Nothing {
             return Ok(Found::Nothing(None));
@@ -146,63 +109,8 @@ impl<'a, A: Action> Request<'a, A> {
         found.unwrap_or_else(|| Candidates { manifest: Arc::default(), more: false })
     }
 
-    /// The shared tiers are searched first. Once that has stalled, the executors start beside it.
-    async fn miss(&self, leader: Option<Leader<'a>>) -> Outcome<A> {
-        if let Some(answer) = self.find_earlier().await? {
-            return Ok(answer);
-        }
-        let race = Race::default();
-        let mut search = pin!(self.find_shared(&race));
-        let is_stalled = match race.run(search.as_mut(), pin!(ready(()))).await {
-            Either::Left(found) => match found? {
-                Some(found) => return self.serve_shared(found, &race, leader).await,
-                None => false,
-            },
-            Either::Right(()) => true,
-        };
-        let counters = &self.engine.counters;
-        for executor in self.executors_that_are(Place::Remote) {
-            match executor.execute(self.context, self.action, self.context.reuse).await? {
-                Executed::Adopted { hit, was_stored } => {
-                    drop(leader);
-                    counters.answered(A::KIND, was_stored, self.saved_micros(&hit));
-                    return Ok(Answer { hit: was_stored, ..self.recheck_if_due(hit).await? });
-                }
-                // With no entry to evict, the way to recheck it is to compute it here.
-                Executed::Unkeyed { output, was_stored } if !self.is_recheck_due => {
-                    counters.answered(A::KIND, was_stored, 0);
-                    return Ok(Answer::new(output, was_stored, None));
-                }
-                _ => {}
-            }
-        }
-        let began = Instant::now();
-        let output = if is_stalled {
-            let mut compile = Box::pin(self.execute(self.context.reuse, Some(&race)));
-            let output = match race.run(search, compile.as_mut()).await {
-                Either::Left(found) => match found? {
-                    Some(found) => {
-                        drop(compile);
-                        return self.serve_shared(found, &race, leader).await;
-                    }
-                    None => compile.await,
-                },
-                Either::Right(output) => output,
-            };
-            self.count_miss();
-            output?
-        } else {
-            self.count_miss();
-            self.execute(self.context.reuse, None).await?
-        };
-        let compile_time = began.elapsed();
-        let answer = self.store(output, leader).await?;
-        race.learn(answer.entry_id, compile_time);
-        Ok(answer)
-    }
-
     /// A hit under the key that an earlier release had for this request.
-    async fn find_earlier(&self) -> Result<Option<Answer<A::Output>>, RequestError> {
+    pub async fn find_earlier(&self) -> Result<Option<Answer<A::Output>>, RequestError> {
         let Self { engine, context, .. } = *self;
         let may_reuse = context.reuse != Reuse::Nothing && !self.is_recheck_due;
         let Some(action) = self.action.earlier().filter(|_| may_reuse) else { return Ok(None) };
@@ -218,7 +126,7 @@ impl<'a, A: Action> Request<'a, A> {
         Ok(found?.map(|(hit, position)| earlier.serve_unchecked(hit, Some(position))))
     }
 
-    async fn serve_shared(
+    pub async fn serve_shared(
         &self,
         (hit, position): (Hit<A::Output>, usize),
         race: &Race,
@@ -233,7 +141,7 @@ impl<'a, A: Action> Request<'a, A> {
         Subject { key: self.key, compiler: self.action.compiler() }
     }
 
-    fn count_miss(&self) {
+    pub fn count_miss(&self) {
         self.engine.counters.miss(A::KIND);
         if !A::KIND.is_part() {
             self.context.shared.iter().for_each(|tier| self.subject().tell(&**tier, Event::Miss));
@@ -243,7 +151,7 @@ impl<'a, A: Action> Request<'a, A> {
         }
     }
 
-    async fn store(&self, output: A::Output, leader: Option<Leader<'a>>) -> Outcome<A> {
+    pub async fn store(&self, output: A::Output, leader: Option<Leader<'a>>) -> Outcome<A> {
         let counters = &self.engine.counters;
         let known = self.local_entries().await;
         let (output, stored) = self.engine.put(self.context, self.action, output).await?;
@@ -262,7 +170,7 @@ impl<'a, A: Action> Request<'a, A> {
     }
 
     /// Also returns the position of the tier that had it.
-    async fn find_shared(
+    pub async fn find_shared(
         &self,
         race: &Race,
     ) -> Result<Option<(Hit<A::Output>, usize)>, RequestError> {
@@ -295,18 +203,22 @@ impl<'a, A: Action> Request<'a, A> {
         Ok(None)
     }
 
-    fn executors_that_are(&self, place: Place) -> Vec<&'a dyn Executor<A>> {
+    pub fn executors_that_are(&self, place: Place) -> Vec<&'a dyn Executor<A>> {
         let is_there =
             |executor: &&dyn Executor<A>| executor.is_remote() == (place == Place::Remote);
         self.executors.iter().copied().filter(is_there).collect()
     }
 
-    fn check_can_execute(&self) -> Result<(), RequestError> {
+    pub fn check_can_execute(&self) -> Result<(), RequestError> {
         self.executors_that_are(Place::Here).first().ok_or(RequestError::Absent)?;
         self.context.caller.require(Role::Compile)
     }
 
-    async fn execute(&self, reuse: Reuse, race: Option<&Race>) -> Result<A::Output, RequestError> {
+    pub async fn execute(
+        &self,
+        reuse: Reuse,
+        race: Option<&Race>,
+    ) -> Result<A::Output, RequestError> {
         self.check_can_execute()?;
         for executor in self.executors_that_are(Place::Here) {
             if let Some(race) = race.filter(|_| !executor.can_be_withdrawn()) {
@@ -324,7 +236,7 @@ impl<'a, A: Action> Request<'a, A> {
     }
 
     /// A hit that is computed again saves no time.
-    fn saved_micros(&self, hit: &Hit<A::Output>) -> u64 {
+    pub fn saved_micros(&self, hit: &Hit<A::Output>) -> u64 {
         if self.is_recheck_due { 0 } else { hit.entry().compile_micros }
     }
 
@@ -333,7 +245,7 @@ impl<'a, A: Action> Request<'a, A> {
         self.engine.counters.hit(A::KIND, self.saved_micros(hit));
     }
 
-    fn serve_unchecked(&self, hit: Hit<A::Output>, from: Option<usize>) -> Answer<A::Output> {
+    pub fn serve_unchecked(&self, hit: Hit<A::Output>, from: Option<usize>) -> Answer<A::Output> {
         self.count(&hit, from);
         self.answer(hit)
     }
@@ -344,13 +256,13 @@ impl<'a, A: Action> Request<'a, A> {
         Answer::new(hit.output, true, Some(id))
     }
 
-    async fn serve(&self, hit: Hit<A::Output>, from: Option<usize>) -> Outcome<A> {
+    pub async fn serve(&self, hit: Hit<A::Output>, from: Option<usize>) -> Outcome<A> {
         self.count(&hit, from);
         self.recheck_if_due(hit).await
     }
 
     /// After a recheck the caller gets what the compiler gives now.
-    async fn recheck_if_due(&self, hit: Hit<A::Output>) -> Outcome<A> {
+    pub async fn recheck_if_due(&self, hit: Hit<A::Output>) -> Outcome<A> {
         let Self { engine, context, action, .. } = *self;
         if !self.is_recheck_due {
             return Ok(self.answer(hit));

@@ -7,6 +7,7 @@ use shadercache_key::Manifest;
 use shadercache_model::{Digest, Entry};
 use std::io;
 use std::sync::Arc;
+use tokio::sync::oneshot;
 
 /// A place that holds entries. Reading never fails: a tier that is in trouble has nothing.
 #[async_trait]
@@ -39,6 +40,12 @@ pub trait Tier: Send + Sync {
     /// background, so that no build waits.
     async fn put(&self, entry: &Entry, result: &Bytes) -> io::Result<()>;
 
+    /// Announces that this machine is about to compute `key`. If another one is doing so already,
+    /// this waits for it. Only a machine that `will_publish` makes others wait.
+    async fn claim(&self, _key: Digest, _will_publish: bool) -> Claim {
+        Claim::Unheard
+    }
+
     /// Drops an entry that was purged or has failed a recheck, if this tier is ours to change.
     fn remove(&self, _entry: &Entry) {}
 
@@ -63,6 +70,16 @@ impl Subject {
         tier.note(event);
         tier.count(self, event);
     }
+}
+
+/// The answer to [`Tier::claim`].
+pub enum Claim {
+    /// No machine waits for this one.
+    Unheard,
+    /// Others wait until this is dropped, or after a message until the tier has the result.
+    Granted(oneshot::Sender<()>),
+    /// Another machine has finished or given up, so it is worth looking again.
+    Ended,
 }
 
 /// The answer to a lookup.

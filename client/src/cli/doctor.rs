@@ -1,5 +1,6 @@
 //! `shadercache doctor`.
 
+use super::executor::Executor;
 use super::farm::Farm;
 use super::messages::complain;
 use super::storage::Storage;
@@ -15,7 +16,7 @@ use shadercache_key::explain::keyed_parts;
 use shadercache_model::Compiler;
 use shadercache_observe::{FileHasher, injection_proof};
 use shadercache_platform::program::recording_variables;
-use shadercache_proto::{InspectRequest, StatsRequest, StorageRequest};
+use shadercache_proto::{ExecutorRequest, InspectRequest, StatsRequest, StorageRequest};
 use shadercache_settings::Settings;
 use shadercache_tools::MissingTool;
 use std::io::{self, Write};
@@ -40,8 +41,11 @@ struct Diagnosis {
 pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
     let text: Box<dyn Write> =
         if options.json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
-    let mut diagnosis =
-        Diagnosis { text, json: json!({ "farm": null, "storage": null }), problems: Vec::new() };
+    let mut diagnosis = Diagnosis {
+        text,
+        json: json!({ "farm": null, "storage": null, "executor": null }),
+        problems: Vec::new(),
+    };
     let connection = diagnosis.check_daemon(settings).await?;
     if let Some(base_dir) = settings.base_dir.as_ref().filter(|folder| !folder.is_dir()) {
         diagnosis.problems.push(format!("base_dir: {} is no folder", base_dir.display()));
@@ -53,6 +57,7 @@ pub async fn examine(settings: &Settings, options: Options) -> Result<u8> {
         }
         farm = diagnosis.check_farm(connection, settings).await?;
         diagnosis.check_storage(connection, settings).await?;
+        diagnosis.check_executor(connection, settings).await?;
     }
     diagnosis.check_injection(settings)?;
     diagnosis.check_compilers(settings, connection.as_ref(), farm.as_ref()).await?;
@@ -134,6 +139,16 @@ impl Diagnosis {
         self.json["farm"] = farm.json();
         self.problems.extend(farm.problem());
         Ok(Some(farm))
+    }
+
+    async fn check_executor(&mut self, connection: &Connection, settings: &Settings) -> Result<()> {
+        let probe = ExecutorRequest { probe: true, ..ExecutorRequest::default() };
+        if let Some(executor) = Executor::inspect(connection, settings, probe).await? {
+            executor.print_diagnosis(&mut self.text)?;
+            self.json["executor"] = executor.json();
+            self.problems.extend(executor.problem());
+        }
+        Ok(())
     }
 
     async fn check_storage(&mut self, connection: &Connection, settings: &Settings) -> Result<()> {

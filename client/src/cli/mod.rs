@@ -4,6 +4,7 @@
 mod commands;
 mod doctor;
 mod entries;
+mod executor;
 mod explain;
 mod farm;
 mod launcher;

@@ -1,12 +1,15 @@
 //! `shadercache stats`.
 
+use super::executor::Executor;
 use super::farm::Farm;
 use super::messages::reasons;
 use super::storage::Storage;
 use crate::Connection;
 use anyhow::Result;
 use bytesize::ByteSize;
-use shadercache_proto::{InspectRequest, Statistics, StatsRequest, StorageRequest};
+use shadercache_proto::{
+    ExecutorRequest, InspectRequest, Statistics, StatsRequest, StorageRequest,
+};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 
@@ -29,17 +32,21 @@ pub async fn show(settings: &Settings, options: Options) -> Result<()> {
     let farm = Farm::inspect(&connection, settings, inspect).await?;
     let inspect = StorageRequest { zero: options.zero, ..StorageRequest::default() };
     let storage = Storage::inspect(&connection, settings, inspect).await?;
+    let inspect = ExecutorRequest { zero: options.zero, ..ExecutorRequest::default() };
+    let executor = Executor::inspect(&connection, settings, inspect).await?;
     let out = &mut io::stdout().lock();
     match options.json {
         true => {
             let mut all = json(&stats, settings, farm.as_ref());
             all["storage"] = storage.as_ref().map(Storage::json).into();
+            all["executor"] = executor.as_ref().map(Executor::json).into();
             writeln!(out, "{all:#}")?;
         }
         false => {
             table(out, &stats, settings)?;
             farm.iter().try_for_each(|farm| farm.print_counters(out))?;
             storage.iter().try_for_each(|storage| storage.print_counters(out))?;
+            executor.iter().try_for_each(|executor| executor.print_counters(out))?;
         }
     }
     Ok(())

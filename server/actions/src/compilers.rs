@@ -102,24 +102,25 @@ impl Compilers {
         Ok((&occ::PIPELINES, invocation, toolchain, plan))
     }
 
-    /// On a miss, `remote` is tried first, then this daemon's own workers, and `client` last.
+    /// On a miss, this daemon's own workers come before `client`. The engine chooses between those
+    /// and the `remote` executors.
     pub async fn answer(
         &self,
         context: &Context,
         compile: &Arc<Compile>,
-        remote: Option<&dyn Executor<Compile>>,
+        remote: &[&dyn Executor<Compile>],
         client: Option<&dyn Executor<Compile>>,
     ) -> Result<Outcome, RequestError> {
         let local =
             LocalExecutor { engine: &self.engine, workers: &self.workers, resolver: &self.tools };
         let invocation = &compile.job.invocation;
         let (executors, may_share) = match &compile.plan {
-            Plan::MissingTool(missing) if remote.is_none() => return Err(missing.clone()),
+            Plan::MissingTool(missing) if remote.is_empty() => return Err(missing.clone()),
             // Without the tools there is no key that a tier could know.
-            Plan::MissingTool(_) => (Vec::from_iter(remote), false),
+            Plan::MissingTool(_) => (remote.to_vec(), false),
             // Only an observed result says which words are outputs, and no other machine may choose.
             _ if invocation.needs_client() => (Vec::from_iter(client), !invocation.is_observed()),
-            _ => ([remote, Some(&local), client].into_iter().flatten().collect(), true),
+            _ => ([remote, &[&local], client.as_slice()].concat(), true),
         };
         let context =
             if may_share { context } else { &Context { shared: Vec::new(), ..context.clone() } };

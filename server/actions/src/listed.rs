@@ -1,12 +1,13 @@
 //! The programs that the operator lets network peers run. A peer picks among them by digest, and
 //! never by path.
 
+use crate::shipment;
+use crate::workers::Workers;
 use bytes::Bytes;
+use shadercache_engine::blocking;
 use shadercache_key::runtime::digest_without_runtime;
-use shadercache_model::{
-    Compiler, Limits, RequestError, ToolSearch, Toolchain, Variable, file_name,
-};
-use shadercache_observe::{Environment, Probe, ToolchainError, tracing_refusal};
+use shadercache_model::{Compiler, RequestError, ToolSearch, Toolchain, Variable, file_name};
+use shadercache_observe::{ToolchainError, tracing_refusal};
 use shadercache_pipeline::Tool as Stage;
 use shadercache_platform::as_bytes;
 use shadercache_platform::program::{ProgramKind, candidates, kind_of};
@@ -16,6 +17,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+
+const FOLLOWING_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Which programs may run for a caller.
 #[derive(Clone)]
@@ -50,7 +55,8 @@ impl Programs {
         let missing = || RequestError::MissingTool(format!("the daemon has no {program}"));
         if let Self::Listed(listed) = self {
             listed.ready()?;
-            let mut toolchains = listed.compilers.iter().map(Tool::toolchain);
+            let compilers = listed.compilers.borrow();
+            let mut toolchains = compilers.iter().map(Tool::toolchain);
             let found = toolchains.find(|it| file_name(&it.program) == name.as_encoded_bytes());
             return Ok((compiler, found.ok_or_else(missing)?.clone()));
         }
@@ -100,8 +106,10 @@ enum Problem {
 }
 
 pub struct ListedToolchains {
-    /// Those that the launcher knows.
-    compilers: Vec<Tool>,
+    /// Those that the launcher knows, as the operator named them.
+    programs: Vec<(&'static Compiler, PathBuf)>,
+    /// What is installed there now.
+    compilers: watch::Sender<Vec<Tool>>,
     /// Those that pipelines use, by their names there.
     tools: BTreeMap<String, Bytes>,
     sandbox: Result<(), NoSandbox>,
@@ -111,12 +119,23 @@ impl ListedToolchains {
     /// Each of `listed` is a path, or `NAME=PATH` for a pipeline's tool under an unusual name.
     pub fn identify(listed: &[String], runner: &Runner) -> Result<Self, UnusableToolchain> {
         let sandbox = shadercache_run::check_sandbox();
-        let mut all = Self { compilers: Vec::new(), tools: BTreeMap::new(), sandbox };
+        let mut all = Self {
+            programs: Vec::new(),
+            compilers: watch::Sender::default(),
+            tools: BTreeMap::new(),
+            sandbox,
+        };
         for word in listed {
             all.add(word, runner)
                 .map_err(|problem| UnusableToolchain { word: word.clone(), problem })?;
         }
         Ok(all)
+    }
+
+    /// For the worker of a Remote Execution API service, which is that service's to isolate.
+    pub fn only(tool: Tool) -> Self {
+        let compilers = watch::Sender::new(vec![tool]);
+        Self { programs: Vec::new(), compilers, tools: BTreeMap::new(), sandbox: Ok(()) }
     }
 
     fn add(&mut self, word: &str, runner: &Runner) -> Result<(), Problem> {
@@ -138,14 +157,50 @@ impl ListedToolchains {
             self.tools.entry(tool.name().into()).or_insert(path);
         }
         if let Some(compiler) = compiler.filter(|_| self.sandbox.is_ok()) {
-            self.compilers.push(identify(compiler, &program, runner)?);
+            let tool = identify(compiler, &program, runner)?;
+            self.compilers.send_modify(|all| all.push(tool));
+            self.programs.push((compiler, program));
         }
         Ok(())
     }
 
+    /// Keeps up with `ldconfig` and with updates of the listed compilers. It never returns, unless
+    /// there are none.
+    pub async fn follow(self: Arc<Self>, workers: Arc<Workers>) {
+        while !self.programs.is_empty() {
+            tokio::time::sleep(FOLLOWING_INTERVAL).await;
+            let (listed, workers) = (self.clone(), workers.clone());
+            drop(blocking(move || listed.identify_again(&workers.runner)).await);
+        }
+    }
+
+    /// A program that is being replaced is left out until it is whole again.
+    fn identify_again(&self, runner: &Runner) {
+        let identified = self.programs.iter().map(|(it, program)| identify(it, program, runner));
+        let now: Vec<_> = identified.flatten().collect();
+        self.compilers.send_if_modified(|known| {
+            let has_changed =
+                !known.iter().map(Tool::toolchain).eq(now.iter().map(Tool::toolchain));
+            if has_changed {
+                tracing::info!(usable = now.len(), "a listed compiler has changed");
+            }
+            *known = now;
+            has_changed
+        });
+    }
+
+    /// Hears when [`Self::describe`] would say something new.
+    pub fn changes(&self) -> watch::Receiver<Vec<Tool>> {
+        self.compilers.subscribe()
+    }
+
     /// The error says why this replica compiles nothing for its peers.
     pub fn ready(&self) -> Result<(), RequestError> {
-        if self.tools.is_empty() && self.compilers.is_empty() && self.sandbox.is_ok() {
+        if self.tools.is_empty()
+            && self.compilers.borrow().is_empty()
+            && self.programs.is_empty()
+            && self.sandbox.is_ok()
+        {
             return Err(RequestError::Unsupported(
                 "the farm was started without --toolchain".into(),
             ));
@@ -157,8 +212,9 @@ impl ListedToolchains {
     }
 
     /// The name and the toolchain of each compiler.
-    pub fn describe(&self) -> impl Iterator<Item = (&str, &Toolchain)> {
-        self.compilers.iter().map(|tool| (tool.compiler.name(), tool.toolchain()))
+    pub fn describe(&self) -> Vec<(&'static str, Toolchain)> {
+        let compilers = self.compilers.borrow();
+        compilers.iter().map(|tool| (tool.compiler.name(), tool.toolchain().clone())).collect()
     }
 
     /// The listed toolchain that equals a peer's, with the peer's variables.
@@ -170,7 +226,7 @@ impl ListedToolchains {
                 || theirs.digest_without_runtime == Some(digest_without_runtime(ours));
             tool.compiler.name() == compiler.name() && is_same_build
         };
-        let tool = self.compilers.iter().find(is_equal).cloned();
+        let tool = self.compilers.borrow().iter().find(is_equal).cloned();
         let mut tool = tool.ok_or_else(|| {
             RequestError::Unsupported(format!(
                 "the farm does not have this build of {}",
@@ -205,11 +261,7 @@ fn identify(
     if let Some(refusal) = tracing_refusal() {
         return Err(std::io::Error::other(refusal).into());
     }
-    let libraries = Variable { name: "LD_LIBRARY_PATH".into(), value: library_path() };
-    let set = Some(libraries).filter(|variable| !variable.value.is_empty());
-    let environment = &Environment::Only(set.into_iter().collect());
-    let (program, limits) = (as_bytes(program), Limits::DEFAULT);
-    runner.tool(&Probe { compiler, program, extra_parts: &[], environment, limits })
+    shipment::identify(runner, compiler, program, &library_path())
 }
 
 /// For a local caller that names no tools. A daemon that a client started has no `PATH`.

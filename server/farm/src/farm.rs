@@ -2,30 +2,33 @@
 
 use crate::client::remote::RemoteExecutor;
 use crate::client::uplink::{Uplink, Uplinks};
+use crate::executor::job::{Executors, ServiceExecutor};
 use crate::known_purges::KnownPurges;
 use crate::outbox::Stuck;
 use crate::server::replica::Replica;
 use crate::storage::pool::Storages;
-use shadercache_actions::Programs;
-use shadercache_engine::{Caller, Context, Engine, Reuse};
-use shadercache_proto::{Begin, Preferences};
+use shadercache_actions::{Compile, Compilers, Programs};
+use shadercache_engine::{Caller, Context, Executor, Reuse};
+use shadercache_proto::{Begin, Preferences, begin};
 use std::sync::Arc;
 
 pub struct Farm {
     pub(crate) uplinks: Arc<Uplinks>,
     pub(crate) storages: Storages,
+    pub(crate) executors: Executors,
     /// Set if the daemon listens on TCP or has `--shared-store`.
     replica: Option<Arc<Replica>>,
 }
 
 impl Farm {
     pub fn new(
-        engine: Arc<Engine>,
+        compilers: Arc<Compilers>,
         purges: Arc<KnownPurges>,
         replica: Option<Arc<Replica>>,
     ) -> Self {
+        let (engine, executors) = (compilers.engine.clone(), Executors::new(compilers));
         let storages = Storages::new(engine.clone(), purges.clone());
-        Self { uplinks: Arc::new(Uplinks::new(engine, purges)), storages, replica }
+        Self { uplinks: Arc::new(Uplinks::new(engine, purges)), storages, executors, replica }
     }
 
     pub fn is_replica(&self) -> bool {
@@ -64,10 +67,24 @@ impl Farm {
     }
 
     /// Source leaves the machine only through an executor that this returns.
-    pub fn remote_executor(&self, caller: &Caller, begin: &Begin) -> Option<RemoteExecutor> {
-        let given = begin.preferences.as_ref()?;
-        given.farm.as_ref().filter(|farm| farm.remote_compile)?;
-        Some(RemoteExecutor::new(self.uplink(caller, given)?, begin))
+    pub fn remote_executors(
+        &self,
+        caller: &Caller,
+        begin: &Begin,
+    ) -> Vec<Box<dyn Executor<Compile>>> {
+        let mut executors: Vec<Box<dyn Executor<Compile>>> = Vec::new();
+        let Some(given) = &begin.preferences else { return executors };
+        if given.farm.as_ref().is_some_and(|farm| farm.remote_compile)
+            && let Some(uplink) = self.uplink(caller, given)
+        {
+            executors.push(Box::new(RemoteExecutor::new(uplink, begin)));
+        }
+        // The tools of occ's pipelines do not travel.
+        let is_launch = matches!(begin.job, Some(begin::Job::Launch(_)));
+        if let Some(access) = given.executor.as_ref().filter(|_| is_launch && caller.is_local()) {
+            executors.push(Box::new(ServiceExecutor::new(self.executors.get(access), begin)));
+        }
+        executors
     }
 
     /// Waits for everything that is on its way to a farm or a storage service.

@@ -40,11 +40,10 @@ impl<'a> Comparer<'a> {
     }
 }
 
-/// It stands in the place of the remote executor, which is tried before the miss is counted. So a
-/// request that is repeated counts once.
+/// It stands among the remote executors, which are tried before the miss is counted. So a request
+/// that is repeated counts once.
 pub struct CompareFirst<'a> {
     pub comparer: &'a Comparer<'a>,
-    pub remote: Option<&'a dyn Executor<Compile>>,
 }
 
 #[async_trait]
@@ -55,7 +54,7 @@ impl Executor<Compile> for CompareFirst<'_> {
 
     async fn execute(
         &self,
-        context: &Context,
+        _: &Context,
         compile: &Arc<Compile>,
         reuse: Reuse,
     ) -> Result<Executed<Compiled>, RequestError> {
@@ -65,9 +64,6 @@ impl Executor<Compile> for CompareFirst<'_> {
             self.comparer.client_compiles.store(true, Relaxed);
             return Err(RequestError::Withdrawn);
         }
-        match self.remote {
-            Some(remote) => remote.execute(context, compile, reuse).await,
-            None => Ok(Executed::Declined),
-        }
+        Ok(Executed::Declined)
     }
 }

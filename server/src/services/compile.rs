@@ -116,7 +116,7 @@ impl CompileService {
         comparer: &Comparer<'_>,
     ) -> Result<Outcome, RequestError> {
         let farm = &self.contexts.farm;
-        let (programs, remote) = (farm.programs(&caller), farm.remote_executor(&caller, &begin));
+        let (programs, remote) = (farm.programs(&caller), farm.remote_executors(&caller, &begin));
         let preferences = begin.preferences.take().unwrap_or_default();
         let context = self.contexts.of(caller, &preferences).await?;
         let mut context = context.with_priority(begin.priority().into());
@@ -126,17 +126,17 @@ impl CompileService {
         let Compilers { workers, engine, .. } = &*self.compilers;
         let client =
             ClientExecutor { session, workers, engine, payoffs: &self.payoffs, runs_first_part };
-        let remote = remote.as_ref().map(|remote| remote as &dyn Executor<_>);
-        let compare_first = CompareFirst { comparer, remote };
-        let first = match compile.plan {
-            Plan::MissingTool(_) => remote,
-            _ => Some(&compare_first as &dyn Executor<_>),
-        };
-        let answer = self.compilers.answer(&context, &compile, first, Some(&client)).await;
+        let remote: Vec<&dyn Executor<_>> = remote.iter().map(Box::as_ref).collect();
+        let compare_first = CompareFirst { comparer };
+        let mut all = remote.clone();
+        if !matches!(compile.plan, Plan::MissingTool(_)) {
+            all.insert(0, &compare_first);
+        }
+        let answer = self.compilers.answer(&context, &compile, &all, Some(&client)).await;
         if !comparer.client_compiles() {
             return answer;
         }
         context.reuse = Reuse::Results;
-        Box::pin(self.compilers.answer(&context, &compile, remote, Some(&client))).await
+        Box::pin(self.compilers.answer(&context, &compile, &remote, Some(&client))).await
     }
 }

@@ -131,8 +131,9 @@ pub fn shader(header: &str) -> String {
 pub const COMPILE: [&str; 4] = ["glslc", "a.frag", "-o", "a.spv"];
 
 impl Project {
+    /// Even while a core of its own is free.
     pub fn compiling_remotely(self) -> Self {
-        self.with_env("SHADERCACHE_REMOTE_COMPILE", "1")
+        self.with_env("SHADERCACHE_REMOTE_COMPILE", "always")
     }
 
     /// Compiles one of many variants of `a.frag`. Returns the result.

@@ -14,7 +14,12 @@ pub struct Server {
 impl Server {
     /// `kind` is one of those in `tests/tools/storage-server`.
     pub fn start(kind: &str) -> Self {
-        let (home, [port]) = (Project::new(), free_ports());
+        let [port] = free_ports();
+        Self::start_on(kind, port)
+    }
+
+    pub fn start_on(kind: &str, port: u16) -> Self {
+        let home = Project::new();
         let mut server = home.command(repository().join("tests/tools/storage-server"));
         server.env("TEST_TOOLS", tool("")).args([kind, &port.to_string()]);
         let mut service = Service::start(&mut server, home.outside("log"));

@@ -81,6 +81,11 @@ impl Runner {
         verdict.inspect_err(|_| self.retire(tool))
     }
 
+    /// Hears that the toolchain has passed its self-check under this very program, elsewhere.
+    pub fn vouch_for(&self, tool: &Tool) {
+        self.self_checks.vouch_for(tool);
+    }
+
     /// Whether what a warm job has given so far may be stored before that job has ended.
     pub fn is_trusted(&self, tool: &Tool) -> bool {
         self.check_warm(tool).is_ok() && tool.identity.still_holds(&self.hasher)

@@ -61,6 +61,10 @@ impl SelfChecks {
         cell.get_or_init(|| (self.check(tool, fork_server), Instant::now())).0.clone()
     }
 
+    pub fn vouch_for(&self, tool: &Tool) {
+        self.cell(tool.toolchain().digest).get_or_init(|| (Ok(()), Instant::now()));
+    }
+
     fn cell(&self, toolchain: Digest) -> Arc<OnceLock<Verdict>> {
         let mut verdicts = self.verdicts.lock();
         if verdicts.len() > MAX_VERDICTS {

@@ -221,7 +221,7 @@ impl Machine {
 
     pub fn with_disk(prefix: &'static str, disk: FakeTier) -> Self {
         let (disk, purges) = (Arc::new(disk), Arc::<FakePurges>::default());
-        let engine = Engine::new(disk.clone(), purges.clone(), Counters::default());
+        let engine = Engine::new(disk.clone(), purges.clone(), Counters::default(), 2);
         Self { engine, disk, purges, compiler: FakeExecutor::new(prefix) }
     }
 

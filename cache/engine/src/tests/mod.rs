@@ -3,6 +3,7 @@
 mod distance;
 mod fakes;
 mod far_tier;
+mod overflow;
 mod prefetching;
 mod sharing;
 mod storing;

@@ -107,7 +107,7 @@ async fn a_recheck_reuses_nothing_and_evicts_a_hit_that_differs() {
 #[tokio::test(start_paused = true)]
 async fn the_memory_tier_reads_once_and_never_outlives_a_change() {
     let memory = Arc::new(MemoryTier::new(FakeTier::default()));
-    let engine = Engine::new(memory.clone(), Arc::<FakePurges>::default(), Counters::default());
+    let engine = Engine::new(memory.clone(), Arc::<FakePurges>::default(), Counters::default(), 1);
     let (compiler, action) = (FakeExecutor::new("code"), compile("a"));
     let is_hit = async || engine.get_or_compute(&local(), &action, &[&compiler]).await.unwrap().hit;
     assert_eq!([is_hit().await, is_hit().await], [false, true]);

@@ -2,27 +2,27 @@
 
 use super::link::LinkError;
 use super::uplink::Uplink;
-use crate::packing::{pack, ticket};
+use crate::offer::{for_remote, is_withheld, offer};
+use crate::packing::pack;
 use bytes::Bytes;
 use shadercache_actions::{Compile, Compiled, Gate, Plan};
 use shadercache_engine::{Action, Context, Executed, Executor, Reuse, async_trait};
-use shadercache_model::{
-    AccessKind, FileKind, FilePath, FileQuery, Outcome, RequestError, Role, SuppliedFile,
-};
+use shadercache_model::{FilePath, Outcome, RequestError, Role};
 use shadercache_proto::remote_reply::Turn as Reply;
 use shadercache_proto::remote_request::Turn as Request;
-use shadercache_proto::{
-    Begin, Contents, Finished, Offer, OfferedFile, RemoteJob, Toolchain, begin, convert,
-};
+use shadercache_proto::{Begin, Contents, Finished, RemoteJob, convert};
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-const MAX_PREFETCH_HINTS: usize = 500;
+/// A local worker takes this long to start, and then works off a short queue sooner than the farm.
+const HEAD_START: Duration = Duration::from_millis(200);
 
 pub struct RemoteExecutor {
     uplink: Arc<Uplink>,
     /// The request, without what must stay on this machine.
     begin: Begin,
+    head_start: Option<Duration>,
 }
 
 /// Why the farm did not compile. `stats` counts each text.
@@ -57,6 +57,10 @@ impl Executor<Compile> for RemoteExecutor {
         true
     }
 
+    fn head_start(&self) -> Option<Duration> {
+        self.head_start
+    }
+
     async fn execute(
         &self,
         context: &Context,
@@ -80,25 +84,9 @@ impl Executor<Compile> for RemoteExecutor {
 }
 
 impl RemoteExecutor {
-    /// The preferences hold the token and the TLS key, and the farm has no use for local paths.
     pub(crate) fn new(uplink: Arc<Uplink>, begin: &Begin) -> Self {
-        let mut begin =
-            Begin { preferences: None, outputs: Vec::new(), keep_open: false, ..begin.clone() };
-        match &mut begin.job {
-            Some(begin::Job::Launch(launch)) => {
-                let Toolchain { digest, digest_without_runtime, variables, .. } =
-                    launch.toolchain.take().unwrap_or_default();
-                launch.toolchain = Some(Toolchain {
-                    digest,
-                    digest_without_runtime,
-                    variables,
-                    ..Toolchain::default()
-                });
-            }
-            Some(begin::Job::Build(build)) => *build = Default::default(),
-            None => {}
-        }
-        Self { uplink, begin }
+        let is_first = begin.preferences.as_ref().is_some_and(|given| given.remote_first);
+        Self { uplink, begin: for_remote(begin), head_start: (!is_first).then_some(HEAD_START) }
     }
 
     async fn attempt(
@@ -173,13 +161,8 @@ impl RemoteExecutor {
     }
 
     async fn run(&self, compile: &Compile, gate: &mut Gate<'_>) -> Result<Finished, RemoteError> {
-        let compiler = compile.job.compiler.name();
-        let mut foreseen = std::mem::take(&mut gate.scanned);
-        let hints = self.uplink.prefetch_hints.lock().get(compiler).cloned();
-        if let Some(hints) = hints {
-            foreseen.extend(gate.need(hints.into_iter().collect()).await?);
-        }
-        foreseen.retain(|file| !is_withheld(file));
+        let hints = &self.uplink.prefetch_hints;
+        let foreseen = hints.foresee(compile, gate).await?;
         let (mut contents, has_tools) = (HashMap::new(), has_local_tools(compile));
         let job = RemoteJob {
             begin: Some(self.begin.clone()),
@@ -199,7 +182,7 @@ impl RemoteExecutor {
                 }
                 Reply::Need(need) => {
                     let queries = convert::all(need.questions);
-                    self.note_hints(compiler, gate, &queries);
+                    hints.note(compile, gate, &queries);
                     let files = gate.need(queries).await?;
                     if let Some(withheld) = files.iter().find(|file| is_withheld(file)) {
                         return Err(RemoteError::Withheld(withheld.query.path.clone()));
@@ -211,37 +194,8 @@ impl RemoteExecutor {
             }
         }
     }
-
-    fn note_hints(&self, compiler: &'static str, gate: &Gate, queries: &[FileQuery]) {
-        let mut hints = self.uplink.prefetch_hints.lock();
-        for query in queries.iter().filter(|query| gate.is_public(query)) {
-            let hints = hints.entry(compiler).or_default();
-            if hints.len() < MAX_PREFETCH_HINTS {
-                hints.insert(query.clone());
-            }
-        }
-    }
 }
 
 fn has_local_tools(compile: &Compile) -> bool {
     !matches!(compile.plan, Plan::MissingTool(_))
-}
-
-fn is_withheld(file: &SuppliedFile) -> bool {
-    file.state.kind == FileKind::Other
-}
-
-/// Adds each file's content to `contents`, under its ticket.
-fn offer(files: Vec<SuppliedFile>, contents: &mut HashMap<Bytes, Bytes>) -> Offer {
-    let offered = |SuppliedFile { query, state, content }| {
-        let has_content = query.access == AccessKind::Content && state.kind == FileKind::File;
-        let ticket = has_content.then(|| Bytes::from_owner(ticket(&content)));
-        contents.extend(ticket.clone().map(|ticket| (ticket, content)));
-        OfferedFile {
-            question: Some(query.into()),
-            state: Some(state.into()),
-            ticket: ticket.unwrap_or_default(),
-        }
-    };
-    Offer { files: files.into_iter().map(offered).collect() }
 }

@@ -6,8 +6,8 @@ use crate::farm::Farm;
 use shadercache_engine::{Caller, Tier};
 use shadercache_model::Digest;
 use shadercache_proto::{
-    Empty, FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, PurgeCount,
-    PurgeRequest, ToolchainRequest, uplink_server,
+    Empty, ExecutorRequest, ExecutorStatus, FarmAccess, FarmStatus, FarmToolchain, FlushRequest,
+    InspectRequest, PurgeCount, PurgeRequest, ToolchainRequest, uplink_server,
 };
 use std::sync::Arc;
 use tonic::{Request, Response, Status};
@@ -58,6 +58,18 @@ impl uplink_server::Uplink for UplinkService {
             }
         }
         Ok(Response::new(FarmToolchain::default()))
+    }
+
+    async fn inspect_executor(
+        &self,
+        call: Request<ExecutorRequest>,
+    ) -> Result<Response<ExecutorStatus>, Status> {
+        let request = require_local(call)?;
+        let service = &self.0.executors.get(&request.executor.unwrap_or_default()).service;
+        if request.probe {
+            service.note_trouble(service.capabilities().await.err().as_ref());
+        }
+        Ok(Response::new(service.status(request.zero)))
     }
 
     async fn purge(&self, call: Request<PurgeRequest>) -> Result<Response<Empty>, Status> {

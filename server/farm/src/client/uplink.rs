@@ -2,6 +2,7 @@
 
 use super::link::{Link, LinkError};
 use crate::known_purges::{KnownPurges, is_made_here};
+use crate::offer::PrefetchHints;
 use crate::outbox::{Name, Stuck};
 use crate::packing::{load_packed, unpack_checked};
 use bytes::Bytes;
@@ -10,11 +11,12 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache as Memory;
 use shadercache_actions::candidates_of;
 use shadercache_engine::{
-    Caller, Candidate, Candidates, Context, Distance, Engine, Event, Subject, Tier, async_trait,
+    Caller, Candidate, Candidates, Claim, Context, Distance, Engine, Event, Subject, Tier,
+    async_trait,
 };
-use shadercache_model::{Digest, Entry, EntryKind, FileQuery, Role};
+use shadercache_model::{Digest, Entry, EntryKind, Role};
 use shadercache_proto::{FarmAccess, Parcel, SharedEntry};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::task::AbortHandle;
@@ -40,8 +42,7 @@ pub struct Uplink {
     pub engine: Arc<Engine>,
     /// This machine, as the farm records it.
     pub host: String,
-    /// What each compiler has looked at on this machine outside any build, and so will again.
-    pub prefetch_hints: Mutex<HashMap<&'static str, HashSet<FileQuery>>>,
+    pub prefetch_hints: PrefetchHints,
     published: Memory<Name, ()>,
     purges: Arc<KnownPurges>,
 }
@@ -67,7 +68,7 @@ impl Uplinks {
             link: Link::new(&access, |origin| self.purges.handshake(origin)),
             engine: self.engine.clone(),
             host: self.purges.host.clone(),
-            prefetch_hints: Mutex::default(),
+            prefetch_hints: PrefetchHints::default(),
             published: Memory::new(REMEMBERED_UPLOADS),
             purges: self.purges.clone(),
         });
@@ -181,6 +182,10 @@ impl Tier for Uplink {
         }
         self.publish(entry);
         Ok(())
+    }
+
+    async fn claim(&self, key: Digest, will_publish: bool) -> Claim {
+        self.link.claim(key, will_publish).await.unwrap_or(Claim::Unheard)
     }
 
     fn note(&self, event: Event) {

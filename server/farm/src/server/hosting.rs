@@ -3,21 +3,20 @@
 
 use super::replica::Replica;
 use super::shares::{Held, Resource};
+use crate::offer::{OfferedPaths, Ticketed};
 use crate::packing::{pack, ticket, unpack};
 use bytes::Bytes;
 use shadercache_actions::{CallerFiles, Programs};
 use shadercache_engine::{Action, Caller, Context, async_trait, request_id};
 use shadercache_key::KeyBuilder;
-use shadercache_key::reach::Tidy;
 use shadercache_model::{
-    AccessKind, Digest, FileKind, FilePath, FileQuery, FileState, InputBudget, RequestError,
-    SuppliedFile,
+    Digest, FilePath, FileQuery, FileState, InputBudget, RequestError, SuppliedFile,
 };
 use shadercache_proto::remote_reply::Turn as Reply;
 use shadercache_proto::remote_request::Turn as Request;
 use shadercache_proto::{
-    Empty, Finished, Lack, Need, Offer, Parcel, RemoteJob, RemoteReply, RemoteRequest, SharedEntry,
-    convert, from_status, to_status,
+    Begin, Empty, Finished, Lack, Need, Offer, Parcel, RELEASE, RemoteJob, RemoteReply,
+    RemoteRequest, SharedEntry, convert, from_status, to_status,
 };
 use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
@@ -67,16 +66,16 @@ async fn serve(
     };
     let RemoteJob { begin, offer, host, patience_millis, key } = job;
     let _busy = replica.shutdown.admit()?;
-    let (begin, context) = (begin.unwrap_or_default(), replica.context(caller.on_host(&host)));
-    let interval = Duration::from_millis(patience_millis.clamp(80, 40_000).into()) / 4;
-    let heartbeat = heartbeat(workstation.replies.clone(), interval);
+    // Any release may ask: the replica reads the command line itself, and the keys are compared.
+    let begin = Begin { release: RELEASE.into(), ..begin.unwrap_or_default() };
+    let context = replica.context(caller.on_host(&host));
+    let heartbeat = heartbeat(workstation.replies.clone(), heartbeat_interval(patience_millis));
     let mut offered = Offered {
         memory: replica.shares.of(&caller).start(Resource::Memory),
         workstation,
         replica: replica.clone(),
         namespace: caller.namespace,
-        working_folder: begin.working_folder.clone(),
-        files: HashMap::new(),
+        files: OfferedPaths::new(begin.working_folder.clone()),
         contents: HashMap::new(),
         budget: InputBudget::new(replica.limits),
     };
@@ -86,7 +85,10 @@ async fn serve(
             (&replica.compilers, Programs::Listed(replica.toolchains.clone()));
         let files = Arc::new(OfferedFiles(Mutex::new(offered)));
         let compile = compilers.prepare(&context, &programs, begin.try_into()?, files).await?;
-        let mut outcome = compilers.answer(&context, &compile, None, None).await?;
+        let mut outcome = compilers.answer(&context, &compile, &[], None).await?;
+        if outcome.entry_id.is_some() {
+            replica.claims.fulfil(context.caller.scoped(compile.key()));
+        }
         let (source, peer) = (compile.label(), &context.caller.name);
         tracing::info!(source, peer, hit = outcome.hit, "answered a remote compile");
         if let Some(id) = outcome.entry_id.filter(|_| !outcome.hit) {
@@ -157,17 +159,13 @@ impl CallerFiles for OfferedFiles {
     }
 }
 
-/// A file's state, and the ticket that stands for its content if it has any.
-type Ticketed = (FileState, Bytes);
-
 struct Offered {
     /// For the sources that this job brought.
     memory: Held,
     workstation: Workstation,
     replica: Arc<Replica>,
     namespace: String,
-    working_folder: Bytes,
-    files: HashMap<(AccessKind, Tidy), Ticketed>,
+    files: OfferedPaths,
     /// By ticket. They are held here too, so that they cannot be evicted during the compile.
     contents: HashMap<Bytes, Bytes>,
     budget: InputBudget,
@@ -177,7 +175,7 @@ impl Offered {
     /// The workstation is asked once, for all that it did not foresee.
     async fn look_up(&mut self, queries: &[FileQuery]) -> Result<Vec<Ticketed>, RequestError> {
         let unforeseen =
-            Vec::from_iter(queries.iter().filter(|it| self.find(it).is_none()).cloned());
+            Vec::from_iter(queries.iter().filter(|it| self.files.find(it).is_none()).cloned());
         if !unforeseen.is_empty() {
             self.replica.activity.totals.unforeseen.inc();
             let need = Need { questions: convert::all(unforeseen), search_folders: Vec::new() };
@@ -186,7 +184,7 @@ impl Offered {
             };
             self.add(offer)?;
         }
-        queries.iter().map(|query| self.find(query).ok_or_else(out_of_order)).collect()
+        queries.iter().map(|query| self.files.find(query).ok_or_else(out_of_order)).collect()
     }
 
     async fn supply(&mut self, queries: Vec<FileQuery>) -> Result<Vec<SuppliedFile>, RequestError> {
@@ -209,7 +207,7 @@ impl Offered {
     /// Gets the content of every offered file: from memory, and the rest in one exchange.
     async fn gather_contents(&mut self) -> Result<(), RequestError> {
         let replica = self.replica.clone();
-        let tickets = self.files.values().map(|(_, ticket)| ticket.clone());
+        let tickets = self.files.tickets().cloned();
         let wanted: BTreeSet<_> = tickets.filter(|ticket| self.lacks(ticket)).collect();
         let mut lacking = Vec::new();
         for ticket in wanted {
@@ -255,26 +253,11 @@ impl Offered {
     }
 
     fn add(&mut self, offer: Offer) -> Result<(), RequestError> {
-        for file in offer.files {
-            let query = FileQuery::from(file.question.ok_or_else(out_of_order)?);
-            let name = (query.access, Tidy::new(&self.working_folder, &query.path));
-            self.files.entry(name).or_insert((convert::state_from_wire(file.state), file.ticket));
-        }
-        if self.files.len() as u64 > self.replica.limits.files * PATHS_PER_FILE {
+        self.files.add(offer);
+        if self.files.tickets().len() as u64 > self.replica.limits.files * PATHS_PER_FILE {
             return Err(RequestError::TooLarge("too many files (SHADERCACHE_MAX_FILES)".into()));
         }
         Ok(())
-    }
-
-    fn find(&self, query: &FileQuery) -> Option<Ticketed> {
-        let offered =
-            |access| self.files.get(&(access, Tidy::new(&self.working_folder, &query.path)));
-        let kind_from_content = || {
-            let (state, _) = offered(AccessKind::Content)?;
-            let answers_it = query.access == AccessKind::Kind && state.kind != FileKind::Other;
-            answers_it.then(|| (FileState { digest: None, ..*state }, Bytes::new()))
-        };
-        offered(query.access).cloned().or_else(kind_from_content)
     }
 }
 
@@ -284,6 +267,11 @@ async fn within<T>(
 ) -> Result<T, RequestError> {
     let silent = |_| RequestError::Aborted("the workstation does not answer".into());
     timeout(time, answer).await.map_err(silent)?
+}
+
+/// For a workstation that gives up after this much silence.
+pub fn heartbeat_interval(patience_millis: u32) -> Duration {
+    Duration::from_millis(patience_millis.clamp(80, 40_000).into()) / 4
 }
 
 /// Lets the workstation tell a long compile from a farm that hangs.

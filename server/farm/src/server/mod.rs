@@ -5,6 +5,7 @@
 //! | [`listener`], [`tokens`], [`guard`], [`port`] | Who gets in |
 //! | [`calls`], [`shares`], [`meter`] | What a call may take of the replica |
 //! | [`service`], [`lookup`], [`hosting`], [`purging`] | Lookups, uploads, remote compiles and purges |
+//! | [`claims`] | Which workstation is compiling which key |
 //! | [`ledger`], [`upstream`] | The purges, and the farm behind this one |
 //! | [`access_log`], [`activity`], [`credit`] | What is logged and counted |
 //! | [`report`], [`roster`], [`monitor`] | The metrics, and the status page of the whole farm |
@@ -12,6 +13,7 @@
 pub mod access_log;
 pub mod activity;
 mod calls;
+mod claims;
 mod credit;
 pub mod guard;
 pub mod hosting;

@@ -119,9 +119,11 @@ impl FarmOptions {
             activity,
             roster,
             shares: Shares::new(&self.shares, settings.limits()),
+            claims: Default::default(),
             sources: Memory::with_weighter(SOURCE_FILES, SOURCE_MEMORY, BySize),
             presence: Arc::default(),
         });
+        tokio::spawn(replica.toolchains.clone().follow(replica.compilers.workers.clone()));
         Ok((replica.clone(), listener.map(|listener| Port { replica, listener })))
     }
 

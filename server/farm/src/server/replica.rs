@@ -1,6 +1,7 @@
 //! One replica of a farm: its own store in front of the storage service that all replicas share.
 
 use super::activity::Activity;
+use super::claims::Claims;
 use super::ledger::Ledger;
 use super::report::{BucketVitals, ListedToolchain, Report, Vitals, now_seconds};
 use super::roster::Roster;
@@ -39,6 +40,7 @@ pub struct Replica {
     pub activity: Activity,
     pub roster: Roster,
     pub shares: Shares,
+    pub claims: Claims,
     /// The files of remote compiles, by namespace and ticket. They never reach a disk.
     pub sources: Memory<Digest, Bytes, BySize>,
     /// Each connected workstation holds a clone.
@@ -124,7 +126,7 @@ impl Replica {
     }
 
     pub fn report(&self) -> Report {
-        let listed = |(name, toolchain): (&str, &Toolchain)| ListedToolchain {
+        let listed = |(name, toolchain): (&str, Toolchain)| ListedToolchain {
             name: name.into(),
             digest: format!("{:.12}", toolchain.digest),
         };
@@ -136,7 +138,7 @@ impl Replica {
             uptime_seconds: self.activity.uptime().as_secs(),
             has_stopped: self.shutdown.has_begun(),
             vitals: self.vitals(),
-            toolchains: self.toolchains.describe().map(listed).collect(),
+            toolchains: self.toolchains.describe().into_iter().map(listed).collect(),
             histories: self.activity.histories(),
         }
     }

@@ -1,5 +1,6 @@
 //! The `Farm` service. Keys on the wire are the workstation's; here the namespace is folded in.
 
+use super::claims::ClaimReplies;
 use super::hosting;
 use super::lookup::{self, PIECE_BYTES};
 use super::purging;
@@ -14,9 +15,9 @@ use shadercache_engine::{Caller, Context};
 use shadercache_key::runtime::digest_without_runtime;
 use shadercache_model::{Digest, Role};
 use shadercache_proto::{
-    Candidates, Empty, FarmToolchain, FetchRequest, Fragment, LookupRequest, Parcel, PurgeCount,
-    PurgeQuestion, PurgeRule, RemoteReply, RemoteRequest, SharedEntry, Usage, Welcome, farm_server,
-    to_status,
+    Candidates, ClaimRequest, Empty, FarmToolchain, FetchRequest, Fragment, LookupRequest, Parcel,
+    PurgeCount, PurgeQuestion, PurgeRule, RemoteReply, RemoteRequest, SharedEntry, Usage, Welcome,
+    farm_server, to_status,
 };
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -59,6 +60,7 @@ impl FarmService {
 impl farm_server::Farm for FarmService {
     type WatchStream = ReceiverStream<Result<Welcome, Status>>;
     type FetchStream = Many<Fragment>;
+    type ClaimStream = ClaimReplies;
     type CompileStream = ReceiverStream<Result<RemoteReply, Status>>;
 
     async fn watch(&self, call: Request<Empty>) -> Answer<Self::WatchStream> {
@@ -68,10 +70,12 @@ impl farm_server::Farm for FarmService {
         let (news, stream) = mpsc::channel(1);
         tokio::spawn(async move {
             let (mut purges, _present) = (replica.ledger.changes(), replica.presence.clone());
+            let mut toolchains = replica.toolchains.changes();
             while tokens.still_holds(&grant) && news.try_send(Ok(welcome(&replica, &grant))).is_ok()
             {
                 tokio::select! {
                     _ = timeout(HEARTBEAT, purges.changed()) => {}
+                    _ = toolchains.changed() => {}
                     () = replica.shutdown.begun() => break,
                     () = news.closed() => break,
                     () = tokens.change_of(&grant) => break,
@@ -131,6 +135,7 @@ impl farm_server::Farm for FarmService {
         let plain_key = digest(&sent.key)?;
         let key = caller.scoped(plain_key);
         if holds(&self.replica, &context, key, &sent).await {
+            self.replica.claims.fulfil(key);
             return Ok(Response::new(Empty {}));
         } else if parcel.packed.is_empty() {
             return Err(Status::not_found("send the result too"));
@@ -142,6 +147,14 @@ impl farm_server::Farm for FarmService {
         accept(&self.replica, caller, key, entry, parcel.packed).await?;
         self.replica.forward(caller, plain_key, id);
         Ok(Response::new(Empty {}))
+    }
+
+    async fn claim(&self, call: Request<ClaimRequest>) -> Answer<Self::ClaimStream> {
+        let (Context { caller, .. }, request) = self.admit(call, Role::Read)?;
+        let key = caller.scoped(digest(&request.key)?);
+        let may_hold = request.will_upload && caller.role >= Role::Write;
+        let interval = hosting::heartbeat_interval(request.patience_millis);
+        Ok(Response::new(self.replica.claims.open(key, may_hold, interval)))
     }
 
     async fn purge(&self, call: Request<PurgeRule>) -> Answer<PurgeRule> {
@@ -176,8 +189,9 @@ impl farm_server::Farm for FarmService {
 }
 
 fn welcome(replica: &Replica, grant: &Grant) -> Welcome {
-    let listed =
-        |(name, toolchain)| FarmToolchain::new(name, toolchain, digest_without_runtime(toolchain));
+    let listed = |(name, toolchain)| {
+        FarmToolchain::new(name, &toolchain, digest_without_runtime(&toolchain))
+    };
     let namespaces = grant.also_reads.iter().chain([&grant.namespace]);
     Welcome {
         role: shadercache_proto::Role::from(grant.role).into(),
@@ -186,7 +200,7 @@ fn welcome(replica: &Replica, grant: &Grant) -> Welcome {
         also_reads: grant.also_reads.clone(),
         purges: namespaces.flat_map(|namespace| replica.ledger.of_namespace(namespace)).collect(),
         now_micros: now_micros(),
-        toolchains: replica.toolchains.describe().map(listed).collect(),
+        toolchains: replica.toolchains.describe().into_iter().map(listed).collect(),
         no_compiling: replica
             .toolchains
             .ready()
@@ -223,6 +237,7 @@ async fn accept(
     // With a full disk, the object store can still take it.
     let _ = replica.engine().local().put(&entry, &result).await;
     drop((result, turn));
+    replica.claims.fulfil(key);
     replica.activity.totals.uploads.inc();
     if let Some(storage) = &replica.storage
         && timeout(WRITE_THROUGH_TIME, storage.upload(&entry, packed)).await != Ok(Ok(()))

@@ -6,64 +6,48 @@
 
 use super::address::Address;
 use super::error::StorageError;
-use crate::transport::{CONNECTION_WINDOW, STREAM_WINDOW, root_cause};
-use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
-use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
-use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
+use crate::remote_api::{Blob, Connection, api, describe, digest_of, is_refusal};
 use bazel_remote_apis::google::protobuf::Any;
 use bytes::Bytes;
-use futures_util::stream;
 use prost::Message;
-use sha2::{Digest as _, Sha256};
-use shadercache_engine::Distance;
 use shadercache_model::Digest;
 use shadercache_proto::FarmAccess;
 use std::sync::Arc;
-use std::time::Duration;
-use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Request, Status};
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+use tonic::transport::Channel;
+use tonic::{Code, Status};
 
 const OUTPUT: &str = "object";
 /// Servers take messages of 4 MiB.
-const PIECE_BYTES: usize = 1 << 20;
 const MAX_COPY_BYTES: usize = 4_000_000;
 const COPY_TYPE: &str = "type.googleapis.com/google.protobuf.BytesValue";
 
 pub struct RemoteCache {
-    channel: Channel,
-    authorization: Option<AsciiMetadataValue>,
-    instance: String,
+    connection: Connection,
     address: Arc<Address>,
 }
 
 impl RemoteCache {
     pub fn open(address: Arc<Address>) -> Result<Self, StorageError> {
         let host = address.uri.authority().ok_or(StorageError::Address)?;
-        let channel = if address.uri.scheme() == "grpcs" {
-            let access = FarmAccess {
-                url: format!("https://{host}"),
-                ca: address.access.ca.clone(),
-                certificate: address.access.certificate.clone(),
-                private_key: address.access.private_key.clone(),
-                ..FarmAccess::default()
-            };
-            crate::client::link::connect::channel(&access, Arc::new(Distance::new(Duration::ZERO)))
-                .map_err(|error| StorageError::Settings(error.to_string()))?
-        } else {
-            Endpoint::from_shared(format!("http://{host}"))
-                .map_err(|_| StorageError::Address)?
-                .initial_stream_window_size(STREAM_WINDOW)
-                .initial_connection_window_size(CONNECTION_WINDOW)
-                .connect_lazy()
-        };
-        let bearer = address.password.as_ref().map(|token| format!("Bearer {token}").parse());
-        let mut authorization: Option<AsciiMetadataValue> = bearer
-            .transpose()
-            .map_err(|_| StorageError::Settings("the token must be printable ASCII".into()))?;
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
-        let instance = address.uri.root().unwrap_or_default().into();
-        Ok(Self { channel, authorization, instance, address })
+        let tls = (address.uri.scheme() == "grpcs").then(|| FarmAccess {
+            ca: address.access.ca.clone(),
+            certificate: address.access.certificate.clone(),
+            private_key: address.access.private_key.clone(),
+            ..FarmAccess::default()
+        });
+        let mut headers = MetadataMap::new();
+        if let Some(token) = &address.password {
+            let mut bearer: AsciiMetadataValue = format!("Bearer {token}")
+                .parse()
+                .map_err(|_| StorageError::Settings("the token must be printable ASCII".into()))?;
+            bearer.set_sensitive(true);
+            headers.insert("authorization", bearer);
+        }
+        let connection =
+            Connection::open(host, tls, address.uri.root().unwrap_or_default(), headers)
+                .map_err(|error| StorageError::Settings(error.to_string()))?;
+        Ok(Self { connection, address })
     }
 
     pub async fn read(&self, path: &str) -> Result<Option<Bytes>, StorageError> {
@@ -81,12 +65,12 @@ impl RemoteCache {
             Some(api::Digest { hash, size_bytes: size.parse().ok()? })
         });
         let Some(digest) = digest else { return Ok(None) };
-        self.if_present(self.download_blob(&digest).await.map(Some))
+        self.if_present(self.connection.download(&digest).await.map(Some))
     }
 
     /// Returns its name.
     pub async fn write_blob(&self, content: Bytes) -> Result<String, StorageError> {
-        let digest = self.upload_blob(&content).await.map_err(|status| self.error(&status))?;
+        let digest = self.upload_blob(content).await.map_err(|status| self.error(&status))?;
         Ok(format!("{}/{}", digest.hash, digest.size_bytes))
     }
 
@@ -101,8 +85,8 @@ impl RemoteCache {
     }
 
     async fn download(&self, path: &str) -> Result<Option<Bytes>, Status> {
-        let request = self.request(api::GetActionResultRequest {
-            instance_name: self.instance.clone(),
+        let request = self.connection.request(api::GetActionResultRequest {
+            instance_name: self.connection.instance.clone(),
             action_digest: Some(digest_of(&action(path))),
             ..Default::default()
         });
@@ -113,40 +97,26 @@ impl RemoteCache {
             return Ok(Bytes::decode(Bytes::from(copy.value)).ok());
         }
         match result.output_files.into_iter().find_map(|file| file.digest) {
-            Some(digest) => self.download_blob(&digest).await.map(Some),
+            Some(digest) => self.connection.download(&digest).await.map(Some),
             None => Ok(None),
         }
-    }
-
-    async fn download_blob(&self, digest: &api::Digest) -> Result<Bytes, Status> {
-        let resource_name = self.resource("", digest);
-        let request = self.request(ReadRequest { resource_name, ..Default::default() });
-        let mut pieces =
-            ByteStreamClient::new(self.channel.clone()).read(request).await?.into_inner();
-        let mut content = Vec::new();
-        while (content.len() as i64) < digest.size_bytes
-            && let Some(piece) = pieces.message().await?
-        {
-            content.extend(piece.data);
-        }
-        Ok(content.into())
     }
 
     /// The protocol wants the action and its command to be stored before their result.
     async fn upload(&self, path: &str, content: &Bytes) -> Result<(), Status> {
         let (command, action) = (command(), action(path));
         let (digest, action_digest, _) = tokio::try_join!(
-            self.upload_blob(content),
-            self.upload_blob(&action),
-            self.upload_blob(&command)
+            self.upload_blob(content.clone()),
+            self.upload_blob(action),
+            self.upload_blob(command)
         )?;
         let file =
             api::OutputFile { path: OUTPUT.into(), digest: Some(digest), ..Default::default() };
         let copy = Any { type_url: COPY_TYPE.into(), value: content.encode_to_vec() };
         let metadata =
             api::ExecutedActionMetadata { auxiliary_metadata: vec![copy], ..Default::default() };
-        let request = self.request(api::UpdateActionResultRequest {
-            instance_name: self.instance.clone(),
+        let request = self.connection.request(api::UpdateActionResultRequest {
+            instance_name: self.connection.instance.clone(),
             action_digest: Some(action_digest),
             action_result: Some(api::ActionResult {
                 output_files: vec![file],
@@ -158,52 +128,18 @@ impl RemoteCache {
         self.actions().update_action_result(request).await.map(drop)
     }
 
-    async fn upload_blob(&self, content: &[u8]) -> Result<api::Digest, Status> {
-        let digest = digest_of(content);
-        let id = format!("{:032x}", fastrand::u128(..));
-        let uuid = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
-        let resource_name = self.resource(&format!("uploads/{uuid}/"), &digest);
-        let piece = |(number, data): (usize, &[u8])| WriteRequest {
-            resource_name: resource_name.clone(),
-            write_offset: (number * PIECE_BYTES) as i64,
-            finish_write: number * PIECE_BYTES + data.len() == content.len(),
-            data: data.into(),
-        };
-        let pieces = Vec::from_iter(content.chunks(PIECE_BYTES).enumerate().map(piece));
-        let request = self.request(stream::iter(pieces));
-        ByteStreamClient::new(self.channel.clone()).write(request).await?;
-        Ok(digest)
+    async fn upload_blob(&self, content: impl Into<Bytes>) -> Result<api::Digest, Status> {
+        let blob = Blob::new(content);
+        self.connection.upload(&blob).await.map(|()| blob.digest)
     }
 
     fn actions(&self) -> api::action_cache_client::ActionCacheClient<Channel> {
-        api::action_cache_client::ActionCacheClient::new(self.channel.clone())
-    }
-
-    fn resource(&self, upload: &str, digest: &api::Digest) -> String {
-        let name = format!("{}/{upload}blobs/{}/{}", self.instance, digest.hash, digest.size_bytes);
-        name.trim_start_matches('/').into()
-    }
-
-    fn request<T>(&self, message: T) -> Request<T> {
-        let mut request = Request::new(message);
-        if let Some(authorization) = &self.authorization {
-            request.metadata_mut().insert("authorization", authorization.clone());
-        }
-        request
+        api::action_cache_client::ActionCacheClient::new(self.connection.channel.clone())
     }
 
     fn error(&self, status: &Status) -> StorageError {
-        let cause = std::error::Error::source(status).map(root_cause);
-        let cause = cause.as_deref().unwrap_or(status.message());
-        let text = self.address.redact(&format!("{:?}: {cause}", status.code()));
-        match status.code() {
-            Code::PermissionDenied
-            | Code::Unauthenticated
-            | Code::InvalidArgument
-            | Code::Unimplemented
-            | Code::OutOfRange => StorageError::Refused(text),
-            _ => StorageError::Passing(text),
-        }
+        let text = self.address.redact(&describe(status));
+        if is_refusal(status) { StorageError::Refused(text) } else { StorageError::Passing(text) }
     }
 }
 
@@ -220,9 +156,4 @@ fn action(path: &str) -> Vec<u8> {
         ..Default::default()
     };
     action.encode_to_vec()
-}
-
-fn digest_of(content: &[u8]) -> api::Digest {
-    let hash = Digest(Sha256::digest(content).into()).to_string();
-    api::Digest { hash, size_bytes: content.len() as i64 }
 }

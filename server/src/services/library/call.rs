@@ -100,11 +100,11 @@ impl Calls {
             in_memory: true,
             ..Begin::default()
         };
-        let remote = farm.remote_executor(&context.caller, &begin);
-        let remote = remote.as_ref().map(|remote| remote as &dyn Executor<Compile>);
+        let remote = farm.remote_executors(&context.caller, &begin);
+        let remote: Vec<&dyn Executor<Compile>> = remote.iter().map(Box::as_ref).collect();
         let compile =
             self.compilers.prepare(&context, &programs, begin.try_into()?, files.clone()).await?;
-        let outcome = self.compilers.answer(&context, &compile, remote, None).await?;
+        let outcome = self.compilers.answer(&context, &compile, &remote, None).await?;
         Ok(CompileReply { program, toolchain_digest, ..reply(outcome, &invocation, &files).await? })
     }
 }

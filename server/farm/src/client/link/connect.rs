@@ -35,15 +35,19 @@ pub fn channel(access: &FarmAccess, distance: Arc<Distance>) -> Result<Channel, 
     Ok(endpoint.connect_with_connector_lazy(tower::service_fn(connect)))
 }
 
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse();
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
+}
+
 impl Target {
     fn of(uri: &Uri, access: &FarmAccess) -> Result<Self, LinkError> {
         let authority = uri.authority().filter(|authority| !authority.as_str().contains('@'));
         let host = authority.ok_or(LinkError::Address)?.host().trim_matches(['[', ']']);
-        let loopback = host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback());
         let (port, tls) = match uri.scheme_str() {
             Some("https") => (443, Some(Arc::new(transport::client(access)?).into())),
-            Some("http") if loopback => (80, None),
+            Some("http") if is_loopback(host) => (80, None),
             _ => return Err(LinkError::Address),
         };
         Ok(Self { host: host.into(), port: uri.port_u16().unwrap_or(port), tls })

@@ -1,6 +1,7 @@
 //! A workstation's link to one farm under one token.
 
 mod calls;
+mod claiming;
 pub mod connect;
 mod error;
 mod health;

@@ -16,7 +16,7 @@ use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Welcome};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
@@ -25,6 +25,8 @@ use tonic::transport::Channel;
 const ROUTE: &str = "shadercache-route";
 /// For calls that no build waits for.
 pub(super) const BACKGROUND_TIME: Duration = Duration::from_secs(5);
+/// Each is a stream, and a balancer allows about a hundred on a connection.
+const MAX_CLAIMS: usize = 32;
 
 pub struct Link {
     /// Marks the entries that came through this link. It stands for the farm and the token.
@@ -38,6 +40,7 @@ pub struct Link {
     pub(super) retry: Notify,
     /// Counts the attempts to reach the farm that have come to a verdict.
     pub(super) attempts: watch::Sender<u64>,
+    pub(super) claims: Arc<Semaphore>,
     counters: Mutex<FarmStatus>,
     pub untold: Untold,
 }
@@ -61,6 +64,7 @@ impl Link {
             health,
             retry: Notify::new(),
             attempts: watch::Sender::new(0),
+            claims: Arc::new(Semaphore::new(MAX_CLAIMS)),
             counters: Mutex::default(),
             untold: Untold::default(),
         }
