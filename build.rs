@@ -1,9 +1,4 @@
-//! Links the client statically, where the system has a static C library: loading shared libraries
-//! would be a third of a hit.
-//!
-//! `crt-static` cannot do this. It holds for every program of a build, and `cargo install` does not
-//! read a checkout's Cargo settings. So the client alone gets a library folder in which the shared
-//! libraries that Rust asks for are linker scripts that lead to the static ones.
+//! Tells the linker what is special about the client.
 
 use std::path::{Path, PathBuf};
 use std::{env, error::Error, fs};
@@ -14,6 +9,17 @@ const STAND_INS: [(&str, &str); 3] = [
     ("libm.so", "INPUT(-l:libm.a)"),
 ];
 
+/// The library has a section of its own, so that it lies between no pages that a hit reads.
+const HOOK_ASSEMBLY: &str = r#"
+    .section .hook, "a"
+    .globl HOOK_START, HOOK_END
+    .hidden HOOK_START, HOOK_END
+HOOK_START:
+    .incbin "libshadercache_hook.so"
+HOOK_END:
+    .section .note.GNU-stack, "", @progbits
+"#;
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     // Windows gives `main` a smaller stack than our futures are used to.
@@ -22,6 +28,44 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("windows", _) => println!("cargo::rustc-link-arg-bins=-Wl,--stack,8388608"),
         _ => {}
     }
+    println!("cargo::rustc-check-cfg=cfg(has_hook)");
+    embed_hook()?;
+    link_statically()
+}
+
+/// `cargo install` brings only programs, so the client carries the library of `shadercache hook`.
+///
+/// Cargo builds that library as a dependency, but after this script, and not at all for a check. So
+/// the linker is given a few lines of assembly that include it.
+fn embed_hook() -> Result<(), Box<dyn Error>> {
+    if env::var("TARGET")? != "x86_64-unknown-linux-gnu" {
+        return Ok(());
+    }
+    let folder = PathBuf::from(env::var("OUT_DIR")?);
+    let dependencies = folder.join("../../../deps");
+    if !dependencies.is_dir() {
+        println!(
+            "cargo::warning=this Cargo has no folder `deps`, so `shadercache hook` is left out"
+        );
+        return Ok(());
+    }
+    let assembly = folder.join("hook.s");
+    fs::write(&assembly, HOOK_ASSEMBLY)?;
+    let search = format!("-I{}", dependencies.display());
+    for argument in ["-Xassembler", &search, &assembly.to_string_lossy()] {
+        println!("cargo::rustc-link-arg-bin=shadercache={argument}");
+    }
+    println!("cargo::rustc-cfg=has_hook");
+    Ok(())
+}
+
+/// Links the client statically, where the system has a static C library: loading shared libraries
+/// would be a third of a hit.
+///
+/// `crt-static` cannot do this. It holds for every program of a build, and `cargo install` does not
+/// read a checkout's Cargo settings. So the client alone gets a library folder in which the shared
+/// libraries that Rust asks for are linker scripts that lead to the static ones.
+fn link_statically() -> Result<(), Box<dyn Error>> {
     if env::var("CARGO_CFG_TARGET_OS")? != "linux"
         || env::var("CARGO_CFG_TARGET_ENV")? != "gnu"
         || !["libc.a", "libm.a", "libgcc_eh.a"].into_iter().all(exists)

@@ -17,6 +17,7 @@ MAY_USE_SYSTEM = (
     "backends/observe/src/lib.rs",
     "backends/observe/src/seccomp/",
     "backends/recorder-dll/",
+    "client/hook/",
     "backends/run/src/lib.rs",
     "backends/run/src/linux/",
     "programs/",

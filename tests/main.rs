@@ -15,6 +15,7 @@ mod glslc;
 mod harness;
 mod harness_clients;
 mod harness_options;
+mod hook;
 mod large_inputs;
 mod launcher;
 mod library;

@@ -5,7 +5,7 @@ use crate::answerer::Files;
 use crate::fallback::NoResult;
 use crate::liveness::{self, Suspicion};
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
-use crate::start::{self, StartLock};
+use crate::start::{self, Cause, StartLock};
 use futures_util::FutureExt;
 use shadercache_model::RequestError;
 use shadercache_platform::conditions::Conditions;
@@ -23,6 +23,7 @@ use std::time::Instant;
 /// The daemon of the cache folder, with a new socket for each session.
 pub struct Direct<'a> {
     settings: &'a Settings,
+    may_start: bool,
     first: Cell<Option<Socket<'a>>>,
 }
 
@@ -52,7 +53,31 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, NoResult>>) -> Result<T,
 impl<'a> Direct<'a> {
     /// Connects at once, so that the daemon accepts while the client prepares its request.
     pub fn open(settings: &'a Settings) -> Result<Self, NoResult> {
-        Ok(Self { settings, first: Cell::new(Some(Socket::open(settings, None)?)) })
+        let daemon = Self::unopened(settings, true);
+        daemon.first.set(Some(daemon.socket(None)?));
+        Ok(daemon)
+    }
+
+    /// A daemon that this process starts is its child, which a hooked program must not get.
+    pub fn unopened(settings: &'a Settings, may_start: bool) -> Self {
+        Self { settings, may_start, first: Cell::new(None) }
+    }
+
+    /// Starts the daemon if none runs, and if it may.
+    fn socket(&self, reserved: Option<StartLock>) -> Result<Socket<'a>, NoResult> {
+        let settings = self.settings;
+        if settings.disable {
+            return Err(NoResult::Disabled);
+        }
+        let places = settings.places();
+        let socket = if self.may_start {
+            start::connect(settings, reserved)
+        } else {
+            start::connect_to_running(&places)
+                .and_then(|it| it.ok_or_else(|| Cause::Ended.at(&places)))
+        };
+        let socket = socket.map_err(NoResult::unreachable)?;
+        Ok(Socket::over(settings, socket.into(), true, None))
     }
 }
 
@@ -65,12 +90,12 @@ impl<'a> Daemon for Direct<'a> {
         begin: impl Fn() -> Result<Begin, NoResult>,
         files: &impl Files,
     ) -> Result<Reply<Socket<'a>>, NoResult> {
-        let socket = self.first.take().map_or_else(|| Socket::open(self.settings, None), Ok)?;
+        let socket = self.first.take().map_or_else(|| self.socket(None), Ok)?;
         let ending = socket.ending.clone();
         let first = Begin { compares_conditions: true, ..begin()? };
         match session::run(socket, first, files).await {
             Err(NoResult::Request(RequestError::Unavailable(_))) if !ending.is_silent.get() => {
-                let socket = Socket::open(self.settings, ending.start_lock.take())?;
+                let socket = self.socket(ending.start_lock.take())?;
                 session::run(socket, begin()?, files).await
             }
             reply => reply,
@@ -112,15 +137,6 @@ impl Transport for Socket<'_> {
 }
 
 impl<'a> Socket<'a> {
-    /// Starts the daemon if none runs.
-    fn open(settings: &'a Settings, reserved: Option<StartLock>) -> Result<Self, NoResult> {
-        if settings.disable {
-            return Err(NoResult::Disabled);
-        }
-        let socket = start::connect(settings, reserved).map_err(NoResult::unreachable)?;
-        Ok(Self::over(settings, socket.into(), true, None))
-    }
-
     /// A socket that is not new has carried a session with `keep_open`.
     pub fn over(
         settings: &'a Settings,

@@ -22,6 +22,7 @@ mod fallback;
 mod first_part;
 mod grpc;
 pub mod harness;
+pub mod hooked;
 mod intermediate;
 pub mod library;
 mod liveness;

@@ -46,6 +46,8 @@ pub enum Cause {
     NotStarted(io::Error),
     #[error("{DAEMON} is killed when it starts")]
     Killed,
+    #[error("its daemon has ended")]
+    Ended,
     /// What the daemon said before it ended.
     #[error("{0}")]
     Refused(String),
@@ -63,6 +65,7 @@ impl Cause {
             }
             Self::OtherMachine => "Set SHADERCACHE_DIR to a folder on a local disk",
             Self::Busy | Self::Socket(ConnectError::Full) => "Run `shadercache stop` if that lasts",
+            Self::Ended => "Run `shadercache doctor` to start it again",
             Self::NoProgram => "Install both programs in one folder",
             Self::NotStarted(_) | Self::Killed => {
                 "Run `shadercache doctor` before the build, to start it"

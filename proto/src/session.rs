@@ -54,7 +54,9 @@ impl TryFrom<wire::Begin> for CompileRequest {
             Some(wire::begin::Job::Build(build)) => {
                 Addressee::Occ { parsed: build.request.clone(), search: build.into() }
             }
-            None => return Err(RequestError::Invalid("the request names no job".into())),
+            Some(wire::begin::Job::Hooked(_)) | None => {
+                return Err(RequestError::Invalid("the request names no job".into()));
+            }
         };
         Ok(Self {
             addressee,

@@ -7,6 +7,7 @@ mod cutoff;
 mod distance;
 mod executor;
 mod harness;
+mod hook;
 mod levels;
 mod library;
 mod monitoring;

@@ -15,6 +15,7 @@
 #![warn(missing_docs)]
 
 mod builder;
+mod callback;
 pub mod explain;
 mod job;
 mod observed;
@@ -30,6 +31,7 @@ mod tests;
 mod windows;
 
 pub use builder::{KEY_SCHEME, KeyBuilder};
+pub use callback::IncludeCall;
 pub use job::{CLOCK_MACROS, Job, Mentions};
 pub use replay::{Manifest, Replay};
 pub use shadercache_model::Digest;

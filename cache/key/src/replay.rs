@@ -88,6 +88,20 @@ impl<T> Manifest<T> {
         }
         replay
     }
+
+    /// Starts a replay of entries that have no anchors. The queries of each keep their order.
+    pub fn replay_as_spelled(&self) -> Replay<'_, T> {
+        let query = |(access, _, name): &(_, _, FilePath)| FileQuery {
+            access: *access,
+            path: name.clone(),
+        };
+        Replay {
+            queries: self.paths.iter().map(query).collect(),
+            members: self.members.iter().collect(),
+            states: vec![FileState::of(FileKind::Other); self.paths.len()],
+            asked: (0..self.paths.len()).collect(),
+        }
+    }
 }
 
 impl Job {

@@ -2,7 +2,7 @@
 
 use super::messages::settings;
 use super::{
-    doctor, entries, explain, farm, launcher, manuals, purge, shims, stats, stop, transfer,
+    doctor, entries, explain, farm, hook, launcher, manuals, purge, shims, stats, stop, transfer,
 };
 use crate::runtime::block_on;
 use crate::{Connection, batch, cts};
@@ -34,6 +34,8 @@ pub enum Command {
     Batch(Box<batch::Options>),
     /// Cache any tool whose result depends only on its arguments, variables and files
     Exec(launcher::ExecOptions),
+    /// Run a program with its calls into libshaderc and libdxcompiler cached
+    Hook(hook::Options),
     /// Import or export the Vulkan CTS's cache file
     #[command(subcommand)]
     Cts(cts::Command),
@@ -71,17 +73,18 @@ pub enum Command {
     Manual { dir: std::path::PathBuf },
 }
 
-pub fn run(args: Vec<OsString>) -> Result<u8> {
+pub fn run(args: Vec<OsString>, hook_library: &[u8]) -> Result<u8> {
     let command = match parse::<CommandLine>(args)?.command {
         // A launcher needs no runtime, and works in spite of wrong settings if it is disabled.
         Command::Exec(options) => return launcher::exec(options),
+        Command::Hook(options) => return hook::run(options, hook_library),
         command => command,
     };
     let settings = settings()?;
     block_on(async {
         match command {
             Command::Batch(options) => return batch::run(&settings, *options).await,
-            Command::Exec(_) => unreachable!("it has run above"),
+            Command::Exec(_) | Command::Hook(_) => unreachable!("it has run above"),
             Command::Cts(command) => cts::run(&settings, command).await?,
             Command::Stats(options) => stats::show(&settings, options).await?,
             Command::Doctor(options) => return doctor::examine(&settings, options).await,

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use shadercache_key::IncludeCall;
 use shadercache_model::ManifestEntry;
 use shadercache_model::{FileKind, Step};
 use shadercache_proto::{Empty, EntryName, ShownEntry};
@@ -85,7 +86,8 @@ fn describe(out: &mut impl Write, entry: &ShownEntry) -> io::Result<()> {
 }
 
 fn needed(step: &Step) -> String {
-    let name = step.name.to_str_lossy();
+    let name = IncludeCall::read(&step.name).map_or(&step.name[..], |call| call.name);
+    let name = name.to_str_lossy();
     let path = match step.anchor {
         0 => name.escape_debug().to_string(),
         anchor => format!("<root {anchor}>/{}", name.trim_start_matches('/').escape_debug()),

@@ -7,6 +7,7 @@ mod entries;
 mod executor;
 mod explain;
 mod farm;
+mod hook;
 mod launcher;
 mod manuals;
 mod messages;
@@ -27,10 +28,10 @@ use shadercache_platform::program::program_name;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-/// Returns the exit status.
-pub fn main(args: Vec<OsString>) -> u8 {
+/// Returns the exit status. `hook_library` is what `shadercache hook` preloads.
+pub fn main(args: Vec<OsString>, hook_library: &[u8]) -> u8 {
     prepare();
-    dispatch(args).unwrap_or_else(|error| {
+    dispatch(args, hook_library).unwrap_or_else(|error| {
         if crate::batch::is_closed_pipe(&error) {
             end_by_closed_pipe();
         }
@@ -45,7 +46,7 @@ pub fn main(args: Vec<OsString>) -> u8 {
     })
 }
 
-fn dispatch(args: Vec<OsString>) -> Result<u8> {
+fn dispatch(args: Vec<OsString>, hook_library: &[u8]) -> Result<u8> {
     let own_name = args.first().map(|path| program_name(path.as_ref())).unwrap_or_default();
     if own_name == occ::LINK {
         return occ::run(&args[1..], Some(args[0].as_ref()));
@@ -57,7 +58,7 @@ fn dispatch(args: Vec<OsString>) -> Result<u8> {
     match args.get(1) {
         Some(program) if !is_own_word(program) => launcher::run(program, &args[2..]),
         Some(flag) if occ::starts_with(flag) => occ::run(&args[1..], None),
-        _ => commands::run(args),
+        _ => commands::run(args, hook_library),
     }
 }
 

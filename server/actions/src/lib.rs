@@ -9,6 +9,7 @@
 //! | A compile as it prints on a terminal, or on merged streams | the client |
 //! | A pipeline's stage | the stage runner |
 //! | The [`Remainder`] of a compile | whatever runs that compile |
+//! | [`HookedCall`] | the hooked program |
 //! | [`OwnValue`] | none: its caller puts it |
 //!
 //! Nothing here opens a caller's file. It asks [`CallerFiles`]. The one exception is an ephemeral
@@ -22,6 +23,7 @@ mod executors;
 mod files;
 mod gate;
 mod harness;
+mod hooked;
 mod journal;
 mod listed;
 mod optimiser;
@@ -41,6 +43,7 @@ pub use disk::{LocalTier, candidates_of, open_local_tier};
 pub use files::CallerFiles;
 pub use gate::Gate;
 pub use harness::{HarnessBuild, HarnessOutput, OwnValue};
+pub use hooked::HookedCall;
 pub use journal::Journal;
 pub use listed::{ListedToolchains, Programs, UnusableToolchain, own_search_path};
 pub use shipment::{Shipment, ShipmentError, install};

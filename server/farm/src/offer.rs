@@ -28,7 +28,7 @@ pub fn for_remote(begin: &Begin) -> Begin {
             });
         }
         Some(begin::Job::Build(build)) => *build = Default::default(),
-        None => {}
+        Some(begin::Job::Hooked(_)) | None => {}
     }
     begin
 }

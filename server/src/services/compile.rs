@@ -3,6 +3,7 @@
 use super::comparison::{CompareFirst, Comparer};
 use super::contexts::Contexts;
 use super::deadline::Deadline;
+use super::hook;
 use super::lease::ClientExecutor;
 use super::payoff::Payoffs;
 use super::session::{Messages, Session};
@@ -13,7 +14,7 @@ use shadercache_farm::caller_of;
 use shadercache_model::Outcome;
 use shadercache_model::RequestError::{self, Aborted, MissingTool, Unsupported};
 use shadercache_proto::compiler_server::Compiler;
-use shadercache_proto::{Begin, ClientTurn, to_status};
+use shadercache_proto::{Begin, ClientTurn, begin::Job, to_status};
 use std::sync::Arc;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -92,11 +93,16 @@ impl CompileService {
     async fn answer(
         &self,
         caller: Caller,
-        begin: Begin,
+        mut begin: Begin,
         session: &Arc<Session>,
     ) -> Result<Outcome, RequestError> {
         if caller.is_local() {
             self.replacement.make_way_for_release(&begin.release);
+        }
+        if let Some(Job::Hooked(hooked)) = begin.job.take_if(|job| matches!(job, Job::Hooked(_))) {
+            let (compilers, contexts) = (&self.compilers, &self.contexts);
+            return Box::pin(hook::answer(compilers, contexts, caller, (begin, hooked), session))
+                .await;
         }
         let is_wanted = caller.is_local() && begin.compares_conditions;
         let comparer = Comparer::new(session, &self.replacement, is_wanted);

@@ -9,6 +9,7 @@ mod deadline;
 mod direct;
 mod grpc_connection;
 mod harness;
+mod hook;
 mod inspect;
 mod lease;
 mod library;

@@ -1,0 +1,3 @@
+//! The functions through which a program first reaches the hook.
+
+mod linux;
