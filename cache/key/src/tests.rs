@@ -127,7 +127,8 @@ fn debug_information_keys_as_much_of_the_place_as_it_holds() {
         ("glslang -V /src/a.frag -o /out/a", [false, false, false]),
         ("glslang -g /src/a.frag -o /out/a", [true, false, false]),
         ("dxc -Zi /src/a.hlsl -Fo /out/a", [true, true, false]),
-        ("glslang -gV /src/a.frag -o /out/a", [true, true, true]),
+        ("glslang -gV /src/a.frag -o /out/a", [true, true, false]),
+        ("glslang -gV -x /src/a.frag -o /out/a", [true, true, true]),
     ] {
         let keyed =
             [differ(line, "/src", "/b"), differ(line, "/out", "/b"), changes_key(line, elsewhere)];

@@ -63,7 +63,8 @@ fn results_are_bound_to_the_paths_that_they_can_hold() {
     for (line, binding) in [
         ("glslang -V a.frag -g0", Binding::Free),
         ("glslang -V a.frag -g", Binding::Inputs),
-        ("glslang -V a.frag -gVS", Binding::WorkingFolder),
+        ("glslang -V a.frag -gVS", Binding::CommandLine),
+        ("glslang -V a.frag -gVS --vn a", Binding::WorkingFolder),
         ("dxc a.hlsl -spirv", Binding::Free),
         ("dxc a.hlsl -spirv -fspv-debug=tool", Binding::CommandLine),
         ("dxc a.hlsl /Zi", Binding::CommandLine),
