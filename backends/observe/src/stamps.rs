@@ -97,8 +97,8 @@ fn key(folder: &Stamp, names: &[&[u8]]) -> Option<Digest> {
 }
 
 #[cfg(test)]
+#[cfg(unix)]
 mod tests {
-    #![cfg(unix)]
     use super::*;
     use shadercache_platform::as_bytes;
     use std::fs;

@@ -63,6 +63,13 @@ pub struct Plan {
     pub steps: Vec<Step>,
 }
 
+/// A key that lacks only its input.
+struct KeyStart {
+    tools: Vec<u8>,
+    steps: Vec<Step>,
+    key: KeyBuilder,
+}
+
 impl Plan {
     pub fn tools(&self) -> Vec<Tool> {
         self.steps.iter().map(|step| step.phase.tool()).collect()
@@ -72,15 +79,15 @@ impl Plan {
     pub fn key(&self, tools: &[u8]) -> Digest {
         thread_local! {
             // The options are longer than most shaders, and a harness uses few sets of them.
-            static STARTS: RefCell<VecDeque<(Vec<u8>, Vec<Step>, KeyBuilder)>> = RefCell::default();
+            static STARTS: RefCell<VecDeque<KeyStart>> = RefCell::default();
         }
         let mut key = STARTS.with_borrow_mut(|starts| {
-            let known = starts.iter().find(|start| start.0 == tools && start.1 == self.steps);
-            known.map(|start| start.2.clone()).unwrap_or_else(|| {
-                let start = self.start_of_key(tools);
+            let known = starts.iter().find(|start| start.tools == tools && start.steps == self.steps);
+            known.map(|start| start.key.clone()).unwrap_or_else(|| {
+                let (steps, key) = (self.steps.clone(), self.start_of_key(tools));
                 starts.truncate(REMEMBERED_STARTS - 1);
-                starts.push_front((tools.into(), self.steps.clone(), start.clone()));
-                start
+                starts.push_front(KeyStart { tools: tools.into(), steps, key: key.clone() });
+                key
             })
         });
         key.field(&self.input).finish()
