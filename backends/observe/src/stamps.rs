@@ -96,8 +96,8 @@ fn key(folder: &Stamp, names: &[&[u8]]) -> Option<Digest> {
     Some(KeyBuilder::new("absences").field(folder.name()?).field(names.join(&b'/')).finish())
 }
 
-#[cfg(test)]
 #[cfg(unix)]
+#[cfg(test)]
 mod tests {
     use super::*;
     use shadercache_platform::as_bytes;

@@ -82,7 +82,8 @@ impl Plan {
             static STARTS: RefCell<VecDeque<KeyStart>> = RefCell::default();
         }
         let mut key = STARTS.with_borrow_mut(|starts| {
-            let known = starts.iter().find(|start| start.tools == tools && start.steps == self.steps);
+            let known =
+                starts.iter().find(|start| start.tools == tools && start.steps == self.steps);
             known.map(|start| start.key.clone()).unwrap_or_else(|| {
                 let (steps, key) = (self.steps.clone(), self.start_of_key(tools));
                 starts.truncate(REMEMBERED_STARTS - 1);
