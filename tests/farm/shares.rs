@@ -67,8 +67,11 @@ async fn one_token_fills_only_its_own_share() {
     let (greedy, other) =
         (Peer::new(&farm, "write-secret").await, Peer::new(&farm, "second-secret").await);
     let start = async |peer: &Peer| {
-        let request = peer.request(futures_util::stream::pending::<RemoteRequest>());
-        peer.farm().compile(request).await.map_err(|status| status.code())
+        // The call stays open for as long as its requests may go on.
+        let (requests, outgoing) = tokio::sync::mpsc::channel::<RemoteRequest>(1);
+        let request = peer.request(tokio_stream::wrappers::ReceiverStream::new(outgoing));
+        let replies = peer.farm().compile(request).await.map_err(|status| status.code());
+        replies.map(|replies| (requests, replies))
     };
     let open = [start(&greedy).await.unwrap(), start(&greedy).await.unwrap()];
     assert_eq!(start(&greedy).await.err(), Some(Code::ResourceExhausted));
