@@ -189,7 +189,8 @@ fn a_result_that_holds_the_working_folder_comes_from_a_worker_with_the_callers_f
             project.assert_like_bare(&[&glslang, "-V", "--absolute-path", "fails.frag"], 1);
         assert!(text(&failure.stderr).contains(&format!("/{folder}/fails.frag")));
     }
-    assert_eq!((project.counter("compiles"), project.counter("resident_compiles")), (6, 6));
+    // Debian's glslang does not write the folder, so its second run is a hit.
+    assert_eq!((project.counter("compiles"), project.counter("resident_compiles")), (5, 5));
 }
 
 #[test]

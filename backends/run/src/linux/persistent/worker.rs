@@ -94,7 +94,8 @@ impl Worker {
 
     fn send_job(&mut self, task: Task) -> Result<(), RunError> {
         self.limit_files(&task.limits);
-        let folder = match task.invocation.binding {
+        // Under an earlier binding the result may hold the folder, and is then bound to it.
+        let folder = match task.invocation.earlier_binding.unwrap_or(task.invocation.binding) {
             Binding::WorkingFolder => task.working_folder.unwrap_or(b"/"),
             _ => UNKNOWN_FOLDER,
         };
