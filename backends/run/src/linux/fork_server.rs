@@ -78,13 +78,15 @@ impl RunningForkServer {
 
 /// One fork server for each toolchain that is in use.
 pub struct ForkServers {
+    /// By a byte of the tool's key, so that different tools seldom wait for each other.
+    starting: [Mutex<()>; 16],
     pub idle: IdleList<Arc<RunningForkServer>>,
     timeouts: IdleTimeouts,
 }
 
 impl ForkServers {
     pub fn new(timeouts: IdleTimeouts) -> Self {
-        Self { idle: IdleList::new(MAX_FORK_SERVERS), timeouts }
+        Self { starting: Default::default(), idle: IdleList::new(MAX_FORK_SERVERS), timeouts }
     }
 
     pub fn get_or_start(
@@ -92,8 +94,14 @@ impl ForkServers {
         tool: &Tool,
         hasher: &FileHasher,
     ) -> Result<Arc<RunningForkServer>, NotWarm> {
-        let running = self.idle.share(tool.process_key());
-        if let Some(server) = running.filter(|server| server.process.lock().is_alive()) {
+        let key = tool.process_key();
+        let running = || self.idle.share(key).filter(|server| server.process.lock().is_alive());
+        if let Some(server) = running() {
+            return Ok(server);
+        }
+        // A batch's first jobs all arrive here at once, and would each start one.
+        let _only_start = self.starting[usize::from(key.0[0]) % self.starting.len()].lock();
+        if let Some(server) = running() {
             return Ok(server);
         }
         let server = Arc::new(RunningForkServer::start(tool)?);
@@ -104,7 +112,7 @@ impl ForkServers {
         self.idle.retire(tool);
         self.idle.put(Idle {
             process: server.clone(),
-            tool: tool.process_key(),
+            tool: key,
             class: Digest::default(),
             timeout: self.timeouts.of(tool),
         });
