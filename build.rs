@@ -20,12 +20,6 @@ HOOK_END:
     .section .note.GNU-stack, "", @progbits
 "#;
 
-/// Crates and modules that a hit of the launcher does not run.
-const COLD: &str = "aho_corasick anstream batch clap_builder clap_complete clap_mangen console \
-    cts doctor futures_channel glob h2 harness hooked http http_body hyper hyper_util indicatif \
-    inotify library mio notify object portable seccomp serde_json shadercache_fubar tokio \
-    tokio_stream tokio_util toml toml_parser tonic tower tracing_core url winnow";
-
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     // Windows gives `main` a smaller stack than our futures are used to.
@@ -84,23 +78,11 @@ fn link_statically() -> Result<(), Box<dyn Error>> {
     for (name, script) in STAND_INS {
         fs::write(folder.join(name), script)?;
     }
-    let layout = folder.join("layout.ld");
-    fs::write(&layout, cold_code_apart())?;
-    println!("cargo::rustc-link-arg-bin=shadercache=-T{}", layout.display());
     // A fixed address also spares the start the writing of relocations.
     for argument in [&format!("-L{}", folder.display()), "-static", "-no-pie"] {
         println!("cargo::rustc-link-arg-bin=shadercache={argument}");
     }
     Ok(())
-}
-
-/// A linker script. Each 64 kB of code that a hit touches costs it a page fault, so the code that
-/// it needs should lie close together.
-fn cold_code_apart() -> String {
-    // A symbol spells a name with its length in front, or with dots behind inside a type.
-    let patterns = |name: &str| format!(" .text.*{}{name}* .text.*{name}..*", name.len());
-    let cold: String = COLD.split_ascii_whitespace().map(patterns).collect();
-    format!("SECTIONS {{ .text.cold : {{ *(.text.unlikely.*{cold}) }} }} INSERT AFTER .text;")
 }
 
 fn exists(library: &str) -> bool {
