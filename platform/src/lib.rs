@@ -4,6 +4,7 @@
 //! same modules with the same items, and `unix` takes what Unixes differ in from `linux` or `macos`. What a
 //! system lacks is an error of the kind `Unsupported` that names it.
 
+pub mod foreign;
 pub mod held_folder;
 pub mod open_folder;
 pub mod output;
@@ -35,6 +36,11 @@ pub use system::{
 pub use linux::terminal;
 #[cfg(unix)]
 pub use unix::c_stream;
+// The systems that have a hook.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+pub use linux::loaded;
+#[cfg(windows)]
+pub use windows::loaded;
 
 /// A path in either spelling, as other programs take it.
 pub fn as_native(path: &[u8]) -> &[u8] {

@@ -91,3 +91,12 @@ pub enum Access {
     /// As `ReadWrite`, for a private file that does not exist yet.
     CreateNew,
 }
+
+/// The files that take part in a library's work although it does not name them.
+#[cfg(any(windows, all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
+pub struct Companions {
+    /// How the names of those start that it loads by itself.
+    pub loaded: &'static [&'static str],
+    /// Words in the names of its inner functions. On Linux, whatever defines one may stand in for its own.
+    pub symbols: &'static [&'static str],
+}

@@ -102,6 +102,36 @@ fn a_setter_that_we_do_not_know_runs_uncached_in_a_program_that_has_it() {
 }
 
 #[test]
+fn an_option_that_is_set_past_the_hook_never_gets_another_result() {
+    let project = with_shader(Project::new());
+    let (program, library) = (linked(&project), tool("shaderc/lib/libshaderc.so.1"));
+    let plugin = |name: &str, code: &str| {
+        let code = format!("#define _GNU_SOURCE\n#include <dlfcn.h>\n{code}");
+        let source = project.write(&format!("{name}.c"), &code);
+        project.build_program(name, &source, &["-shared", "-fPIC", "-Wl,--no-as-needed", &library])
+    };
+    let setter = "shaderc_compile_options_set_optimization_level";
+    let calling = |name: &str, function: &str| {
+        let call = format!("((void (*)(void *, int)){function})(options, 2);");
+        plugin(name, &format!("void {setter}(); void optimise(void *options) {{ {call} }}"))
+    };
+    let plain = like_unhooked(&project, &[&program, "a.frag"], 1);
+    let deep = format!("deep={}", calling("deep", setter));
+    let next = format!("plugin={}", calling("next", &format!("dlsym(RTLD_NEXT, \"{setter}\")")));
+    for step in [deep, next] {
+        assert_ne!(like_unhooked(&project, &[&program, &step, "a.frag"], 1), plain);
+    }
+    // An overlay's own `dlsym` hides every lookup from the hook.
+    let real = "((void *(*)(void *, const char *))dlvsym(RTLD_NEXT, \"dlsym\", \"GLIBC_2.2.5\"))";
+    let overlay = format!("void *dlsym(void *in, const char *name) {{ return {real}(in, name); }}");
+    let mut hooked = project.client(&["hook", &program, "a.frag"]);
+    assert!(
+        hooked.env("LD_PRELOAD", plugin("overlay", &overlay)).output().unwrap().status.success()
+    );
+    project.assert_counts([0, 1, 3]);
+}
+
+#[test]
 fn two_libraries_in_one_process_each_give_their_own_result() {
     let project = with_shader(Project::new()).with_env("LD_LIBRARY_PATH", &tool("shaderc/lib"));
     let real = tool("shaderc/lib/libshaderc.so.1");

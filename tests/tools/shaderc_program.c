@@ -146,6 +146,10 @@ static void print_state(void) {
     fprintf(out, "next %d\n", dlsym(RTLD_NEXT, "dlsym") == dlsym(RTLD_DEFAULT, "dlsym"));
 }
 
+static void optimise_by(void *plugin) {
+    ((void (*)(shaderc_compile_options_t))dlsym(plugin, "optimise"))(options);
+}
+
 static void step(char *word) {
     char *value = strchr(word, '=');
     if (!value) return compile(word);
@@ -158,6 +162,8 @@ static void step(char *word) {
     else if (!strcmp(word, "options")) API(compile_options_release)(options), options = NULL;
     else if (!strcmp(word, "clone")) options = API(compile_options_clone)(options);
     else if (!strcmp(word, "run")) fflush(out), fprintf(out, "ran %d\n", system(value));
+    else if (!strcmp(word, "deep")) optimise_by(dlopen(value, RTLD_NOW | RTLD_DEEPBIND));
+    else if (!strcmp(word, "plugin")) optimise_by(dlopen(value, RTLD_NOW));
 #ifndef WITHOUT_INVERT_Y
     else if (!strcmp(word, "invert")) SET(invert_y, 1);
 #endif

@@ -7,5 +7,6 @@
 mod compilers;
 mod daemon;
 mod exec;
+mod hook;
 mod paths;
 mod project;

@@ -1,4 +1,4 @@
-//! Memory that crosses between the program and us.
+//! Memory that we hand to the program.
 
 use std::cell::UnsafeCell;
 
@@ -24,26 +24,4 @@ impl Buffer {
     pub fn start(&self) -> *mut u8 {
         UnsafeCell::raw_get(self.words.as_ptr()).cast()
     }
-}
-
-/// # Safety
-/// `start` is null, or leads to `length` items that stay as they are during `'a`.
-pub unsafe fn counted<'a, T>(start: *const T, length: usize) -> &'a [T] {
-    if start.is_null() {
-        return &[];
-    }
-    // SAFETY: the caller says so.
-    unsafe { std::slice::from_raw_parts(start, length) }
-}
-
-/// A string of any width without its zero, or `None` for null.
-///
-/// # Safety
-/// As for [`counted`], up to a zero.
-pub unsafe fn terminated<'a, T: Default + PartialEq>(start: *const T) -> Option<&'a [T]> {
-    if start.is_null() {
-        return None;
-    }
-    // SAFETY: nothing after the zero is read.
-    unsafe { Some(counted(start, (0..).take_while(|&at| *start.add(at) != T::default()).count())) }
 }

@@ -1,8 +1,8 @@
 //! A real compiler library in this process, and the way from it to the cache.
 
-use crate::system::{self, Companions, Module, without_fork};
 use shadercache_client::hooked::{Call, Hook, Includes, Output, Resolver};
 use shadercache_model::{Toolchain, Uncacheable};
+use shadercache_platform::loaded::{self, Companions, Module, without_fork};
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -72,7 +72,7 @@ impl Library {
 
 fn hook() -> Option<&'static Hook> {
     static HOOK: OnceLock<Option<Hook>> = OnceLock::new();
-    once(&HOOK, || Hook::load(system::MAY_START_DAEMON)).as_ref()
+    once(&HOOK, || Hook::load(loaded::MAY_START_DAEMON)).as_ref()
 }
 
 /// A child would wait for ever for a value that a thread of its parent was making.

@@ -32,7 +32,10 @@ pub fn run(options: Options, library: &[u8]) -> Result<u8> {
     if options.start_daemon {
         return Ok(start::connect(&Settings::load()?, None).map_err(tell).is_err().into());
     }
-    ensure!(!library.is_empty(), "`hook` needs Linux with glibc on x86-64");
+    ensure!(
+        !library.is_empty(),
+        "`hook` needs Linux with glibc on x86-64. For Windows, see docs/hook.md"
+    );
     let name = &options.command[0];
     let mut command = Command::new(name);
     command.args(&options.command[1..]);

@@ -249,6 +249,7 @@ fn complain_once(line: &str) {
     }
 }
 
-fn complain(line: &str) {
+/// Writes one line to the program's standard error.
+pub fn complain(line: &str) {
     let _ = Stream::Error.write_all(format!("shadercache: {line}\n").as_bytes());
 }

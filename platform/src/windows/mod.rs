@@ -11,6 +11,7 @@ pub mod held_input;
 pub mod inputs;
 pub mod interruption;
 pub mod launcher;
+pub mod loaded;
 pub mod local_socket;
 pub mod mapped_file;
 pub mod paths;

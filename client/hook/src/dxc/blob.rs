@@ -4,8 +4,9 @@ use super::com::{
     Bool, Class, Guid, INVALID_ARGUMENT, Interface, Method, OK, Object, Status, This, Wide, call,
     guid, methods,
 };
-use crate::buffer::{Buffer, counted};
+use crate::buffer::Buffer;
 use serde::{Deserialize, Serialize};
+use shadercache_platform::foreign::counted;
 
 pub const BLOB: Guid = guid(0x8ba5fb08_5195_40e2_ac58_0d989c3a0102);
 pub const BLOB_ENCODING: Guid = guid(0x7241d424_2646_4191_97c0_98e96e42fc68);

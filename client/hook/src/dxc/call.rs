@@ -3,13 +3,13 @@
 use super::com::{Interface, Object, Status, Wide, narrow};
 use super::includes::{Handler, Program};
 use super::result::Compiled;
-use crate::buffer::terminated;
 use crate::library::{Kind, Library};
-use crate::system::Companions;
 use bstr::BString;
 use shadercache_client::hooked::{Call, Includes};
 use shadercache_compilers::compilers::dxc::COMPILER;
 use shadercache_model::{Binding, Uncacheable, Word};
+use shadercache_platform::foreign::terminated;
+use shadercache_platform::loaded::Companions;
 
 pub static KIND: Kind = Kind {
     name: "libdxcompiler",

@@ -7,10 +7,10 @@ use super::com::{
     methods,
 };
 use super::result::{Compiled, OPERATION_RESULT, RESULT};
-use crate::buffer::counted;
 use crate::library::Library;
 use bstr::BString;
 use shadercache_model::Uncacheable::{self, TooHard};
+use shadercache_platform::foreign::counted;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const COMPILER_CLASS: Guid = guid(0x73e22d93_e6ce_47f3_b5bf_f0664f39c1b0);

@@ -5,9 +5,9 @@ use super::com::{
     Class, FAILED, Guid, INVALID_ARGUMENT, Interface, Method, Object, Out, Status, This, Wide,
     call, guid, methods, narrow, widen,
 };
-use crate::buffer::terminated;
 use shadercache_client::hooked::{Answer, Includes, Resolver};
 use shadercache_model::{Digest, FileKind, FileState};
+use shadercache_platform::foreign::terminated;
 
 const INCLUDE_HANDLER: Guid = guid(0x7f61fc7d_950d_467f_b3e3_3c02fb49187c);
 

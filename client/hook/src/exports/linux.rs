@@ -1,4 +1,4 @@
-//! Takes the place of `dlsym`, and of the functions that make a library's objects.
+//! Takes the place of `dlopen` and `dlsym`, and of the functions that make a library's objects.
 //!
 //! Each object remembers its library, so only these have to find out which one the program means. A
 //! call through the linker is told by its return address. `dlsym` hands out a function for each library.
@@ -6,9 +6,14 @@
 use crate::dxc::{self, Guid, Status};
 use crate::library::Library;
 use crate::shaderc::{self, Handle};
-use crate::system::{Module, bound_for, defined_anywhere, real_dlsym, without_fork};
+use shadercache_model::file_name;
+use shadercache_platform::foreign::terminated;
+use shadercache_platform::loaded::{
+    Module, RTLD_DEEPBIND, RTLD_DEFAULT, RTLD_NEXT, bound_for, defined_anywhere, real_dlopen,
+    real_dlsym, without_fork,
+};
 use std::arch::naked_asm;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::{Mutex, PoisonError};
 
 /// The libraries in the order of their first use. The position is called a slot.
@@ -42,18 +47,28 @@ export_with_caller! {
     DxcCreateInstance2 => linked_instance2, "r8";
 }
 
-/// glibc's answer depends on the return address, so this one jumps and leaves it in place.
-#[unsafe(naked)]
-#[unsafe(no_mangle)]
-extern "C" fn dlsym() {
-    naked_asm!(
-        "push rdi", "push rsi", "push rsi",
-        "call {}",
-        "pop rsi", "pop rsi", "pop rdi",
-        "mov rdx, [rsp]",
-        "jmp rax",
-        sym choose_dlsym,
-    )
+/// Exports a function of two arguments that jumps to the address which `$choose` gives for them.
+/// glibc's answer depends on the return address, so that stays in place, and is a third argument.
+macro_rules! export_as_jump {
+    ($($name:ident => $choose:ident;)*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() {
+            naked_asm!(
+                "push rdi", "push rsi", "push rsi",
+                "call {}",
+                "pop rsi", "pop rsi", "pop rdi",
+                "mov rdx, [rsp]",
+                "jmp rax",
+                sym $choose,
+            )
+        }
+    )*};
+}
+
+export_as_jump! {
+    dlopen => choose_dlopen;
+    dlsym => choose_dlsym;
 }
 
 /// AddressSanitizer would end a program in which its own library is not the first.
@@ -62,21 +77,33 @@ extern "C" fn __asan_default_options() -> *const c_char {
     c"verify_asan_link_order=0".as_ptr()
 }
 
+/// A file that is opened with `RTLD_DEEPBIND` finds libshaderc's functions before ours.
+extern "C" fn choose_dlopen(path: *const c_char, flags: c_int) -> usize {
+    // SAFETY: `dlopen` is given a string or null.
+    let name = unsafe { terminated(path.cast()) }.map(file_name);
+    if flags & RTLD_DEEPBIND != 0 && name.is_some_and(|name| !name.starts_with(b"libshaderc")) {
+        shaderc::note_bypass();
+    }
+    real_dlopen()
+}
+
 extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
     // SAFETY: `dlsym` is given a string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let is_ours = name.starts_with(b"shaderc_") || name.starts_with(b"DxcCreateInstance");
-    if is_ours && handle != libc::RTLD_NEXT {
-        hooked_dlsym as *const () as usize
-    } else {
-        real_dlsym() as usize
+    let is_shaderc = name.starts_with(b"shaderc_");
+    if handle != RTLD_NEXT && (is_shaderc || name.starts_with(b"DxcCreateInstance")) {
+        return hooked_dlsym as *const () as usize;
     }
+    if is_shaderc {
+        shaderc::note_bypass();
+    }
+    real_dlsym() as usize
 }
 
 extern "C" fn hooked_dlsym(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
     // SAFETY: these are the arguments of `dlsym`.
     let (name, mut real) = unsafe { (CStr::from_ptr(name), real_dlsym()(handle, name) as usize) };
-    let is_default = handle == libc::RTLD_DEFAULT;
+    let is_default = handle == RTLD_DEFAULT;
     if Module::at(real) == Module::own() || (is_default && real == 0) {
         real = bound_for(if is_default { caller } else { 0 }, name).unwrap_or(0);
     }
@@ -84,7 +111,10 @@ extern "C" fn hooked_dlsym(handle: *mut c_void, name: *const c_char, caller: usi
     let Some((slot, _)) = library_at(real, name) else { return real };
     let compilers = for_slots!(looked_up_compiler);
     match name {
-        _ if slot >= compilers.len() => real,
+        _ if slot >= compilers.len() => {
+            shaderc::note_bypass();
+            real
+        }
         "shaderc_compiler_initialize" => compilers[slot],
         "shaderc_compile_options_initialize" => for_slots!(looked_up_options)[slot],
         "DxcCreateInstance" => for_slots!(looked_up_instance)[slot],

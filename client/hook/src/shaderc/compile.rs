@@ -1,15 +1,16 @@
 //! The functions that compile.
 
+use super::bypass::may_be_bypassed;
 use super::includes::{self, Program, Release, Resolve};
 use super::objects::{Handle, KIND, Options, library_of, options_of, real};
 use super::options::{MAX_CALLS, quoted};
 use super::result::Compiled;
 use super::unknown::unknown_function;
-use crate::buffer::{counted, terminated};
 use crate::library::Library;
-use crate::system::float_mode;
 use shadercache_client::hooked::{Call, Includes};
 use shadercache_model::Uncacheable;
+use shadercache_platform::foreign::{counted, terminated};
+use shadercache_platform::loaded::float_mode;
 use std::ffi::{c_int, c_void};
 
 type Text = *const u8;
@@ -97,6 +98,9 @@ impl Compile<'_> {
     fn call(&self) -> Result<(Call<'_>, Option<includes::Callbacks>), Uncacheable> {
         if let Some(function) = unknown_function(self.library) {
             return Err(Uncacheable::UnknownFlag(function.into()));
+        }
+        if may_be_bypassed(self.library) {
+            return Err(Uncacheable::TooHard("a program that may set options past the hook"));
         }
         let both = self.source.zip(self.source_name);
         let (source, source_name) = both.ok_or(Uncacheable::NoSource)?;

@@ -1,9 +1,9 @@
 //! Stands between the library and the program's include callbacks.
 
-use crate::buffer::{counted, terminated};
 use bstr::ByteSlice;
 use shadercache_client::hooked::{Answer, Includes, Resolver};
 use shadercache_model::{Digest, FileKind, FileState};
+use shadercache_platform::foreign::{counted, terminated};
 use std::cell::RefCell;
 use std::ffi::{CString, c_int, c_void};
 use std::ptr::null;

@@ -3,8 +3,8 @@
 use super::includes::Callbacks;
 use crate::buffer::Buffer;
 use crate::library::{Kind, Library};
-use crate::system::{Companions, Module, defined_anywhere, without_fork};
 use bstr::BString;
+use shadercache_platform::loaded::{Companions, Module, defined_anywhere, without_fork};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};

@@ -4,7 +4,7 @@ use super::includes::{Callbacks, Release, Resolve};
 use super::objects::{
     Handle, Object, Options, library_of, options_of, real, release, remember, with_objects,
 };
-use crate::buffer::{counted, terminated};
+use shadercache_platform::foreign::{counted, terminated};
 use std::ffi::{c_int, c_void};
 
 /// Options that a program changes for ever would make each key longer than the last.

@@ -3,10 +3,11 @@
 use super::objects::{
     Handle, Object, StoredResult, library_of, real, release, remember, with_objects,
 };
-use crate::buffer::{Buffer, counted, terminated};
+use crate::buffer::Buffer;
 use crate::library::Library;
 use shadercache_client::hooked::Output;
 use shadercache_model::{NotStored, OutputFile, Run};
+use shadercache_platform::foreign::{counted, terminated};
 use std::ffi::{CString, c_int};
 use std::ptr::null;
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use super::objects::KIND;
 use crate::library::{Library, once};
-use crate::system::{Module, without_fork};
+use shadercache_platform::loaded::{Module, without_fork};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock, PoisonError};
 

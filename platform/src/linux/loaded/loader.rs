@@ -2,8 +2,8 @@
 
 use super::elf::{Object, Tag, for_each_object};
 use super::fork::without_fork;
+use crate::types::Companions;
 use bstr::ByteSlice;
-use shadercache_model::file_name;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::PathBuf;
@@ -22,14 +22,6 @@ struct LinkMap {
     dynamic: *const Tag,
 }
 
-/// The files that take part in a library's work although it does not name them.
-pub struct Companions {
-    /// How the names of those start that it loads by itself.
-    pub loaded: &'static [&'static str],
-    /// Words in the names of its inner functions. Whatever defines one may stand in for its own.
-    pub symbols: &'static [&'static str],
-}
-
 /// A loaded library.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Module(usize);
@@ -45,6 +37,24 @@ pub fn real_dlsym() -> Dlsym {
         }
         std::mem::transmute::<*mut c_void, Dlsym>(REAL.load(Relaxed))
     }
+}
+
+/// The address of the `dlopen` that follows the hook's.
+pub fn real_dlopen() -> usize {
+    // SAFETY: the name is a string.
+    unsafe { real_dlsym()(libc::RTLD_NEXT, c"dlopen".as_ptr()) as usize }
+}
+
+/// An overlay that was preloaded before the hook may have a `dlsym` that goes straight to glibc's.
+pub fn is_own_dlsym_first() -> bool {
+    let (own, mut first) = (Module::own().map(|own| own.object().place()), None);
+    let mut search = |object: &Object| {
+        if first.is_none() && object.definitions("dlsym").iter().any(|it| it.0 == b"dlsym") {
+            first = Some(object.place());
+        }
+    };
+    without_fork(|| for_each_object(&mut search));
+    first == own
 }
 
 /// What `name` would mean to the code at `caller` without the hook. After `None`, `dlerror` says so.
@@ -105,6 +115,11 @@ impl Module {
         functions.map(|(name, address)| (name.to_str_lossy().into(), address)).collect()
     }
 
+    /// Only then can `dlvsym` find its functions.
+    pub fn defines_versions(self) -> bool {
+        self.object().defines_versions()
+    }
+
     /// Whether another file of the process may import this function.
     pub fn is_imported(self, function: &str) -> bool {
         let (place, name) = (self.object().place(), format!("{function}\0"));
@@ -121,7 +136,7 @@ impl Module {
         let mut needs = BTreeMap::new();
         let mut others = Vec::new();
         for_each_object(|object| {
-            let name = file_name(object.name);
+            let name = object.name.rsplit_str("/").next().unwrap_or_default();
             for name in object.soname().into_iter().chain([name, object.name]) {
                 by_name.entry(name.into()).or_default().push(object.place());
             }

@@ -1,11 +1,16 @@
-//! Linux with glibc, on x86-64.
+//! What a library that is loaded into another's program needs of glibc's dynamic loader, on x86-64.
+#![allow(unsafe_code)]
 
 mod elf;
 mod fork;
 mod loader;
 
+pub use crate::types::Companions;
 pub use fork::without_fork;
-pub use loader::{Companions, Module, bound_for, defined_anywhere, real_dlsym};
+pub use libc::{RTLD_DEEPBIND, RTLD_DEFAULT, RTLD_NEXT};
+pub use loader::{
+    Module, bound_for, defined_anywhere, is_own_dlsym_first, real_dlopen, real_dlsym,
+};
 
 /// The daemon would be a child that the program may wait for, so `shadercache hook` starts it.
 pub const MAY_START_DAEMON: bool = false;

@@ -1,6 +1,6 @@
 //! Reads the tables of the programs and libraries that the loader has mapped.
 
-use crate::buffer::{counted, terminated};
+use crate::foreign::{counted, terminated};
 use bstr::ByteSlice;
 use libc::{Elf64_Sym, dl_phdr_info};
 use std::ffi::{c_char, c_int, c_void};
@@ -12,6 +12,7 @@ const DT_SYMTAB: i64 = 6;
 const DT_STRSZ: i64 = 10;
 const DT_SONAME: i64 = 14;
 const DT_GNU_HASH: i64 = 0x6fff_fef5;
+const DT_VERDEF: i64 = 0x6fff_fffc;
 
 #[repr(C)]
 #[derive(Default, PartialEq)]
@@ -48,6 +49,10 @@ impl<'a> Object<'a> {
 
     pub fn needed(&self) -> impl Iterator<Item = &'a [u8]> {
         self.values(DT_NEEDED).map(|offset| self.string(offset))
+    }
+
+    pub fn defines_versions(&self) -> bool {
+        self.values(DT_VERDEF).next().is_some()
     }
 
     /// The names of all that it defines or imports, each with a zero after it.
