@@ -4,7 +4,7 @@ use crate::hasher::FileHasher;
 use bytes::Bytes;
 use shadercache_model::{
     AccessKind, FileKind, FilePath, FileQuery, FileState, InputBudget, NotStored, Observation,
-    folder_of, joined,
+    file_name, folder_of, joined,
 };
 use shadercache_platform::stamp::{FileType, Stamp};
 use shadercache_platform::{as_bytes, as_path};
@@ -129,16 +129,27 @@ impl<'a> Snapshot<'a> {
         self.seen.iter().all(holds) && !self.ways.iter().any(|(path, way)| self.moved(path, way))
     }
 
-    /// A folder's stamp also changes with its names, but then so does the time of its last write.
+    /// A folder's stamp also changes with its names, and then so does the time of its last write. If
+    /// it was moved as well, that shows only in the folder above it.
     fn moved(&self, path: &[u8], way: &Option<Way>) -> bool {
         let Some(way) = way else { return false };
-        let path = self.whole(path);
-        let is_same = Stamp::of_link(&path).is_ok_and(|now| now == way.stamp);
+        let is_same = Stamp::of_link(&self.whole(path)).is_ok_and(|now| now == way.stamp);
+        // The working folder, and what `..` leads to, are reached through no name.
+        let is_named = !matches!(file_name(path), b"" | b"." | b"..");
+        let above = ancestors(path).nth(1).filter(|_| is_named);
         match way.stamp.kind {
             FileType::Link => !is_same,
-            FileType::Folder => !is_same && modified(&path) == way.modified,
+            FileType::Folder if is_same => false,
+            FileType::Folder => {
+                !self.was_written(path) || above.is_some_and(|it| self.was_written(it))
+            }
             FileType::File | FileType::Other => false,
         }
+    }
+
+    fn was_written(&self, folder: &[u8]) -> bool {
+        let way = self.ways.get(&FilePath::new(folder)).and_then(Option::as_ref);
+        way.is_some_and(|way| modified(&self.whole(folder)) != way.modified)
     }
 
     /// Whether a file may have come and gone at an absent path. The compile itself changes the
@@ -166,4 +177,34 @@ fn ancestors(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 fn modified(path: &[u8]) -> Option<SystemTime> {
     as_path(path).metadata().ok()?.modified().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    #[test]
+    fn a_folder_that_was_swapped_and_put_back_shows_even_if_it_was_written_to() {
+        let top = tempfile::tempdir().unwrap();
+        let place = |path: &str| top.path().join(path);
+        fs::create_dir_all(place("src/inc")).unwrap();
+        fs::write(place("src/inc/a.h"), "").unwrap();
+        let hasher = FileHasher::new(&place("notes"));
+        let holds_after = |output: &str, change: &dyn Fn()| {
+            for folder in ["src", "src/inc"] {
+                Stamp::of(as_bytes(&place(folder))).unwrap().settle();
+            }
+            let mut snapshot = Snapshot::new(as_bytes(top.path()), &hasher);
+            snapshot.look(AccessKind::Content, b"src/inc/a.h");
+            change();
+            fs::write(place(output), "").unwrap();
+            snapshot.still_holds()
+        };
+        assert!(holds_after("src/inc/first.spv", &|| {}));
+        assert!(!holds_after("src/inc/second.spv", &|| {
+            fs::rename(place("src/inc"), place("src/away")).unwrap();
+            fs::rename(place("src/away"), place("src/inc")).unwrap();
+        }));
+    }
 }
