@@ -108,6 +108,7 @@ impl OwnCompiler {
         hasher: &FileHasher,
         steps: Option<StepRunner>,
     ) -> Result<(Run, Report), RecordError> {
+        let limits = self.limits(limits);
         if let Some(recorded) = record_injected(&self.identity, hasher, layout, job, limits) {
             return recorded;
         }
@@ -127,6 +128,11 @@ impl OwnCompiler {
             }
             recorded => recorded,
         }
+    }
+
+    /// What holds for a compile with this compiler.
+    pub fn limits(&self, set: Limits) -> Limits {
+        if self.compiler.is_heavy { set.for_heavy_compile() } else { set }
     }
 
     pub fn tracer<'a>(&'a self, layout: Layout, hasher: &'a FileHasher) -> SeccompRecorder<'a> {

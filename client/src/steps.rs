@@ -65,7 +65,7 @@ pub fn run(
     let mut recorded = None;
     let compiled = direct::block_on(call.compile_as_spelled(&daemon, &files, async |_, _| {
         let recorder = SeccompRecorder { environment, ..own.tracer(Layout::default(), hasher) };
-        let (run, report) = recorder.record(&job, None, limits)?;
+        let (run, report) = recorder.record(&job, None, own.limits(limits))?;
         recorded = Some((report.observations.clone(), report.not_stored.clone()));
         Ok((run, names.fixed_report(report)))
     }))?;

@@ -6,6 +6,7 @@ use shadercache_model::{LimitExceeded, NotStored, Observation, Run, holds};
 use shadercache_platform::as_path;
 use shadercache_platform::inputs::TIME_ZONES;
 use shadercache_platform::interruption::{self, Deferral};
+use shadercache_platform::streams::Layout;
 use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -58,6 +59,11 @@ impl From<Obstacle> for RecordError {
     fn from(obstacle: Obstacle) -> Self {
         Self::System(obstacle.into())
     }
+}
+
+/// For a recorder that gives the compiler pipes.
+pub(crate) fn refuse_terminal(layout: Layout) -> Result<(), Obstacle> {
+    if layout.columns == [None; 2] { Ok(()) } else { Err(Obstacle::Terminal) }
 }
 
 pub(crate) fn is_time_zone(path: &[u8]) -> bool {

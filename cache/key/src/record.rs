@@ -40,7 +40,7 @@ impl Job {
             foreign.any(|step| self.is_astray(step))
         };
         // No search of the result can tell whether it names the root folder.
-        let may_name_root = self.working_folder == "/" && self.invocation.earlier_binding.is_some();
+        let may_name_root = self.working_folder == "/" && self.invocation.may_hold_folder;
         if is_tied || may_name_root {
             binding = Binding::WorkingFolder;
         }

@@ -82,6 +82,9 @@ pub struct Invocation {
     pub binding: Binding,
     /// The stricter binding under which version 0.1.0 stored this command line, if there is one.
     pub earlier_binding: Option<Binding>,
+    /// Whether the result may hold the working folder although the key does not. Its entry is then
+    /// bound to that folder.
+    pub may_hold_folder: bool,
     /// The make targets of the depfile, as the compiler would take them.
     pub depfile_targets: Vec<BString>,
     /// The flags that shape what a persistent worker keeps between jobs. Jobs share a worker

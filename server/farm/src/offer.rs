@@ -11,6 +11,11 @@ use std::collections::{HashMap, HashSet};
 
 const MAX_PREFETCH_HINTS: usize = 500;
 
+/// Whether a miss goes out only if it has to wait for a core here.
+pub fn is_overflow_only(begin: &Begin) -> bool {
+    !begin.preferences.as_ref().is_some_and(|given| given.remote_first)
+}
+
 /// The request, without what must stay on this machine. The preferences hold tokens and keys, and
 /// the other end has no use for local paths.
 pub fn for_remote(begin: &Begin) -> Begin {

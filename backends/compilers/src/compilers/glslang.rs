@@ -147,6 +147,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
             invocation.bind(Binding::WorkingFolder);
         } else if invocation.binding < Binding::WorkingFolder {
             invocation.earlier_binding = Some(Binding::WorkingFolder);
+            invocation.may_hold_folder = true;
         }
     }
     if is_hlsl(&flags) {

@@ -163,6 +163,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         && (flags.has("-source-embed-style") || flags.all("-o").any(|it| !it.ends_with(b".spv")))
     {
         invocation.earlier_binding = Some(Binding::WorkingFolder);
+        invocation.may_hold_folder = true;
     }
     // Each target and entry point has an `-o` of its own.
     invocation.depfile_targets = flags.all("-o").map(BString::from).collect();

@@ -8,7 +8,7 @@ use crate::environment::Environment;
 use crate::hasher::FileHasher;
 use crate::identity::Identity;
 use crate::portable::{Loader, Outputs, Snapshot};
-use crate::recording::{Obstacle, defer, shows_recent_time, spare_sleeper};
+use crate::recording::{defer, refuse_terminal, shows_recent_time, spare_sleeper};
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
 use shadercache_model::{
@@ -60,10 +60,7 @@ impl Recorder for InjectedRecorder<'_> {
         _: Option<&[u8]>,
         limits: Limits,
     ) -> Result<(Run, Report), RecordError> {
-        if self.layout.columns != [None; 2] {
-            return Err(Obstacle::Terminal.into());
-        }
-        let limits = if job.compiler.is_heavy { limits.for_heavy_compile() } else { limits };
+        refuse_terminal(self.layout)?;
         let (_until_tidied, started, since) = (defer()?, Instant::now(), SystemTime::now());
         let is_observed = job.invocation.is_observed();
         let mut accesses = Accesses::new(job, self.identity, self.hasher, limits);

@@ -5,7 +5,7 @@ use super::outputs::Outputs;
 use crate::environment::Environment;
 use crate::hasher::FileHasher;
 use crate::identity::Identity;
-use crate::recording::{Obstacle, defer, spare_sleeper};
+use crate::recording::{defer, refuse_terminal, spare_sleeper};
 use crate::watchdog::Watchdog;
 use bytes::Bytes;
 use shadercache_engine::{RecordError, Recorder};
@@ -36,10 +36,7 @@ impl Recorder for PortableRecorder<'_> {
         _: Option<&[u8]>,
         limits: Limits,
     ) -> Result<(Run, Report), RecordError> {
-        if self.layout.columns != [None; 2] {
-            return Err(Obstacle::Terminal.into());
-        }
-        let limits = if job.compiler.is_heavy { limits.for_heavy_compile() } else { limits };
+        refuse_terminal(self.layout)?;
         let _until_tidied = defer()?;
         let subject = Subject {
             compiler: job.compiler,

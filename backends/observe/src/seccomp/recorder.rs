@@ -47,7 +47,6 @@ impl Recorder for SeccompRecorder<'_> {
         fork_server: Option<&[u8]>,
         limits: Limits,
     ) -> Result<(Run, Report), RecordError> {
-        let limits = if job.compiler.is_heavy { limits.for_heavy_compile() } else { limits };
         let (_until_tidied, started) = (defer()?, Instant::now());
         let (mut recording, warm) = self.run(job, fork_server, limits).map_err(spare_sleeper)?;
         // Only a driver searches enough for this to pay, and `explain` names the exact path otherwise.

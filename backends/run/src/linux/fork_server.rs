@@ -6,6 +6,7 @@
 use crate::error::NotWarm;
 use crate::linux::idle::{Idle, IdleList, IdleTimeouts};
 use crate::linux::preload::Preloaded;
+use crate::linux::starts::Starts;
 use crate::task::Tool;
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
@@ -78,15 +79,14 @@ impl RunningForkServer {
 
 /// One fork server for each toolchain that is in use.
 pub struct ForkServers {
-    /// By a byte of the tool's key, so that different tools seldom wait for each other.
-    starting: [Mutex<()>; 16],
+    starts: Starts<Digest, RunningForkServer>,
     pub idle: IdleList<Arc<RunningForkServer>>,
     timeouts: IdleTimeouts,
 }
 
 impl ForkServers {
     pub fn new(timeouts: IdleTimeouts) -> Self {
-        Self { starting: Default::default(), idle: IdleList::new(MAX_FORK_SERVERS), timeouts }
+        Self { starts: Starts::default(), idle: IdleList::new(MAX_FORK_SERVERS), timeouts }
     }
 
     pub fn get_or_start(
@@ -95,15 +95,17 @@ impl ForkServers {
         hasher: &FileHasher,
     ) -> Result<Arc<RunningForkServer>, NotWarm> {
         let key = tool.process_key();
-        let running = || self.idle.share(key).filter(|server| server.process.lock().is_alive());
-        if let Some(server) = running() {
+        let start = || self.start(tool, hasher);
+        let server =
+            self.idle.share(key).map_or_else(|| self.starts.get_or_start(key, start), Ok)?;
+        if server.process.lock().is_alive() {
             return Ok(server);
         }
-        // A batch's first jobs all arrive here at once, and would each start one.
-        let _only_start = self.starting[usize::from(key.0[0]) % self.starting.len()].lock();
-        if let Some(server) = running() {
-            return Ok(server);
-        }
+        self.starts.forget(key, &server);
+        self.starts.get_or_start(key, start)
+    }
+
+    fn start(&self, tool: &Tool, hasher: &FileHasher) -> Result<Arc<RunningForkServer>, NotWarm> {
         let server = Arc::new(RunningForkServer::start(tool)?);
         // It loaded its libraries untraced, and may have got newer ones than the tool's.
         if !tool.identity.still_holds(hasher) {
@@ -112,7 +114,7 @@ impl ForkServers {
         self.idle.retire(tool);
         self.idle.put(Idle {
             process: server.clone(),
-            tool: key,
+            tool: tool.process_key(),
             class: Digest::default(),
             timeout: self.timeouts.of(tool),
         });

@@ -13,6 +13,7 @@ mod scratch;
 mod self_check;
 #[cfg(test)]
 mod shim_tests;
+mod starts;
 mod virtual_files;
 
 pub use fork_server::RunningForkServer;

@@ -2,7 +2,7 @@
 
 use super::link::LinkError;
 use super::uplink::Uplink;
-use crate::offer::{for_remote, is_withheld, offer};
+use crate::offer::{for_remote, is_overflow_only, is_withheld, offer};
 use crate::packing::pack;
 use bytes::Bytes;
 use shadercache_actions::{Compile, Compiled, Gate, Plan};
@@ -85,8 +85,11 @@ impl Executor<Compile> for RemoteExecutor {
 
 impl RemoteExecutor {
     pub(crate) fn new(uplink: Arc<Uplink>, begin: &Begin) -> Self {
-        let is_first = begin.preferences.as_ref().is_some_and(|given| given.remote_first);
-        Self { uplink, begin: for_remote(begin), head_start: (!is_first).then_some(HEAD_START) }
+        Self {
+            uplink,
+            begin: for_remote(begin),
+            head_start: is_overflow_only(begin).then_some(HEAD_START),
+        }
     }
 
     async fn attempt(

@@ -3,7 +3,7 @@
 use super::bundles::Bundler;
 use super::error::ExecutorError;
 use super::service::Service;
-use crate::offer::{PrefetchHints, for_remote, offer};
+use crate::offer::{PrefetchHints, for_remote, is_overflow_only, offer};
 use crate::packing::unpack_checked;
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -94,8 +94,11 @@ impl Executor<Compile> for ServiceExecutor {
 
 impl ServiceExecutor {
     pub fn new(open: Arc<Open>, begin: &Begin) -> Self {
-        let is_first = begin.preferences.as_ref().is_some_and(|given| given.remote_first);
-        Self { open, begin: for_remote(begin), head_start: (!is_first).then_some(HEAD_START) }
+        Self {
+            open,
+            begin: for_remote(begin),
+            head_start: is_overflow_only(begin).then_some(HEAD_START),
+        }
     }
 
     async fn attempt(

@@ -9,37 +9,30 @@ pub use parent::LIBRARY;
 
 use crate::error::{NotWarm, RunError};
 use crate::linux::idle::{Idle, IdleList, IdleTimeouts};
+use crate::linux::starts::Starts;
 use crate::sources::Sources;
 use crate::task::{Ran, Task};
 use parent::Parent;
-use parking_lot::Mutex;
 use shadercache_key::KeyBuilder;
 use shadercache_model::{AccessKind, Digest, FileQuery, PersistentWorker, WarmUp};
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 use worker::Worker;
 
 /// For each compile that may run at once, this many kinds of worker are kept, such as for target
 /// environments or pipeline tools.
 const IDLE_WORKERS_PER_JOB: usize = 6;
 
-/// The parent for one tool and class of worker.
-enum Slot {
-    /// All who need a worker meanwhile wait for this one start, and share its outcome.
-    Starting(Arc<OnceLock<Result<Arc<Parent>, NotWarm>>>),
-    Running(Weak<Parent>),
-}
-
 pub struct Pool {
     pub idle: IdleList<Worker>,
-    parents: Mutex<HashMap<(Digest, Digest), Slot>>,
+    /// By tool and class of worker.
+    parents: Starts<(Digest, Digest), Parent>,
     timeouts: IdleTimeouts,
 }
 
 impl Pool {
     pub fn new(jobs: usize, timeouts: IdleTimeouts) -> Self {
         let idle = IdleList::new(jobs.saturating_mul(IDLE_WORKERS_PER_JOB));
-        Self { idle, parents: Mutex::default(), timeouts }
+        Self { idle, parents: Starts::default(), timeouts }
     }
 
     pub fn run(&self, task: Task, sources: &mut dyn Sources) -> Result<Ran, RunError> {
@@ -73,44 +66,14 @@ impl Pool {
                 return Ok(worker);
             }
         }
-        let parent = || self.parent((tool, class), || Parent::start(task.tool, mode, warm_up));
-        let process = Worker::fork(&parent()?, mode).or_else(|_| {
+        let start = || Parent::start(task.tool, mode, warm_up).map(Arc::new);
+        let parent = self.parents.get_or_start((tool, class), start)?;
+        let process = Worker::fork(&parent, mode).or_else(|_| {
             // The parent may have been killed.
-            self.parents.lock().remove(&(tool, class));
-            Worker::fork(&parent()?, mode)
+            self.parents.forget((tool, class), &parent);
+            Worker::fork(&self.parents.get_or_start((tool, class), start)?, mode)
         })?;
         Ok(Idle { process, tool, class, timeout: self.timeouts.of(task.tool) })
-    }
-
-    fn parent(
-        &self,
-        key: (Digest, Digest),
-        start: impl FnOnce() -> Result<Parent, NotWarm>,
-    ) -> Result<Arc<Parent>, NotWarm> {
-        let mut parents = self.parents.lock();
-        parents.retain(|_, slot| !matches!(slot, Slot::Running(gone) if gone.strong_count() == 0));
-        if let Some(Slot::Running(parent)) = parents.get(&key)
-            && let Some(parent) = parent.upgrade()
-        {
-            return Ok(parent);
-        }
-        let cell = match parents.get(&key) {
-            Some(Slot::Starting(cell)) => cell.clone(),
-            _ => Arc::default(),
-        };
-        parents.insert(key, Slot::Starting(cell.clone()));
-        drop(parents);
-        let start_and_note = || {
-            let started = start().map(Arc::new);
-            match &started {
-                Ok(parent) => {
-                    self.parents.lock().insert(key, Slot::Running(Arc::downgrade(parent)))
-                }
-                Err(_) => self.parents.lock().remove(&key),
-            };
-            started
-        };
-        cell.get_or_init(start_and_note).clone()
     }
 }
 

@@ -94,11 +94,10 @@ impl Worker {
 
     fn send_job(&mut self, task: Task) -> Result<(), RunError> {
         self.limit_files(&task.limits);
-        // Under an earlier binding the result may hold the folder, and is then bound to it.
-        let folder = match task.invocation.earlier_binding.unwrap_or(task.invocation.binding) {
-            Binding::WorkingFolder => task.working_folder.unwrap_or(b"/"),
-            _ => UNKNOWN_FOLDER,
-        };
+        let needs_folder =
+            task.invocation.binding == Binding::WorkingFolder || task.invocation.may_hold_folder;
+        let folder =
+            if needs_folder { task.working_folder.unwrap_or(b"/") } else { UNKNOWN_FOLDER };
         let args = task.args.iter().map(|arg| arg.as_slice());
         let module_bytes = task.optimiser.map_or(0, |_| optimiser::max_module_bytes(&task.limits));
         let module_bytes = module_bytes.to_string();
