@@ -3,6 +3,7 @@
 
 use crate::answerer::Files;
 use crate::fallback::NoResult;
+use crate::foresight::Foresight;
 use crate::liveness::{self, Suspicion};
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
 use crate::start::{self, Cause, StartLock};
@@ -34,6 +35,7 @@ pub struct Socket<'a> {
     unsent: Vec<u8>,
     deadline: Option<Instant>,
     pub ending: Rc<Ending>,
+    pub foresight: Option<Arc<Foresight>>,
 }
 
 /// What is still needed of a socket when its session has failed.
@@ -112,6 +114,10 @@ impl Transport for Socket<'_> {
         Comparison { is_freer: compared.is_freer, has_more_resources: compared.has_more_resources }
     }
 
+    fn foresight(&self) -> Option<Arc<Foresight>> {
+        self.foresight.clone()
+    }
+
     async fn exchange(&mut self, message: ClientMessage) -> Result<DaemonMessage, RequestError> {
         for piece in ClientTurn::from(message).into_messages() {
             append_frame(&mut self.unsent, Ok(&piece));
@@ -146,7 +152,15 @@ impl<'a> Socket<'a> {
     ) -> Self {
         let suspicion = Suspicion::of_peer(&socket, &settings.places());
         let unsent = if is_new { GREETING.to_vec() } else { Vec::new() };
-        Self { settings, socket, suspicion, unsent, deadline, ending: Rc::default() }
+        Self {
+            settings,
+            socket,
+            suspicion,
+            unsent,
+            deadline,
+            ending: Rc::default(),
+            foresight: None,
+        }
     }
 
     fn flush(&mut self) -> Result<(), RequestError> {

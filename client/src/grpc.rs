@@ -3,6 +3,7 @@
 use crate::Connection;
 use crate::answerer::Files;
 use crate::fallback::NoResult;
+use crate::foresight::Foresight;
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
 use shadercache_model::RequestError;
 use shadercache_proto::begin::Job;
@@ -11,6 +12,7 @@ use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
@@ -21,6 +23,7 @@ use tonic::transport::Channel;
 pub struct Pool {
     pub connection: Connection,
     idle: Rc<RefCell<Vec<Stream>>>,
+    foresight: Arc<Foresight>,
 }
 
 pub struct Stream {
@@ -28,6 +31,7 @@ pub struct Stream {
     /// The first message opens it.
     open: Option<Box<Open>>,
     idle: Weak<RefCell<Vec<Stream>>>,
+    foresight: Arc<Foresight>,
 }
 
 struct Open {
@@ -37,7 +41,7 @@ struct Open {
 
 impl Pool {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, idle: Rc::default() }
+        Self { connection, idle: Rc::default(), foresight: Arc::default() }
     }
 }
 
@@ -59,6 +63,7 @@ impl Daemon for Pool {
             channel: self.connection.channel.clone(),
             open: None,
             idle: Rc::downgrade(&self.idle),
+            foresight: self.foresight.clone(),
         });
         session::run(stream, begin, files).await
     }
@@ -89,6 +94,10 @@ impl Transport for Stream {
                 return whole.into_message().ok_or_else(broken_off);
             }
         }
+    }
+
+    fn foresight(&self) -> Option<Arc<Foresight>> {
+        Some(self.foresight.clone())
     }
 
     fn release(self) {

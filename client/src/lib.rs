@@ -20,6 +20,7 @@ mod direct;
 mod ephemeral_folder;
 mod fallback;
 mod first_part;
+mod foresight;
 mod grpc;
 pub mod harness;
 pub mod hooked;

@@ -2,6 +2,7 @@
 
 use crate::answerer::{Answerer, Files};
 use crate::fallback::NoResult;
+use crate::foresight::{Foresight, source_of};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_model::{
@@ -9,8 +10,9 @@ use shadercache_model::{
 };
 use shadercache_platform::{as_bytes, as_path};
 use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{Begin, Comparison, begin};
+use shadercache_proto::{Begin, Comparison, Foreseen, begin};
 use shadercache_settings::Settings;
+use std::sync::Arc;
 
 /// Carries the messages of one session.
 pub trait Transport: Sized {
@@ -21,6 +23,11 @@ pub trait Transport: Sized {
     /// sent them.
     fn compare(&mut self, _conditions: &[u8]) -> Comparison {
         Comparison::default()
+    }
+
+    /// What earlier sessions were asked, if this process has many.
+    fn foresight(&self) -> Option<Arc<Foresight>> {
+        None
     }
 
     /// The session has ended in order, so another one may follow on this transport.
@@ -93,14 +100,23 @@ pub fn working_folder() -> Result<Bytes, NoResult> {
 /// Answers the daemon's queries until it gives a result or a lease.
 pub async fn run<T: Transport>(
     mut transport: T,
-    begin: Begin,
+    mut begin: Begin,
     files: &impl Files,
 ) -> Result<Reply<T>, NoResult> {
     let limits = begin.preferences.as_ref().map_or(Limits::DEFAULT, |given| given.limits());
     let mut answerer = Answerer::new(limits, files);
+    let mut lesson = transport.foresight().zip(source_of(&begin));
+    let expected = lesson.as_ref().and_then(|(foresight, source)| foresight.expected(source));
+    begin.foreseen = expected.map(|queries| Foreseen::new(&queries, answerer.states(&queries)));
     let mut message = ClientMessage::Begin(begin.into());
     loop {
-        message = match transport.exchange(message).await? {
+        let reply = transport.exchange(message).await?;
+        match (lesson.take(), &reply) {
+            (Some((foresight, source)), DaemonMessage::Ask(asked)) => foresight.note(source, asked),
+            (None, _) | (_, DaemonMessage::Outcome(_)) => {}
+            (Some((foresight, source)), _) => foresight.forget(&source),
+        }
+        message = match reply {
             DaemonMessage::Ask(queries) => ClientMessage::Answers(answerer.states(&queries)),
             DaemonMessage::Need { queries, search_folders } => {
                 ClientMessage::Supply(answerer.needed(queries, &search_folders)?)

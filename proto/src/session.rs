@@ -71,6 +71,19 @@ impl TryFrom<wire::Begin> for CompileRequest {
     }
 }
 
+impl wire::Foreseen {
+    pub fn new(queries: &[FileQuery], states: Vec<FileState>) -> Self {
+        Self { questions: all(queries.to_vec()), states: all(states) }
+    }
+
+    /// `None` unless these are just the queries that were foreseen.
+    pub fn answers_to(self, queries: &[FileQuery]) -> Option<Vec<FileState>> {
+        let foreseen = self.questions.into_iter().map(FileQuery::from);
+        let is_whole = self.states.len() == queries.len();
+        (is_whole && foreseen.eq(queries.iter().cloned())).then(|| all(self.states))
+    }
+}
+
 crate::convert::same_variants!(Priority, wire::Priority: Background, Normal, Interactive);
 
 impl From<ClientMessage> for wire::ClientTurn {

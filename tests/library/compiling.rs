@@ -48,6 +48,20 @@ fn each_compiler_gives_its_own_result_warm_and_shares_entries_with_the_launcher(
 }
 
 #[test]
+fn what_a_call_answers_ahead_of_time_is_that_calls_own() {
+    let caller = Caller::new();
+    let mut seen = Vec::new();
+    for (number, is_shadowed) in [1, 1, 1, 2, 1, 2, 2, 1].into_iter().zip([0, 0, 0, 0, 0, 0, 1, 0])
+    {
+        let (line, mut sources) = shader(Glslc, number);
+        sources.extend((is_shadowed == 1).then(|| ("src/lib/top.h".into(), value(7))));
+        let hit = caller.like_bare(&line, &sources, table(&sources)).hit;
+        assert_eq!(hit, seen.contains(&sources));
+        seen.push(sources);
+    }
+}
+
+#[test]
 fn a_failure_has_the_compilers_words_and_a_new_header_hides_the_old_one() {
     let caller = Caller::new();
     for subject in [Glslc, DxcSpirv, Clang] {

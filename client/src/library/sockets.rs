@@ -5,6 +5,7 @@ use super::stop::Stop;
 use crate::answerer::Files;
 use crate::direct::{self, Socket};
 use crate::fallback::NoResult;
+use crate::foresight::Foresight;
 use crate::session::{self, Reply};
 use crate::start::{self, StartLock};
 use parking_lot::Mutex;
@@ -19,11 +20,12 @@ pub struct Sockets {
     /// Whether to start the daemon if none runs.
     pub may_start: bool,
     idle: Mutex<Vec<Arc<Stream>>>,
+    foresight: Arc<Foresight>,
 }
 
 impl Sockets {
     pub fn new(settings: Settings, may_start: bool) -> Self {
-        Self { settings, may_start, idle: Mutex::default() }
+        Self { settings, may_start, idle: Mutex::default(), foresight: Arc::default() }
     }
 
     /// If the daemon has gone or makes way, the request is repeated once, with the next one.
@@ -44,7 +46,8 @@ impl Sockets {
                 Err(why) => return Ok(Err(why)),
             };
             stop.wait_on(Some(stream.clone()))?;
-            let socket = Socket::over(&self.settings, stream.clone(), is_new, stop.deadline);
+            let mut socket = Socket::over(&self.settings, stream.clone(), is_new, stop.deadline);
+            socket.foresight = Some(self.foresight.clone());
             let ending = socket.ending.clone();
             let compares_conditions = is_new && is_first_try && self.may_start;
             let reply = begin(&self.settings).and_then(|begin| {

@@ -19,8 +19,13 @@ pub fn is_overflow_only(begin: &Begin) -> bool {
 /// The request, without what must stay on this machine. The preferences hold tokens and keys, and
 /// the other end has no use for local paths.
 pub fn for_remote(begin: &Begin) -> Begin {
-    let mut begin =
-        Begin { preferences: None, outputs: Vec::new(), keep_open: false, ..begin.clone() };
+    let mut begin = Begin {
+        preferences: None,
+        outputs: Vec::new(),
+        keep_open: false,
+        foreseen: None,
+        ..begin.clone()
+    };
     match &mut begin.job {
         Some(begin::Job::Launch(launch)) => {
             let Toolchain { digest, digest_without_runtime, variables, .. } =

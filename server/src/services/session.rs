@@ -9,7 +9,7 @@ use shadercache_model::{
 };
 use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use shadercache_proto::{
-    Begin, ClientTurn, Comparison, DaemonTurn, Reassembly, Turn, from_status, to_status,
+    Begin, ClientTurn, Comparison, DaemonTurn, Foreseen, Reassembly, Turn, from_status, to_status,
 };
 use std::pin::Pin;
 use std::sync::Arc;
@@ -33,6 +33,8 @@ pub struct Session {
     outgoing: mpsc::Sender<Result<DaemonTurn, Status>>,
     incoming: Mutex<Incoming>,
     deadline: Deadline,
+    /// What the client has answered with its `Begin`.
+    foreseen: parking_lot::Mutex<Option<Foreseen>>,
 }
 
 impl Session {
@@ -44,7 +46,7 @@ impl Session {
         let (outgoing, messages) = mpsc::channel(2);
         let (pieces, reassembly) = (Box::pin(incoming), Reassembly::default());
         let incoming = Mutex::new(Incoming { pieces, reassembly, is_reply_due: false });
-        (Arc::new(Self { outgoing, incoming, deadline }), messages.into())
+        (Arc::new(Self { outgoing, incoming, deadline, foreseen: None.into() }), messages.into())
     }
 
     pub async fn begin(&self) -> Result<Begin, RequestError> {
@@ -58,7 +60,10 @@ impl Session {
 
     async fn begin_within(&self, limit: Duration) -> Result<Begin, RequestError> {
         match self.exchange(None, limit).await? {
-            ClientMessage::Begin(begin) => Ok(*begin),
+            ClientMessage::Begin(mut begin) => {
+                *self.foreseen.lock() = begin.foreseen.take();
+                Ok(*begin)
+            }
             _ => Err(out_of_order()),
         }
     }
@@ -161,6 +166,10 @@ impl Session {
 #[async_trait]
 impl CallerFiles for Session {
     async fn ask(&self, queries: Vec<FileQuery>) -> Result<Vec<FileState>, RequestError> {
+        let foreseen = self.foreseen.lock().take();
+        if let Some(states) = foreseen.and_then(|foreseen| foreseen.answers_to(&queries)) {
+            return Ok(states);
+        }
         match self.exchange(Some(DaemonMessage::Ask(queries)), ORDINARY).await? {
             ClientMessage::Answers(states) => Ok(states),
             _ => Err(out_of_order()),
