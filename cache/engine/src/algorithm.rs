@@ -117,7 +117,8 @@ impl<'a, A: Action> Request<'a, A> {
             (None, None) => Placed::Here(here.await),
             (None, Some(time)) => {
                 let remote = self.send_out(&overflow);
-                Box::pin(self.engine.overflow.place(time, here, remote, race.called_off())).await
+                let (overflow, priority) = (&self.engine.overflow, &self.context.priority);
+                Box::pin(overflow.place(priority, time, here, remote, race.called_off())).await
             }
         };
         let answer = match placed {

@@ -2,8 +2,9 @@
 //!
 //! A miss takes a free core. Otherwise it waits for one, and goes out once it has waited as long as
 //! going out would cost. It keeps its place in the queue meanwhile, behind all that have not gone
-//! out, so a core with nothing else to do takes it back.
+//! out, so a core with nothing else to do takes it back. Only a higher priority comes before that.
 
+use crate::priority::SharedPriority;
 use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 use std::future::pending;
@@ -35,6 +36,7 @@ struct Queue {
 
 struct Waiter {
     number: u64,
+    priority: SharedPriority,
     is_sent: bool,
     core: oneshot::Sender<()>,
 }
@@ -58,16 +60,17 @@ impl Overflow {
 
     /// Gives whichever of `here` and `remote` ends first, unless `remote` declines with `None`.
     ///
-    /// `here` starts when a core is free or `remote` has declined, and `remote` after `head_start` without one. `remote` is
-    /// dropped at `point_of_no_return`, from which `here` cannot be withdrawn any more.
+    /// `here` starts when a core is free or `remote` has declined, and `remote` after `head_start`
+    /// without one. `remote` is dropped at `point_of_no_return`, from which `here` cannot be withdrawn.
     pub async fn place<L, R>(
         &self,
+        priority: &SharedPriority,
         head_start: Duration,
         here: impl Future<Output = L>,
         remote: impl Future<Output = Option<R>>,
         point_of_no_return: impl Future<Output = ()>,
     ) -> Placed<L, R> {
-        let (ticket, core, is_surplus) = self.enter();
+        let (ticket, core, is_surplus) = self.enter(priority.clone());
         let here = async {
             // The sender stays in the queue for as long as the ticket lives.
             let _ = core.await;
@@ -107,7 +110,7 @@ impl Overflow {
 
     /// Also tells whether the miss need not wait to see if there is a backlog: other machines are
     /// working on one, and each core has its next miss already.
-    fn enter(&self) -> (Ticket<'_>, oneshot::Receiver<()>, bool) {
+    fn enter(&self, priority: SharedPriority) -> (Ticket<'_>, oneshot::Receiver<()>, bool) {
         let (core, granted) = oneshot::channel();
         let mut queue = self.queue.lock();
         queue.arrivals += 1;
@@ -120,7 +123,7 @@ impl Overflow {
             queue.running += 1;
             let _ = core.send(());
         } else {
-            queue.waiting.push(Waiter { number, is_sent: false, core });
+            queue.waiting.push(Waiter { number, priority, is_sent: false, core });
         }
         (Ticket { overflow: self, number }, granted, is_surplus)
     }
@@ -133,8 +136,11 @@ impl Queue {
 
     /// Of those that have gone out, the last one is the furthest from its answer.
     fn hand_on_core(&mut self) {
-        let unsent = self.waiting.iter().position(|waiter| !waiter.is_sent);
-        match unsent.or(self.waiting.len().checked_sub(1)) {
+        let urgency = |(position, waiter): &(usize, &Waiter)| {
+            let age = if waiter.is_sent { *position } else { usize::MAX - position };
+            (waiter.priority.rank(), age)
+        };
+        match self.waiting.iter().enumerate().max_by_key(urgency).map(|(position, _)| position) {
             Some(next) => drop(self.waiting.remove(next).core.send(())),
             None => self.running -= 1,
         }

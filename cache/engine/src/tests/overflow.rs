@@ -5,7 +5,7 @@ use crate::overflow::MAX_SENT;
 use crate::*;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use shadercache_model::RequestError;
+use shadercache_model::{Priority, RequestError};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
@@ -145,4 +145,18 @@ async fn only_so_many_are_out_at_once_and_withdrawn_misses_free_their_cores() {
     assert!(timeout(Duration::from_millis(500), crowd).await.is_err());
     assert_eq!(service.arrivals.lock().len(), MAX_SENT);
     assert_eq!(build(&machine, &executors, &[0; 2]).await, (1000, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_urgent_miss_gets_the_next_free_core() {
+    let (machine, service) = (Machine::new("here"), service(100, NEVER));
+    let executors: [&dyn Executor<Compile>; 2] = [&service, &machine.compiler];
+    let urgent = async {
+        let (began, context) = (Instant::now(), local().with_priority(Priority::Interactive));
+        sleep(Duration::from_millis(500)).await;
+        machine.engine.get_or_compute(&context, &compile("urgent"), &executors).await.unwrap();
+        began.elapsed().as_millis()
+    };
+    let background = build(&machine, &executors, &[0, 0, 0, 0, 600, 600, 600, 600]);
+    assert_eq!(tokio::join!(urgent, background).0, 2000);
 }
