@@ -5,6 +5,8 @@ use super::overflow::{slow_shader, start};
 use super::rig::services::{Server, bare_variants};
 use super::rig::stock::free_ports;
 use super::rig::{COMPILE, Replica, Secrets, Service, shader, workstation};
+use crate::launcher::subjects::Subject::{DxcSpirv, Dxil};
+use crate::launcher::subjects::{value, words};
 use crate::support::processes::wait_until;
 use crate::support::{FRAGMENT, Project, text};
 use std::net::{TcpListener, TcpStream};
@@ -47,6 +49,21 @@ fn a_worker_with_nothing_installed_gives_the_compilers_own_results() {
     // A failure is the local compiler's to report.
     project.write("lib/common.h", "#error broken\n");
     assert_eq!(project.assert_like_bare(&COMPILE, 1).status, Some(1));
+}
+
+#[test]
+fn dxc_gets_the_workstations_locales() {
+    let server = Server::start("executor");
+    let project = agent(&server.address);
+    for (number, subject) in [DxcSpirv, Dxil].into_iter().enumerate() {
+        let directives = format!("{}// Größe\n#include \"value.h\"", subject.warning());
+        project.write("ä.hlsl", subject.source(&directives));
+        project.write("value.h", value(number));
+        project.assert_like_bare(&words(&subject.line("ä.hlsl", "out", &[])), 2);
+    }
+    let reasons = project.stats()["executor"]["not_remote_reasons"].to_string();
+    assert_eq!(reasons, "{}");
+    project.assert_work([2, 2, 0]);
 }
 
 #[test]

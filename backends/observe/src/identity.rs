@@ -118,6 +118,12 @@ impl Identity {
         if self.has_own_keys { as_untraced(digest) } else { digest }
     }
 
+    /// Makes these paths inputs of each compile like any others. The digest stays.
+    pub fn leave_out(&mut self, is_left_out: impl Fn(&[u8]) -> bool) {
+        self.guards.retain(|guard| !is_left_out(&guard.path));
+        self.toolchain.parts.retain(|part| !is_left_out(&part.path));
+    }
+
     /// Keys more variables.
     pub fn add_variables(&mut self, names: &[String]) {
         self.toolchain.variables.extend(Environment::Own.pick(names));

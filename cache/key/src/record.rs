@@ -2,6 +2,7 @@
 
 use crate::Job;
 use crate::roots::starts_word;
+use crate::runtime::is_locale_data;
 use crate::windows::Folded;
 use bstr::ByteSlice;
 use bytes::Bytes;
@@ -31,7 +32,8 @@ impl Job {
             binding = Binding::Inputs;
         }
         let mut foreign = steps.iter().filter(|step| self.is_foreign(step));
-        let has_own_files = foreign.clone().any(|step| step.name.starts_with(b"/"));
+        let is_own_file = |step: &Step| step.name.starts_with(b"/") && !is_locale_data(&step.name);
+        let has_own_files = foreign.clone().any(is_own_file);
         let installation = has_own_files.then(|| self.installation(&steps));
         // An unknown tool gets every path as it is keyed. Its recorder says if it learnt of its folder.
         let is_tied = if self.invocation.is_observed() {

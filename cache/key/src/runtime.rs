@@ -25,6 +25,13 @@ pub fn is_system_runtime(path: &[u8]) -> bool {
     name.starts_with(b"ld-") || LIBRARIES.iter().any(|library| name == library.as_bytes())
 }
 
+/// What glibc reads to set a locale. It looks there wherever the program is installed.
+pub fn is_locale_data(path: &[u8]) -> bool {
+    path.starts_with(b"/usr/lib/locale/")
+        || path == b"/usr/share/locale/locale.alias"
+        || (path.starts_with(b"/usr/lib") && path.contains_str("/gconv/gconv-modules"))
+}
+
 /// The digest of a toolchain's other parts. What a script does depends on more than its parts, so
 /// a toolchain with one keeps its whole digest.
 pub fn digest_without_runtime(toolchain: &Toolchain) -> Digest {

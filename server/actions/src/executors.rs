@@ -134,7 +134,9 @@ impl Execution<'_> {
     /// for what a leased compile gave.
     fn in_sandbox(&self, tool: &Tool) -> Result<Report, RequestError> {
         // The self-check is no part of the compile's time, and its verdict is asked for again.
-        drop(self.runner.check_warm(tool));
+        if self.context.reuse == Reuse::All {
+            drop(self.runner.check_warm(tool));
+        }
         self.run_on_supplied_files(tool).map_err(|error| match error {
             RunError::Limit(limit) => limit.into(),
             error => request_error("the farm's sandbox cannot run this", error),

@@ -4,6 +4,7 @@
 use bstr::ByteSlice;
 use shadercache_key::Job;
 use shadercache_key::reach::Tidy;
+use shadercache_key::runtime::is_locale_data;
 use shadercache_model::{AccessKind, FileQuery, file_name, holds};
 
 /// What packages install is no secret.
@@ -70,7 +71,8 @@ impl Public {
     pub fn may_send(&self, path: &[u8]) -> bool {
         let is_compiler_input = |plain: Tidy| {
             let name = plain.as_bytes();
-            name.ends_with(b".h") || name.contains_str("/locale/") || is_release_file(&plain)
+            let is_locale = name.contains_str("/locale/") || is_locale_data(name);
+            name.ends_with(b".h") || is_locale || is_release_file(&plain)
         };
         self.allows(&FileQuery::new(AccessKind::Content, path))
             && self.plain(path).is_some_and(is_compiler_input)

@@ -1,8 +1,12 @@
 //! A program that travels with its libraries and its loader, to run where nothing is installed.
+//!
+//! The locales that it loads have fixed paths, so they travel as inputs of each compile instead.
 
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_model::{Compiler, Digest, Limits, Toolchain, Variable, file_name};
+use shadercache_key::runtime::is_locale_data;
+use shadercache_model::{AccessKind, Part, file_name, folder_of};
+use shadercache_model::{Compiler, Digest, FileQuery, Limits, Toolchain, Variable};
 use shadercache_observe::{Environment, Probe, ToolchainError, interpreter, with_interpreter};
 use shadercache_platform::{as_bytes, as_path};
 use shadercache_run::{RunError, Runner, Tool};
@@ -48,7 +52,21 @@ impl Shipment {
         toolchain: &Toolchain,
     ) -> Result<Self, ShipmentError> {
         let tool = runner.tool_of_client(compiler, toolchain)?;
-        Ok(Self { runs_warm: runner.check_warm(&tool).is_ok(), ..Self::read(tool.toolchain())? })
+        // A fork server would have loaded the worker's own locales.
+        let runs_warm = Self::locales(toolchain).is_empty() && runner.check_warm(&tool).is_ok();
+        Ok(Self { runs_warm, ..Self::read(tool.toolchain())? })
+    }
+
+    /// The parts that a shipment holds.
+    pub fn parts(toolchain: &Toolchain) -> impl Iterator<Item = &Part> {
+        toolchain.parts.iter().filter(|part| !is_locale_data(&part.path))
+    }
+
+    /// The other parts and their folders, which each compile will ask for.
+    pub fn locales(toolchain: &Toolchain) -> Vec<FileQuery> {
+        let paths = toolchain.parts.iter().map(|part| &part.path[..]);
+        let paths = paths.flat_map(|path| [path, folder_of(path)]).filter(|it| is_locale_data(it));
+        paths.map(|path| FileQuery::new(AccessKind::Content, path)).collect()
     }
 
     /// This very program. It blocks.
@@ -62,7 +80,7 @@ impl Shipment {
     fn read(toolchain: &Toolchain) -> Result<Self, ShipmentError> {
         let name = |path: &[u8]| file_name(path).to_str_lossy().into_owned();
         let mut files = BTreeMap::new();
-        for part in &toolchain.parts {
+        for part in Self::parts(toolchain) {
             let content = fs::read(as_path(&part.path))?;
             // It could be a user's own configuration.
             if !content.starts_with(b"\x7fELF") {
@@ -101,6 +119,7 @@ pub fn install(
     fs::set_permissions(&copy, fs::metadata(&original)?.permissions())?;
 
     let mut tool = identify(runner, compiler, &copy, as_bytes(folder))?;
+    tool.identity.leave_out(is_locale_data);
     let found = &mut tool.identity.toolchain;
     for part in found.parts.iter_mut().filter(|part| part.path == found.program) {
         part.digest = digest;

@@ -211,6 +211,10 @@ fn describe(call: &Call, node: Node, number: u64) -> io::Result<Reply> {
         (Action::Open { .. }, Node::File(memory)) => {
             return Ok(Reply::File(memory.reopen(OFlags::RDONLY)?));
         }
+        // glibc opens this part of a locale only to see that it is a folder.
+        (Action::Open { .. }, _) if call.path.ends_with(b"/LC_MESSAGES") => {
+            return Ok(Reply::File(file.try_clone()?));
+        }
         (Action::Open { .. }, _) => return Ok(Reply::Fail(Errno::ISDIR)),
         (Action::ReadLink { .. }, _) => return Ok(Reply::Fail(Errno::INVAL)),
         (Action::Access { execute: true }, Node::File(_)) => return Ok(Reply::Fail(Errno::ACCESS)),

@@ -238,7 +238,7 @@ impl Sender {
 
     fn bundle(&self, installed: &Installed, jobs: &[Queued]) -> Bundle {
         let name = |path: &FilePath| FilePath::new(file_name(path));
-        let parts = self.toolchain.parts.iter();
+        let parts = Shipment::parts(&self.toolchain);
         let toolchain = Toolchain {
             digest: self.toolchain.digest,
             program: name(&self.toolchain.program),

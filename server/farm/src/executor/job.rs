@@ -7,7 +7,7 @@ use crate::offer::{PrefetchHints, for_remote, is_overflow_only, offer};
 use crate::packing::unpack_checked;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shadercache_actions::{Compile, Compiled, Compilers, candidates_of};
+use shadercache_actions::{Compile, Compiled, Compilers, Shipment, candidates_of};
 use shadercache_engine::{
     Action, Candidate, Candidates, Context, Executed, Executor, Reuse, Tier, async_trait,
 };
@@ -112,6 +112,7 @@ impl ServiceExecutor {
         let mut gate = compile.gate();
         gate.scan().await?;
         let seen = gate.seen();
+        hints.note(compile, &gate, &Shipment::locales(&compile.job.toolchain));
         let mut contents = HashMap::new();
         let job = RemoteJob {
             begin: Some(self.begin.clone()),
@@ -123,7 +124,9 @@ impl ServiceExecutor {
         let result =
             tokio::time::timeout(context.limits.compile_time(), bundler.run(job, contents));
         let result = result.await.map_err(|_| ExecutorError::Timeout)??;
-        hints.note(compile, &gate, &convert::all(result.unforeseen));
+        let unforeseen = convert::all(result.unforeseen);
+        tracing::debug!(?unforeseen, "the service has answered");
+        hints.note(compile, &gate, &unforeseen);
         let parcel = result.parcel.ok_or(ExecutorError::Job(result.problem))?;
         let (entry, result) = as_own(context, compile, parcel).await?;
 

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use prost::Message;
 use shadercache_actions::{CallerFiles, Compilers, ListedToolchains, Programs, install};
-use shadercache_engine::{Action, Caller, Context, async_trait};
+use shadercache_engine::{Action, Caller, Context, Reuse, async_trait};
 use shadercache_model::{
     FilePath, FileQuery, FileState, Limits, RequestError, SuppliedFile, holds,
 };
@@ -35,6 +35,7 @@ pub async fn run_bundle(compilers: &Compilers, scratch: &Path) -> Result<()> {
         programs: Programs::Listed(ListedToolchains::only(tool).into()),
         contents: bundle.contents.into_iter().map(with_ticket).collect(),
         moved_folders: [folder, scratch.into()],
+        reuse: if bundle.runs_warm { Reuse::All } else { Reuse::Results },
     });
     let mut jobs = Vec::new();
     for job in bundle.jobs {
@@ -50,11 +51,12 @@ struct Shared {
     contents: HashMap<Bytes, Bytes>,
     /// They stand for other folders on the workstation.
     moved_folders: [PathBuf; 2],
+    reuse: Reuse,
 }
 
 async fn run_job(compilers: &Compilers, shared: Arc<Shared>, job: BundledJob) -> JobResult {
     let limits = job.limits.map_or(Limits::DEFAULT, Limits::from);
-    let context = Context { limits, ..Context::new(Caller::local()) };
+    let context = Context { limits, reuse: shared.reuse, ..Context::new(Caller::local()) };
     let job = job.job.unwrap_or_default();
     let begin = job.begin.unwrap_or_default();
     let mut paths = OfferedPaths::new(begin.working_folder.clone());
