@@ -18,3 +18,13 @@ clean_up() {
     rm -rf --one-file-system "$WORK"
 }
 trap clean_up EXIT
+
+# debian_root NAME OPTION...: makes a Debian 12 in $TOOLS/NAME/root, once.
+debian_root() {
+    ! has_packages "$@" || return 0
+    apt_install mmdebstrap
+    rm -rf --one-file-system "${TOOLS:?}/$1"
+    mkdir -p "$TOOLS/$1"
+    mmdebstrap --quiet --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/doc/*' "${@:2}" bookworm "$TOOLS/$1/root"
+    echo "${*:2}" >"$TOOLS/$1/.packages"
+}
