@@ -37,13 +37,13 @@ impl DigestTable {
         mut found: impl FnMut(&T, &Stamp, Option<Digest>),
     ) {
         files.sort_by_cached_key(|(_, stamp)| offset(stamp));
-        let mut bytes = [0; WINDOW_BYTES];
+        let mut buckets = Vec::new();
         for near in files.chunk_by(|(_, one), (_, next)| window(one) == window(next)) {
             let start = offset(&near[0].1);
             let place = |stamp| (offset(stamp) - start) as usize;
-            let buckets = &mut bytes[..place(&near[near.len() - 1].1) + BUCKET_BYTES];
+            buckets.resize(place(&near[near.len() - 1].1) + BUCKET_BYTES, 0);
             // What an earlier read has left there fails its check.
-            let _ = self.0.read_at(buckets, start);
+            let _ = self.0.read_at(&mut buckets, start);
             for (file, stamp) in near {
                 found(
                     file,

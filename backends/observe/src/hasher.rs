@@ -12,17 +12,26 @@ use shadercache_platform::{as_bytes, as_path, may_execute};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 /// Finds the state of a file. It reads the file only if no remembered digest is proven to fit.
 pub struct FileHasher {
-    table: Option<DigestTable>,
+    table: OnceLock<DigestTable>,
     notes: PathBuf,
 }
 
 impl FileHasher {
     /// `notes` is the private folder in which digests are remembered. It need not exist.
     pub fn new(notes: &Path) -> Self {
-        Self { table: DigestTable::open(notes), notes: notes.into() }
+        Self { table: OnceLock::new(), notes: notes.into() }
+    }
+
+    /// On an empty cache, the folder comes to exist only when the daemon starts.
+    fn table(&self) -> Option<&DigestTable> {
+        self.table.get().or_else(|| {
+            let opened = DigestTable::open(&self.notes)?;
+            Some(self.table.get_or_init(|| opened))
+        })
     }
 
     pub fn notes(&self) -> &Path {
@@ -37,12 +46,12 @@ impl FileHasher {
     /// As [`Self::look`] for each query, with less work for the kernel.
     pub fn look_at_all(&self, queries: &[FileQuery], max_bytes: u64) -> Vec<FileState> {
         let mut states = vec![FileState::of(FileKind::Other); queries.len()];
-        let mut files = Vec::new();
+        let (table, mut files) = (self.table(), Vec::new());
         stamps::of_all(queries, &self.notes, |index, stamp| {
             let FileQuery { access, path } = &queries[index];
             match stamp {
                 Ok(stamp)
-                    if self.table.is_some()
+                    if table.is_some()
                         && *access == AccessKind::Content
                         && stamp.kind == FileType::File
                         && stamp.size <= max_bytes =>
@@ -52,7 +61,7 @@ impl FileHasher {
                 _ => states[index] = self.state(*access, path, max_bytes, || stamp),
             }
         });
-        if let Some(table) = &self.table {
+        if let Some(table) = table {
             table.get_all(files, |&index, stamp, digest| {
                 states[index] = match digest {
                     Some(digest) => file_state(stamp, digest),
@@ -173,11 +182,11 @@ impl FileHasher {
     }
 
     fn remembered(&self, stamp: &Stamp) -> Option<Digest> {
-        self.table.as_ref()?.get(stamp)
+        self.table()?.get(stamp)
     }
 
     fn hash(&self, file: &File, stamp: &Stamp) -> io::Result<Digest> {
-        let table = self.table.as_ref().filter(|_| stamp.proves_content(file));
+        let table = self.table().filter(|_| stamp.proves_content(file));
         let digest = Digest::of_reader(file)?;
         if let Some(table) = table
             && Stamp::of_file(file)? == *stamp
@@ -236,6 +245,17 @@ mod tests {
             }
             assert_eq!([digest(), digest()], [Some(Digest::of(text.as_bytes())); 2]);
         }
+    }
+
+    #[test]
+    fn digests_are_remembered_in_a_folder_that_is_made_later() {
+        let top = tempfile::tempdir().unwrap();
+        let (notes, program) = (top.path().join("notes"), Path::new("/bin/sh"));
+        let (hasher, stamp) = (FileHasher::new(&notes), Stamp::of(as_bytes(program)).unwrap());
+        let look = || hasher.look(AccessKind::Content, as_bytes(program), u64::MAX).digest;
+        assert!(look().is_some() && hasher.remembered(&stamp).is_none());
+        std::fs::create_dir(&notes).unwrap();
+        assert_eq!(look(), hasher.remembered(&stamp));
     }
 
     #[test]

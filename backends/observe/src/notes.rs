@@ -84,13 +84,24 @@ fn recall_or_probe(
     if is_traced && tracing_refusal().is_some() {
         return identify_untraced(probe, notes, hasher);
     }
+    let run = || if is_traced { probe.run(hasher) } else { probe.read(hasher) };
+    write_note(notes, &file, run, adopt)
+}
+
+#[cold]
+#[inline(never)]
+fn write_note(
+    notes: &Path,
+    file: &Path,
+    run: impl Fn() -> Result<Note, ToolchainError>,
+    adopt: impl Fn(Note) -> Option<Identity>,
+) -> Result<Identity, ToolchainError> {
     // The jobs of a batch arrive together, and would each hash the same libraries.
-    let turn = turn_for(&file);
+    let turn = turn_for(file);
     let _probing = turn.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(identity) = load(&file).and_then(adopt) {
+    if let Some(identity) = load(file).and_then(&adopt) {
         return Ok(identity);
     }
-    let run = || if is_traced { probe.run(hasher) } else { probe.read(hasher) };
     let note = run().or_else(|error| match error {
         ToolchainError::Unclear(NotStored::Changed) => run(),
         ToolchainError::Untraceable(RecordError::System(error))
@@ -101,7 +112,7 @@ fn recall_or_probe(
         error => Err(error),
     })?;
     // Without a note, the next call probes again.
-    let _ = save(&note, &file).and_then(|()| remove_oldest_notes(notes, PREFIX));
+    let _ = save(&note, file).and_then(|()| remove_oldest_notes(notes, PREFIX));
     adopt(note).ok_or(NotStored::Changed.into())
 }
 

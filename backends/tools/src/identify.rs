@@ -10,8 +10,8 @@ use shadercache_observe::{Environment, FileHasher, Identity, Probe, ToolchainErr
 use shadercache_pipeline::{NVDISASM_FOLDER, Tool};
 use shadercache_platform::{as_bytes, as_path};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
+use std::sync::Arc;
 
 /// A build that unpacks its tools into a new folder each time adds some each time.
 const MAX_REMEMBERED: usize = 256;
@@ -45,16 +45,14 @@ type Slot = Arc<Mutex<Option<Arc<Identified>>>>;
 
 /// Once it knows a tool, asking again costs one `stat` for each of the tool's paths.
 pub struct ToolIdentifier {
-    notes: PathBuf,
-    /// It is opened late, as the folder may not exist before the daemon has started.
-    hasher: OnceLock<FileHasher>,
+    hasher: FileHasher,
     known: Mutex<HashMap<Installation, Slot>>,
 }
 
 impl ToolIdentifier {
     /// `notes` is the private folder for what is learnt of toolchains.
     pub fn new(notes: &Path) -> Self {
-        Self { notes: notes.into(), hasher: OnceLock::new(), known: Mutex::default() }
+        Self { hasher: FileHasher::new(notes), known: Mutex::default() }
     }
 
     /// What this process finds for the tool.
@@ -81,7 +79,7 @@ impl ToolIdentifier {
         files: &[FilePath],
         library_path: &Bytes,
     ) -> Result<Arc<Identified>, ToolchainError> {
-        let hasher = self.hasher.get_or_init(|| FileHasher::new(&self.notes));
+        let hasher = &self.hasher;
         let (program, helpers) = files.split_first().ok_or(NotStored::OddInput)?;
         if !tool.is_program() {
             let digest = hasher.look(AccessKind::Content, program, u64::MAX).digest;
@@ -101,7 +99,7 @@ impl ToolIdentifier {
             environment: &Environment::Only(variables(files, library_path)),
             limits: Limits::DEFAULT,
         };
-        let identity = identify(&probe, &self.notes, hasher)?;
+        let identity = identify(&probe, hasher.notes(), hasher)?;
         Ok(slot.insert(Arc::new(Identified::Program(identity.into()))).clone())
     }
 
