@@ -3,7 +3,7 @@
 # The first process of the guest that scripts/test-arm64 boots. The bare compilers are the oracle.
 set -eu
 /bin/busybox --install -s /bin
-export PATH=/usr/bin:/bin HOME=/home
+export PATH=/usr/bin:/bin HOME=/home SHADERCACHE_LOG_LEVEL=debug
 trap 'poweroff -f' EXIT
 mkdir -p /dev /proc /home /tmp/work/include
 mount -t devtmpfs none /dev
@@ -16,6 +16,7 @@ expect() {
     shadercache stats --json | tr -d ' ' | grep -Eq "\"$1\":$2([,}]|\$)" && return
     echo "$1 is not $2"
     shadercache stats
+    cat "$HOME"/.cache/shadercache/local/*log
     exit 1
 }
 

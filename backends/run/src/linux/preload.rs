@@ -3,7 +3,7 @@
 use crate::error::NotWarm;
 use crate::linux::lifeline::Lifeline;
 use bstr::ByteSlice;
-use shadercache_model::{Limits, Toolchain, Variable};
+use shadercache_model::{Limits, Toolchain, Variable, file_name};
 use shadercache_observe::{Environment, Watchdog, interpreter};
 use shadercache_platform::as_path;
 use shadercache_platform::process::{MemoryFile, kill_tree, readable};
@@ -73,9 +73,8 @@ impl Preloaded {
         let maps = fs::read(format!("/proc/{}/maps", self.pid()))?;
         let code = maps.lines().filter(|line| line.contains_str(" r-xp "));
         let mut files = code.filter_map(|line| Some(&line[line.find_byte(b'/')?..]));
-        let is_known = |file: &[u8]| {
-            file.starts_with(b"/memfd:") || parts.iter().any(|part| part == as_path(file))
-        };
+        let is_known =
+            |file: &[u8]| is_ours(file) || parts.iter().any(|part| part == as_path(file));
         match files.find(|file| !is_known(file)) {
             Some(file) => Err(NotWarm::UnknownLibrary(file.into())),
             None => Ok(()),
@@ -98,6 +97,12 @@ impl Drop for Preloaded {
             let _ = self.child.wait();
         }
     }
+}
+
+/// Our library, and the part of glibc that it loads if it was built for one before 2.34.
+fn is_ours(file: &[u8]) -> bool {
+    let name = file_name(file);
+    file.starts_with(b"/memfd:") || name == b"libdl.so.2" || name.starts_with(b"libdl-2.")
 }
 
 /// The kernel lets nobody write to a running program, so an idle process would make `cp` over the
