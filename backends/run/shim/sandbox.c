@@ -10,6 +10,7 @@
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -34,10 +35,11 @@ int enter_sandbox(void) {
         LOAD(nr),
         CALL(read), CALL(write), CALL(writev), CALL(pread64), CALL(pwrite64), CALL(lseek),
         CALL(close), CALL(dup), CALL(dup3), CALL(fstat), CALL(ftruncate), CALL(memfd_create),
-        CALL(brk), CALL(mmap), CALL(munmap), CALL(mremap), CALL(mprotect), CALL(madvise),
+        CALL(brk), CALL(munmap), CALL(mremap), CALL(mprotect), CALL(madvise),
         CALL(futex), CALL(getpid), CALL(gettid), CALL(getrandom), CALL(getrusage), CALL(sysinfo),
         CALL(clock_gettime), CALL(rt_sigaction), CALL(rt_sigprocmask), CALL(rt_sigreturn),
         CALL(clone), CALL(set_robust_list), CALL(wait4), CALL(exit), CALL(exit_group),
+        CALL_IF(mmap, 3, BPF_JSET, MAP_ANONYMOUS),
         CALL_IF(newfstatat, 3, BPF_JSET, AT_EMPTY_PATH),
         CALL_IF(fcntl, 1, BPF_JEQ, F_GETFL),
         CALL_IF(ioctl, 1, BPF_JEQ, TCGETS),

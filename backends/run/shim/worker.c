@@ -184,6 +184,22 @@ static void fetch(struct file *file) {
     }
 }
 
+/* Making a file costs ten times as much as filling one, so one file serves every input that is
+ * opened after the last one was closed. The sandbox lets no mapping of it outlive that. */
+static int descriptor_of(const struct file *input) {
+    static int shared = -1, lent = -1;
+    static uint32_t shared_size;
+    const bool is_in_use = lent >= 0 && fcntl(lent, F_GETFL) >= 0;
+    const int descriptor = is_in_use || shared < 0 ? memory_file() : shared;
+    require(pwrite(descriptor, input->content, input->size, 0) == (ssize_t)input->size);
+    if (is_in_use) return descriptor;
+    shared = descriptor;
+    if (input->size < shared_size) require(ftruncate(shared, input->size) == 0);
+    shared_size = input->size;
+    require(lseek(shared, 0, SEEK_SET) == 0 && (lent = dup(shared)) >= 0);
+    return lent;
+}
+
 static FILE *open_input(const char *path) {
     struct file wanted = {.path = (char *)path};
     struct file **known = tfind(&wanted, &files_by_path, compare_paths);
@@ -202,9 +218,7 @@ static FILE *open_input(const char *path) {
         return NULL;
     }
     /* C++ streams read the descriptor under a FILE, so fmemopen would not do. */
-    int descriptor = memory_file();
-    require(pwrite(descriptor, file->content, file->size, 0) == (ssize_t)file->size);
-    return fdopen(descriptor, "r");
+    return fdopen(descriptor_of(file), "r");
 }
 
 size_t cutoff_bytes(void) { return in_job ? max_module_bytes : 0; }
