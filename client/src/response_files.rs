@@ -25,11 +25,13 @@ pub fn expand<'a>(
         };
         let unreadable = Uncacheable::TooHard("a response file that cannot be read");
         let content = content_of(file).ok_or(unreadable)?;
-        // Where each program splits its own line, each has its own rules for these too.
-        if content.iter().any(|byte| b"\\'".contains(byte)) && typed_arguments(&[]).is_some() {
+        let words = read(&content)?;
+        // Where each program splits its own line, each has its own rules for escapes too.
+        let marks = |text: &[u8]| text.iter().filter(|byte| b"\\'".contains(byte)).count();
+        if marks(&content) != marks(&words.concat()) && typed_arguments(&[]).is_some() {
             return Err(Uncacheable::TooHard("an unusual response file"));
         }
-        expanded.extend(read(&content)?);
+        expanded.extend(words);
     }
     Ok(expanded)
 }

@@ -84,6 +84,19 @@ fn fxc_injected() {
 }
 
 #[test]
+fn fxc_takes_a_file_of_options() {
+    let mut project = Project::new();
+    project.write("a.hlsl", FXC.text);
+    project.define("one/value.h", 1);
+    project.define("two/value.h", 2);
+    let line = FXC.line("a.hlsl", &["@options"]);
+    for (folder, served) in [("one", Miss), ("two", Miss), ("one", Hit)] {
+        project.write("options", &format!("/Zpr\r\n/I .\\{folder}\r\n"));
+        project.expect(served, &line);
+    }
+}
+
+#[test]
 fn fxc_without_the_dll_runs_and_stores_nothing() {
     let mut project = Project::new();
     project.write("a.hlsl", FXC.text);

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <list>
 #include <map>
 #include <string>
@@ -66,16 +67,25 @@ int main(int argc, char **argv) {
   Includes includes;
   std::string source;
   UINT flags = 0;
+  std::vector<std::string> words;
   for (int i = 1; i < argc; i++) {
-    std::string word = argv[i];
+    if (argv[i][0] != '@') {
+      words.push_back(argv[i]);
+      continue;
+    }
+    std::ifstream file(argv[i] + 1);
+    for (std::string word; file >> word;) words.push_back(word);
+  }
+  for (size_t i = 0; i < words.size(); i++) {
+    std::string word = words[i];
     if (word[0] != '/' && word[0] != '-') {
       source = word;
     } else if (switches.count(word.substr(1))) {
       flags |= switches.at(word.substr(1));
     } else {
       std::string name = word.substr(1, word[1] == 'F' ? 2 : 1), value = word.substr(1 + name.size());
-      require(!value.empty() || i + 1 < argc, word + " lacks its value");
-      options[name] = value = value.empty() ? argv[++i] : value;
+      require(!value.empty() || i + 1 < words.size(), word + " lacks its value");
+      options[name] = value = value.empty() ? words[++i] : value;
       size_t equals = value.find('=');
       if (name == "I")
         includes.folders.push_back(value + "\\");

@@ -1,7 +1,7 @@
 //! Microsoft's compiler of HLSL to DXBC, for Direct3D 9 to 12. The flags are those of its manual.
 
 use crate::flags::{Flag, Flags, Role::*, Shape::*};
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use shadercache_model::{BatchSyntax, Binding, Compiler, FileSyntax, Invocation, NotStored};
 use shadercache_model::{OutputKind, PortableRules, Uncacheable};
 
@@ -9,6 +9,7 @@ pub static COMPILER: Compiler = Compiler {
     names: &["fxc"],
     origin: "the Windows SDK",
     parse,
+    response_file: Some(read_option_file),
     portable: Some(PortableRules {
         late_libraries: &["d3dcompiler_47"],
         // It writes no depfile, so only a recorder that sees its lookups will do.
@@ -58,12 +59,37 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
     flags.invocation(if flags.has("-Fd") { Binding::WorkingFolder } else { Binding::Free })
 }
 
+/// Its manual asks for one option a line. It says nothing of quotes, so such a file runs uncached.
+fn read_option_file(text: &[u8]) -> Result<Vec<BString>, Uncacheable> {
+    let is_plain = |word: &&[u8]| {
+        !word.is_empty() && word.iter().all(|it| it.is_ascii_graphic() && !b"\"'@#".contains(it))
+    };
+    let mut words = Vec::new();
+    for line in text.lines() {
+        let option = Vec::from_iter(line.split_str(" "));
+        if option.len() > 2 || !option.iter().all(is_plain) || !b"/-".contains(&line[0]) {
+            return Err(Uncacheable::TooHard("an unusual response file"));
+        }
+        words.extend(option.into_iter().map(BString::from));
+    }
+    Ok(words)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parsed(line: &str) -> Result<Invocation, Uncacheable> {
         parse(&Vec::from_iter(line.split(' ').map(BString::from)))
+    }
+
+    #[test]
+    fn an_option_file_has_one_option_a_line() {
+        let words = read_option_file(b"/T ps_5_0\r\n/Zi\r\n/I C:\\inc\\\r\n").unwrap();
+        assert_eq!(words, ["/T", "ps_5_0", "/Zi", "/I", r"C:\inc\"]);
+        for unusual in ["/Zi\n\n/Od", " /Zi", "/I a b", "/I \"a\"", "a.hlsl", "@more"] {
+            assert!(read_option_file(unusual.as_bytes()).is_err(), "{unusual}");
+        }
     }
 
     #[test]
