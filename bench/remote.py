@@ -20,7 +20,7 @@ from pathlib import Path
 
 import ggml
 from build import Commands, small_commands
-from common import ROOT, TOOLS, fresh_cache, print_table, programs, seconds
+from common import ROOT, TOOLS, Cache, fresh_cache, print_table, programs, seconds
 from farm_parts import Service, free_port, wait_until
 
 GLSLC = str(shutil.which("glslc"))
@@ -71,6 +71,19 @@ def service(kind: str) -> Iterator[tuple[Service | None, dict[str, str]]]:
             started.kill()
 
 
+@contextmanager
+def workstation(variables: dict[str, str]) -> Iterator[Cache]:
+    """Its daemon is started by hand, as one that a client starts would take all cores."""
+    with fresh_cache(**variables) as cache, (cache.folder / "log").open("w") as log:
+        command = [*on(WORKSTATION), f"{programs()}/shadercached"]
+        with subprocess.Popen(command, env=cache.env, stderr=log) as daemon:
+            try:
+                wait_until((cache.folder / "cache/local/socket").exists)
+                yield cache
+            finally:
+                daemon.terminate()
+
+
 def ninja(start: list[str], lines: Commands, out: Path) -> list[str]:
     """The command that builds into `out`, which is emptied."""
     shutil.rmtree(out, ignore_errors=True)
@@ -89,7 +102,7 @@ def files(out: Path) -> dict[str, bytes]:
 
 def measure(case: Case, lines: Commands, out: Path) -> tuple[float, int]:
     """The seconds, and the number of remote compiles."""
-    with service(case.service) as (started, variables), fresh_cache(**variables) as cache:
+    with service(case.service) as (started, variables), workstation(variables) as cache:
         command = on(WORKSTATION) + ninja([f"{programs()}/shadercache", GLSLC], lines, out)
         if started and case.is_killed:
             threading.Timer(KILL_SECONDS, started.process.kill).start()

@@ -24,8 +24,9 @@ use tokio::time::{Instant, timeout_at};
 /// All jobs of a bundle wait for its slowest, and each bundle starts its compilers anew.
 const MAX_JOBS: usize = 12;
 /// Jobs that take longer than this together are worth an action of their own.
-const WORK_PER_BUNDLE: Duration = Duration::from_secs(1);
-const GATHERING_TIME: Duration = Duration::from_millis(40);
+const WORK_PER_BUNDLE: Duration = Duration::from_secs(3);
+/// An action's start costs the service as much as ten small compiles.
+const GATHERING_TIME: Duration = Duration::from_millis(100);
 const MAX_RESULTS_BYTES: u64 = 1 << 30;
 const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -53,7 +54,7 @@ struct Sender {
     toolchain: Toolchain,
     installed: tokio::sync::Mutex<Option<Arc<Installed>>>,
     back_off: Mutex<Option<BackOff>>,
-    /// Of the last bundle's jobs, on average.
+    /// Of the last bundle's quickest job. The others may have waited for a compiler to start.
     job_time: Mutex<Duration>,
 }
 
@@ -227,10 +228,10 @@ impl Sender {
             return Err(ExecutorError::Malformed);
         }
         let entries = results.iter().filter_map(|result| result.parcel.as_ref()?.entry.as_ref());
-        let work = entries.fold(0, |sum: u64, entry| sum.saturating_add(entry.compile_micros));
-        let work = Duration::from_micros(work);
-        tracing::debug!(jobs = count, took = ?began.elapsed(), ?work, "the service has run a bundle");
-        *self.job_time.lock() = work / count as u32;
+        let quickest = entries.map(|entry| entry.compile_micros).min().unwrap_or(0);
+        let quickest = Duration::from_micros(quickest);
+        tracing::debug!(jobs = count, took = ?began.elapsed(), ?quickest, "the service has run a bundle");
+        *self.job_time.lock() = quickest;
         *self.back_off.lock() = None;
         self.service.note_trouble(None);
         Ok(results)
