@@ -82,6 +82,27 @@ fn link_statically() -> Result<(), Box<dyn Error>> {
     for argument in [&format!("-L{}", folder.display()), "-static", "-no-pie"] {
         println!("cargo::rustc-link-arg-bin=shadercache={argument}");
     }
+    gather_hot_code(&folder)
+}
+
+/// Each 64 kB of the client that a hit touches costs it a page fault, so the code that it runs is
+/// put together. `bench/hot_code.py` writes the list: Rust's functions, and parts of the C library.
+fn gather_hot_code(folder: &Path) -> Result<(), Box<dyn Error>> {
+    // gold and mold cannot read the script.
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    let has_own_linker = ["fuse-ld", "ld-path", "linker"].iter().any(|word| flags.contains(word))
+        || ["RUSTC_LINKER", "MOLD_PATH"].iter().any(|name| env::var_os(name).is_some());
+    if has_own_linker || env::var("PROFILE")? != "release" {
+        return Ok(());
+    }
+    let rule = |name: &str| match name.ends_with(".o") {
+        true => format!("*libc.a:{name}(.text .text.*)\n"),
+        false => format!("*(.text.{name} .text.unlikely.{name})\n"),
+    };
+    let rules: String = include_str!("programs/hot-code.txt").lines().map(rule).collect();
+    let script = folder.join("hot-code.ld");
+    fs::write(&script, format!("SECTIONS {{ .text.hot : {{ {rules} }} }} INSERT BEFORE .text;"))?;
+    println!("cargo::rustc-link-arg-bin=shadercache=-T{}", script.display());
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Answers the daemon's queries about the caller's files, whatever carries them.
 
+use crate::fallback::NoResult;
+use bytes::Bytes;
 use shadercache_key::reach::includes_of;
 use shadercache_model::{
     AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, SuppliedFile,
@@ -16,6 +18,11 @@ const MAX_GUESSED_PATHS: usize = 50_000;
 
 /// The caller's files. A [`FileHasher`] goes to the file system each time.
 pub trait Files {
+    /// Where relative paths start.
+    fn working_folder(&self) -> Result<Bytes, NoResult> {
+        crate::session::working_folder()
+    }
+
     fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState;
 
     fn look_at_all(&self, queries: &[FileQuery], max_bytes: u64) -> Vec<FileState> {

@@ -99,6 +99,7 @@ impl OwnCompiler {
     }
 
     /// Runs the compiler in this process's surroundings, under the recorder that fits them.
+    #[inline(never)]
     pub fn record(
         &self,
         job: &Job,

@@ -81,7 +81,7 @@ pub fn begin(
         preferences: Some(settings.preferences.clone()),
         args: args.iter().map(|arg| Bytes::copy_from_slice(arg)).collect(),
         sources: sources.collect::<Result<_, _>>()?,
-        working_folder: working_folder()?,
+        working_folder: files.working_folder()?,
         job: Some(job),
         ..Begin::default()
     })

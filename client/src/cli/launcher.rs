@@ -104,10 +104,16 @@ fn serve_or_fall_back(
     args: &[OsString],
     settings: &Settings,
 ) -> Result<Option<u8>> {
-    let Fallback { notice, count } = match serve(program, args, settings) {
-        Ok(status) => return Ok(Some(status)),
-        Err(why) => why.fall_back()?,
-    };
+    match serve(program, args, settings) {
+        Ok(status) => Ok(Some(status)),
+        Err(why) => report(why, program, args, settings).map(|()| None),
+    }
+}
+
+/// Inlined, its future would cost every hit the page faults of a deeper stack.
+#[inline(never)]
+fn report(why: NoResult, program: &Program, args: &[OsString], settings: &Settings) -> Result<()> {
+    let Fallback { notice, count } = why.fall_back()?;
     if let Some(notice) = notice {
         complain(format_args!("{notice}"));
     }
@@ -115,7 +121,7 @@ fn serve_or_fall_back(
         let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), count);
         let _ = block_on(Daemons::new(settings).count_uncacheable(call));
     }
-    Ok(None)
+    Ok(())
 }
 
 fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8, NoResult> {

@@ -3,6 +3,7 @@
 use super::programs::KnownProgram;
 use super::request::{Error, Files, Request};
 use crate::answerer;
+use crate::fallback::NoResult;
 use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_model::{
@@ -121,6 +122,10 @@ impl<'a> CallFiles<'a> {
 }
 
 impl answerer::Files for CallFiles<'_> {
+    fn working_folder(&self) -> Result<Bytes, NoResult> {
+        Ok(self.view.working_folder.clone().into_bytes())
+    }
+
     fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState {
         match self.find(path) {
             Found::Memory(node) => node.state(access, max_bytes),

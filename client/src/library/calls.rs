@@ -139,7 +139,6 @@ impl Calls {
                 list_inputs: true,
                 in_memory: true,
                 priority: Priority::from(request.priority).into(),
-                working_folder: files.view.working_folder.clone().into_bytes(),
                 ..session::begin(launch, args, invocation, settings, files)?
             })
         };
