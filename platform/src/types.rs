@@ -1,6 +1,8 @@
 //! The plain types that each system's modules offer.
 
 use std::io;
+use std::ops::{Deref, DerefMut};
+use std::process::Child;
 use std::time::Duration;
 
 /// How often a running compiler is checked against its limits.
@@ -99,4 +101,22 @@ pub struct Companions {
     pub loaded: &'static [&'static str],
     /// Words in the names of its inner functions. On Linux, whatever defines one may stand in for its own.
     pub symbols: &'static [&'static str],
+}
+
+/// A child that does not outlive this process. On Windows, nor do its descendants while it runs.
+/// macOS cannot arrange that: there it gets the signals of the process group, or runs to its end.
+pub struct TiedChild(pub(crate) Child);
+
+impl Deref for TiedChild {
+    type Target = Child;
+
+    fn deref(&self) -> &Child {
+        &self.0
+    }
+}
+
+impl DerefMut for TiedChild {
+    fn deref_mut(&mut self) -> &mut Child {
+        &mut self.0
+    }
 }

@@ -45,6 +45,16 @@ impl Runner {
         Err(io::Error::new(io::ErrorKind::Unsupported, NoSandbox).into())
     }
 
+    pub fn with_tool<T>(
+        &self,
+        find: impl FnOnce(&Self, &'static Compiler, &Toolchain) -> Result<Tool, RunError>,
+        compiler: &'static Compiler,
+        toolchain: &Toolchain,
+        run: impl Fn(&Tool) -> Result<T, RunError>,
+    ) -> Result<T, RunError> {
+        run(&find(self, compiler, toolchain)?)
+    }
+
     pub fn check_warm(&self, _: &Tool) -> Result<(), NotWarm> {
         Err(NotWarm::NotLinux)
     }

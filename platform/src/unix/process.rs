@@ -6,39 +6,20 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::File;
 use std::io;
-use std::ops::{Deref, DerefMut};
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
 pub use super::kernel::process::*;
-pub use crate::types::{KILLED, WATCH_INTERVAL};
-
-/// A child that does not outlive this process. macOS cannot arrange that: there it gets the signals
-/// of the process group, and otherwise runs to its end.
-pub struct TiedChild(Child);
+pub use crate::types::{KILLED, TiedChild, WATCH_INTERVAL};
 
 impl TiedChild {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         end_with_parent(command);
         command.spawn().map(Self)
-    }
-}
-
-impl Deref for TiedChild {
-    type Target = Child;
-
-    fn deref(&self) -> &Child {
-        &self.0
-    }
-}
-
-impl DerefMut for TiedChild {
-    fn deref_mut(&mut self) -> &mut Child {
-        &mut self.0
     }
 }
 

@@ -8,10 +8,9 @@ use super::usage::Usage;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::ops::{Deref, DerefMut};
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::ptr::{null, null_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use tempfile::NamedTempFile;
@@ -24,7 +23,7 @@ use windows_sys::Win32::System::JobObjects::{
 };
 use windows_sys::Win32::System::Threading::{CREATE_SUSPENDED, ResumeThread, THREAD_ALL_ACCESS};
 
-pub use crate::types::{KILLED, WATCH_INTERVAL};
+pub use crate::types::{KILLED, TiedChild, WATCH_INTERVAL};
 
 #[link(name = "ntdll", kind = "raw-dylib")]
 unsafe extern "system" {
@@ -44,9 +43,6 @@ fn jobs() -> MutexGuard<'static, BTreeMap<u32, OwnedHandle>> {
     static JOBS: Mutex<BTreeMap<u32, OwnedHandle>> = Mutex::new(BTreeMap::new());
     JOBS.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-/// A child that does not outlive this process. Nor do its descendants, while it runs.
-pub struct TiedChild(Child);
 
 impl TiedChild {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
@@ -97,20 +93,6 @@ impl Drop for TiedChild {
         if let (Some(job), Ok(Some(_))) = (job, self.try_wait()) {
             let _ = set_limits(&job, 0);
         }
-    }
-}
-
-impl Deref for TiedChild {
-    type Target = Child;
-
-    fn deref(&self) -> &Child {
-        &self.0
-    }
-}
-
-impl DerefMut for TiedChild {
-    fn deref_mut(&mut self) -> &mut Child {
-        &mut self.0
     }
 }
 

@@ -84,14 +84,13 @@ impl Execution<'_> {
     /// `None` if the client had better run it.
     fn on_persistent_worker(&self) -> Result<Option<Report>, RequestError> {
         let job = &self.compile.job;
-        let run = || {
-            let tool = self.runner.tool_of_client(job.compiler, &job.toolchain)?;
+        let run = |tool: &Tool| {
             let mut files = self.files();
             let run = |task: Task| self.runner.run_persistent(task, &mut files);
-            let ran = self.cutoffs.run(self.task(&tool), run)?;
+            let ran = self.cutoffs.run(self.task(tool), run)?;
             Ok(files.into_report(by_output(job, ran)?, true))
         };
-        match run() {
+        match self.runner.with_tool(Runner::tool_of_client, job.compiler, &job.toolchain, run) {
             Ok(report) => Ok(Some(report)),
             Err(RunError::Limit(limit)) => Err(limit.into()),
             Err(error) => {
@@ -113,10 +112,12 @@ impl Execution<'_> {
         if !compiler.runs_on_memory() {
             return Err(unsupported(&"it may start other programs"));
         }
-        let tool = self.runner.same_tool(compiler, toolchain);
-        tool.and_then(|tool| self.run_on_supplied_files(&tool)).map_err(|error| match error {
-            RunError::Limit(limit) => limit.into(),
-            error => unsupported(&error),
+        let run = |tool: &Tool| self.run_on_supplied_files(tool);
+        self.runner.with_tool(Runner::same_tool, compiler, toolchain, run).map_err(|error| {
+            match error {
+                RunError::Limit(limit) => limit.into(),
+                error => unsupported(&error),
+            }
         })
     }
 

@@ -12,7 +12,7 @@ impl Tool {
 }
 
 /// The loader reads its variables once, and they steer every library that a fork opens later.
-fn fixed_at_start(toolchain: &Toolchain) -> KeyBuilder {
+pub(super) fn fixed_at_start(toolchain: &Toolchain) -> KeyBuilder {
     let mut key = KeyBuilder::new("worker");
     for variable in toolchain.variables.iter().chain(&toolchain.loader_variables) {
         key.field(&variable.name).field(&variable.value);

@@ -4,11 +4,13 @@ use crate::error::{NotWarm, RunError};
 use crate::linux::fork_server::{ForkServers, RunningForkServer};
 use crate::linux::idle::{IdleTimeouts, first_too_many};
 use crate::linux::persistent::Pool;
+use crate::linux::process_key::fixed_at_start;
 use crate::linux::self_check::SelfChecks;
 use crate::linux::{preload, sandboxed};
 use crate::sources::Sources;
 use crate::task::{Ran, Task, Tool};
-use shadercache_model::{Compiler, Limits, Toolchain};
+use quick_cache::sync::Cache;
+use shadercache_model::{Compiler, Digest, Limits, Toolchain};
 use shadercache_observe::{Environment, FileHasher, Probe, ToolchainError, identify};
 use shadercache_platform::process::{KILLED, resident_bytes};
 use shadercache_platform::usage::own_bytes;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use std::thread;
 
 const RETRIES_AFTER_KILL: usize = 3;
+const MAX_PROVEN: usize = 64;
 
 /// All calls block. The caller decides how many run at once.
 pub struct Runner {
@@ -25,6 +28,8 @@ pub struct Runner {
     workers: Pool,
     fork_servers: ForkServers,
     self_checks: SelfChecks,
+    /// The tools of clients whose last run has gone well.
+    proven: Cache<Digest, Arc<Tool>>,
 }
 
 impl Runner {
@@ -37,6 +42,7 @@ impl Runner {
             workers: Pool::new(jobs, timeouts.clone()),
             fork_servers: ForkServers::new(timeouts),
             self_checks: SelfChecks::new(notes),
+            proven: Cache::new(MAX_PROVEN),
         }
     }
 
@@ -72,6 +78,26 @@ impl Runner {
             Ok(tool) if tool.toolchain().digest == toolchain.digest => Ok(tool),
             _ => Err(NotWarm::OtherProgram.into()),
         }
+    }
+
+    /// Gives `run` the tool that `find` finds. Each of this runner's runs ends with a check of its
+    /// tool, so one that has served before needs none at the start.
+    pub fn with_tool<T>(
+        &self,
+        find: impl FnOnce(&Self, &'static Compiler, &Toolchain) -> Result<Tool, RunError>,
+        compiler: &'static Compiler,
+        toolchain: &Toolchain,
+        run: impl Fn(&Tool) -> Result<T, RunError>,
+    ) -> Result<T, RunError> {
+        let name = fixed_at_start(toolchain).field(compiler.name()).finish();
+        if let Some(tool) = self.proven.get(&name) {
+            match run(&tool) {
+                Err(_) if !tool.identity.still_holds(&self.hasher) => self.proven.remove(&name),
+                outcome => return outcome,
+            };
+        }
+        let tool = find(self, compiler, toolchain)?;
+        run(&tool).inspect(|_| self.proven.insert(name, tool.into()))
     }
 
     /// Runs the self-check if it is still due.
