@@ -7,8 +7,9 @@ use shadercache_model::{
     AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, SuppliedFile,
     joined,
 };
-use shadercache_model::{Digest, FilePath, STANDARD_INPUT};
+use shadercache_model::{Digest, FilePath, RequestError, STANDARD_INPUT};
 use shadercache_observe::FileHasher;
+use shadercache_platform::as_bytes;
 use shadercache_platform::held_input::HeldInput;
 use std::collections::hash_map::{Entry, HashMap};
 
@@ -20,7 +21,7 @@ const MAX_GUESSED_PATHS: usize = 50_000;
 pub trait Files {
     /// Where relative paths start.
     fn working_folder(&self) -> Result<Bytes, NoResult> {
-        crate::session::working_folder()
+        working_folder()
     }
 
     fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState;
@@ -34,6 +35,16 @@ pub trait Files {
         query: FileQuery,
         budget: &mut InputBudget,
     ) -> Result<SuppliedFile, LimitExceeded>;
+}
+
+pub fn working_folder() -> Result<Bytes, NoResult> {
+    match std::env::current_dir() {
+        Ok(folder) => Ok(Bytes::copy_from_slice(as_bytes(&folder))),
+        Err(error) => {
+            Err(RequestError::Invalid(format!("the working folder cannot be named: {error}"))
+                .into())
+        }
+    }
 }
 
 impl Files for FileHasher {

@@ -1,6 +1,6 @@
 //! One call of the user's own compiler through the cache, for the launcher and for batches.
 
-use crate::answerer::Files;
+use crate::answerer::{Files, working_folder};
 use crate::base_dir::{self, Rewritten};
 use crate::fallback::{NoResult, not_cached};
 use crate::first_part;
@@ -94,7 +94,7 @@ impl Call<'_> {
         if overwrites_a_source(invocation) {
             return Err(Uncacheable::TooHard("an output that is also a source").into());
         }
-        let job = own.job(args.to_vec(), invocation.clone(), &session::working_folder()?)?;
+        let job = own.job(args.to_vec(), invocation.clone(), &working_folder()?)?;
         if lease.is_first_part {
             let fork_server = lease.fork_server.clone();
             let report = first_part::run(&job, async |job| record(job, fork_server).await).await?;

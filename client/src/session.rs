@@ -8,7 +8,7 @@ use bytes::Bytes;
 use shadercache_model::{
     AccessKind, FileKind, InputBudget, Invocation, Limits, Outcome, RELEASE, Report, RequestError,
 };
-use shadercache_platform::{as_bytes, as_path};
+use shadercache_platform::as_path;
 use shadercache_proto::session::{ClientMessage, DaemonMessage};
 use shadercache_proto::{Begin, Comparison, Foreseen, begin};
 use shadercache_settings::Settings;
@@ -85,16 +85,6 @@ pub fn begin(
         job: Some(job),
         ..Begin::default()
     })
-}
-
-pub fn working_folder() -> Result<Bytes, NoResult> {
-    match std::env::current_dir() {
-        Ok(folder) => Ok(Bytes::copy_from_slice(as_bytes(&folder))),
-        Err(error) => {
-            Err(RequestError::Invalid(format!("the working folder cannot be named: {error}"))
-                .into())
-        }
-    }
 }
 
 /// Answers the daemon's queries until it gives a result or a lease.

@@ -3,13 +3,12 @@
 //! The driver names its temporary files anew in each run. So the daemon is told fixed names in
 //! their place, while a miss runs the step just as the driver spelled it.
 
-use crate::answerer::Files;
+use crate::answerer::{Files, working_folder};
 use crate::compile::Call;
 use crate::deliver::{self, Delivery};
 use crate::direct::{self, Direct};
 use crate::fallback::NoResult;
 use crate::own_compiler::OwnCompiler;
-use crate::session::working_folder;
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use shadercache_engine::Recorder;

@@ -40,8 +40,12 @@ fn only_what_finds_no_free_core_goes_to_the_farm() {
     // The one core is taken for as long as this compiler is stopped.
     project.write("slow.frag", slow_shader());
     let local = start(&project, 10);
-    wait_until("the compiler runs", || !children(local.id()).is_empty());
-    let compiler = children(local.id())[0];
+    // The client has other children first, which last only a moment.
+    let is_compiler =
+        |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"glslc\n");
+    let find_compiler = || children(local.id()).into_iter().find(is_compiler);
+    wait_until("the compiler runs", || find_compiler().is_some());
+    let compiler = find_compiler().unwrap();
     signal(compiler, Signal::STOP);
     let overflow = project.variants(2..4);
     signal(compiler, Signal::CONT);

@@ -107,7 +107,7 @@ fn an_option_that_is_set_past_the_hook_never_gets_another_result() {
     let (program, library) = (linked(&project), tool("shaderc/lib/libshaderc.so.1"));
     let plugin = |name: &str, code: &str| {
         let code = format!("#define _GNU_SOURCE\n#include <dlfcn.h>\n{code}");
-        let source = project.write(&format!("{name}.c"), &code);
+        let source = project.write(format!("{name}.c"), &code);
         project.build_program(name, &source, &["-shared", "-fPIC", "-Wl,--no-as-needed", &library])
     };
     let setter = "shaderc_compile_options_set_optimization_level";

@@ -7,10 +7,11 @@ mod includes;
 
 pub use includes::{Answer, Includes, Resolver};
 
+use crate::answerer::working_folder;
 use crate::direct::{self, Direct};
 use crate::fallback::NoResult;
 use crate::once;
-use crate::session::{self, Daemon, Reply};
+use crate::session::{Daemon, Reply};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use includes::{NoFiles, Replay};
@@ -184,7 +185,7 @@ impl Hook {
             release: RELEASE.into(),
             preferences: Some(self.settings.preferences.clone()),
             args: call.options.iter().map(|option| Bytes::copy_from_slice(option)).collect(),
-            working_folder: session::working_folder().unwrap_or_default(),
+            working_folder: working_folder().unwrap_or_default(),
             job: Some(begin::Job::Hooked(hooked)),
             ..Begin::default()
         }
