@@ -91,7 +91,8 @@ def whole_set(every: int) -> None:
     print_table([f"ggml, {len(commands):,} commands", "Mean µs", "Times faster"], rows)
 
 
-def small_shader() -> None:
+def small_shader(flags: list[str]) -> dict[str, float]:
+    """The medians."""
     with fresh_cache() as scratch:
         folder = scratch.folder / "sources"
         folder.mkdir()
@@ -103,16 +104,24 @@ def small_shader() -> None:
             + "layout(binding = 0) buffer B { float o; };\n"
             + "void main() { o = f0(f1(f2(f3(f4(o * N))))); }\n"
         )
-        commands = [[GLSLC, f"-DN={n}", "a.comp", "-o", "a.spv"] for n in range(1000)]
-        median = {name: pair[1] for name, pair in in_c(scratch, folder, commands, 1).items()}
-    rows = [["libshaderc", f"{median['library']:.0f}", ""]]
-    rows += [["A miss", f"{median['miss']:.0f}", f"{median['miss'] - median['library']:+.0f} µs"]]
+        commands = [[GLSLC, *flags, f"-DN={n}", "a.comp", "-o", "a.spv"] for n in range(1000)]
+        return {name: pair[1] for name, pair in in_c(scratch, folder, commands, 1).items()}
+
+
+def small_shaders() -> None:
+    # libshaderc is always told the stage. If glslc is not, it preprocesses once more to find it.
+    named, unnamed = small_shader(["-fshader-stage=compute"]), small_shader([])
+    rows = [["libshaderc", f"{named['library']:.0f}", ""]]
+    for name, median in {"A miss": named, "A miss, stage not named": unnamed}.items():
+        rows.append(
+            [name, f"{median['miss']:.0f}", f"{median['miss'] - median['library']:+.0f} µs"]
+        )
     for way in ("table", "callback"):
-        ratio = f"{median[way] / median[f'empty-{way}']:.1f} times an empty call"
-        rows.append([f"A hit: C, {way}", f"{median[way]:.0f}", ratio])
+        ratio = f"{named[way] / named[f'empty-{way}']:.1f} times an empty call"
+        rows.append([f"A hit: C, {way}", f"{named[way]:.0f}", ratio])
     print_table(["A small shader with five headers", "Median µs", "Beside"], rows)
 
 
 if __name__ == "__main__":
-    small_shader()
+    small_shaders()
     whole_set(int(sys.argv[1]) if sys.argv[1:] else 4)
