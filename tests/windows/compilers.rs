@@ -89,7 +89,8 @@ fn fxc_takes_a_file_of_options() {
     project.write("a.hlsl", FXC.text);
     project.define("one/value.h", 1);
     project.define("two/value.h", 2);
-    let line = FXC.line("a.hlsl", &["@options"]);
+    let mut line = FXC.line("a.hlsl", &[]);
+    line.insert(1, "@options".into());
     for (folder, served) in [("one", Miss), ("two", Miss), ("one", Hit)] {
         project.write("options", &format!("/Zpr\r\n/I .\\{folder}\r\n"));
         project.expect(served, &line);
