@@ -60,7 +60,10 @@ class Farm:
         self.folder, self.stack, self.glslc = folder, stack, glslc
         self.secrets = folder / "secrets"
         subprocess.run([ROOT / "deploy/make-secrets", self.secrets, "127.0.0.1"], check=True)
-        lines = (self.secrets / "tokens").read_text().splitlines()[1:]
+        # Version 0.1.0, which releases.py runs, knows no options after a token's name.
+        text = (self.secrets / "tokens").read_text()
+        lines = [" ".join(line.split()[:4]) for line in text.splitlines()[1:]]
+        (self.secrets / "tokens").write_text("\n".join(lines))
         self.tokens = {words[0]: words[1] for words in map(str.split, lines)}
         self.store = self.start_store()
         self.replicas = [self.start_replica() for _ in range(3)]

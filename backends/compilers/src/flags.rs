@@ -2,6 +2,7 @@
 
 use bstr::{BStr, BString, ByteSlice};
 use shadercache_model::{Binding, Invocation, OutputKind, STANDARD_INPUT, Uncacheable, Word};
+use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 
 /// How a flag takes its values.
@@ -51,7 +52,7 @@ pub struct Found<'a> {
     pub spelling: &'a BStr,
     pub role: Role,
     pub joined: bool,
-    pub values: Vec<&'a BStr>,
+    pub values: SmallVec<[&'a BStr; 1]>,
 }
 
 impl Found<'_> {
@@ -98,7 +99,7 @@ impl<'a> Flags<'a> {
 
     /// For a flag that makes standard input a source.
     pub fn add_standard_input(&mut self) {
-        let (spelling, values) = (BStr::new(""), vec![BStr::new("-")]);
+        let (spelling, values) = (BStr::new(""), smallvec![BStr::new("-")]);
         self.0.push(Found { name: "", spelling, role: Role::Source, joined: true, values });
     }
 
@@ -120,7 +121,8 @@ impl<'a> Flags<'a> {
 
     /// Applies each flag's role. The compiler's module adds the outputs that no flag names.
     pub fn invocation(&self, binding: Binding) -> Result<Invocation, Uncacheable> {
-        let mut invocation = Invocation { binding, ..Invocation::default() };
+        let words = Vec::with_capacity(2 * self.0.len());
+        let mut invocation = Invocation { words, binding, ..Invocation::default() };
         for (position, flag) in self.0.iter().enumerate() {
             let repeated = || self.0[position + 1..].iter().any(|later| later.name == flag.name);
             let spelling =
@@ -211,7 +213,7 @@ fn read_one<'a>(
             let name = word.split_str("=").next().unwrap_or(word);
             return Err(Uncacheable::UnknownFlag(name.into()));
         }
-        let (spelling, values) = (BStr::new(""), vec![word]);
+        let (spelling, values) = (BStr::new(""), smallvec![word]);
         return Ok((Found { name: "", spelling, role: Role::Source, joined: true, values }, 0));
     };
     if role == Role::TooHard {

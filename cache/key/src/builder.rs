@@ -5,14 +5,20 @@ use shadercache_model::{Compiler, Digest, Toolchain};
 /// Enters every key. Raise it when equal fields could stand for a different result than before.
 pub const KEY_SCHEME: u64 = 1;
 
+/// BLAKE3 is several times faster on this much at once than on short fields.
+const BATCH_BYTES: usize = 64 << 10;
+
 /// Hashes a list of fields. Each is prefixed with its length, so no two lists share a key.
 #[derive(Clone)]
-pub struct KeyBuilder(blake3::Hasher);
+pub struct KeyBuilder {
+    hasher: blake3::Hasher,
+    pending: Vec<u8>,
+}
 
 impl KeyBuilder {
     /// `purpose` keeps apart keys that are made for different things from equal fields.
     pub fn new(purpose: &str) -> Self {
-        let mut key = Self(blake3::Hasher::new());
+        let mut key = Self { hasher: blake3::Hasher::new(), pending: Vec::with_capacity(512) };
         key.number(KEY_SCHEME).field(purpose);
         key
     }
@@ -20,8 +26,13 @@ impl KeyBuilder {
     /// Adds one field.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
-        self.0.update(&(bytes.len() as u64).to_le_bytes());
-        self.0.update(bytes);
+        self.pending.extend_from_slice(&(bytes.len() as u64).to_le_bytes());
+        if self.pending.len() + bytes.len() < BATCH_BYTES {
+            self.pending.extend_from_slice(bytes);
+        } else {
+            self.hasher.update(&self.pending).update(bytes);
+            self.pending.clear();
+        }
         self
     }
 
@@ -45,7 +56,7 @@ impl KeyBuilder {
 
     /// The key of the fields so far.
     pub fn finish(&self) -> Digest {
-        self.0.finalize().into()
+        self.hasher.clone().update(&self.pending).finalize().into()
     }
 }
 
@@ -60,6 +71,18 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn a_key_is_the_hash_of_all_fields(lengths in vec(0..2 * BATCH_BYTES, 0..5)) {
+            let mut key = KeyBuilder::new("test");
+            let mut whole = key.pending.clone();
+            for length in lengths {
+                let field = vec![length as u8; length];
+                whole.extend_from_slice(&[&(length as u64).to_le_bytes(), &field[..]].concat());
+                key.field(field);
+            }
+            prop_assert_eq!(key.finish(), Digest::of(&whole));
+        }
+
         #[test]
         fn different_lists_of_fields_never_share_a_key(all in vec(lists(), 2..20)) {
             let key = |fields: &[Vec<u8>]| {

@@ -54,7 +54,7 @@ fn parse(args: &[BString]) -> Result<Invocation, Uncacheable> {
         outputs.push(path);
         // Its name may select a language and a stage.
         file.role = Keyed;
-        file.values = vec![file_name(path).into()];
+        file.values = [file_name(path).into()].into();
     }
     if reads_input {
         flags.add_standard_input();
