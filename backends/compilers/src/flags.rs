@@ -81,7 +81,7 @@ impl<'a> Flags<'a> {
         mut args: &'a [BString],
         respell: Respelling,
     ) -> Result<Self, Uncacheable> {
-        let table = &one_name_a_row(table);
+        let table = &Names::of(table);
         let mut found = Vec::with_capacity(args.len());
         while let Some((word, rest)) = args.split_first() {
             let (flag, taken) = read_one(table, word.as_bstr(), rest, respell)?;
@@ -171,42 +171,56 @@ impl<'a> Flags<'a> {
     }
 }
 
-fn one_name_a_row(table: &[Flag]) -> Vec<Flag> {
-    let mut rows = Vec::with_capacity(table.len());
-    for &(names, shape, role) in table {
-        // Every hit pays for this, and most rows have one name.
-        if names.as_bytes().contains(&b' ') {
-            rows.extend(names.split_ascii_whitespace().map(|name| (name, shape, role)));
-        } else {
-            rows.push((names, shape, role));
-        }
-    }
-    rows
+/// A table with one name in each row.
+struct Names {
+    rows: Vec<Flag>,
+    /// Every name starts with a dash, and its next byte rules most rows out. Zero stands for none.
+    letters: Vec<u8>,
 }
 
-/// The flag with the longest name that fits a word, and the length of the word's rest. Each row of
-/// the table has one name.
-fn look_up(table: &[Flag], word: &[u8]) -> Option<(Flag, usize)> {
-    // Every name starts with a dash, and its next byte rules most of them out.
-    let letter = word.strip_prefix(b"-")?.first();
-    let fits = |&&(name, shape, _): &&Flag| {
-        let takes_tail = matches!(shape, Shape::Joined | Shape::JoinedOrSeparate);
-        name.as_bytes().get(1).is_none_or(|own| Some(own) == letter)
-            && word.starts_with(name.as_bytes())
-            && (takes_tail || name.len() == word.len())
-    };
-    let best = table.iter().filter(fits).min_by_key(|(name, ..)| Reverse(name.len()))?;
-    Some((*best, word.len() - best.0.len()))
+impl Names {
+    fn of(table: &[Flag]) -> Self {
+        let mut rows = Vec::with_capacity(table.len());
+        for &(names, shape, role) in table {
+            // Every hit pays for this, and most rows have one name.
+            if names.as_bytes().contains(&b' ') {
+                rows.extend(names.split_ascii_whitespace().map(|name| (name, shape, role)));
+            } else {
+                rows.push((names, shape, role));
+            }
+        }
+        let letters = rows.iter().map(|(name, ..)| letter_of(name.as_bytes())).collect();
+        Self { rows, letters }
+    }
+
+    /// The flag with the longest name that fits a word, and the length of the word's rest.
+    fn look_up(&self, word: &[u8]) -> Option<(Flag, usize)> {
+        if !word.starts_with(b"-") {
+            return None;
+        }
+        let fits = |&(name, shape, _): &Flag| {
+            let takes_tail = matches!(shape, Shape::Joined | Shape::JoinedOrSeparate);
+            word.starts_with(name.as_bytes()) && (takes_tail || name.len() == word.len())
+        };
+        let rows = memchr::memchr2_iter(letter_of(word), 0, &self.letters);
+        let rows = rows.map(|row| self.rows[row]).filter(fits);
+        let best = rows.min_by_key(|(name, ..)| Reverse(name.len()))?;
+        Some((best, word.len() - best.0.len()))
+    }
+}
+
+fn letter_of(word: &[u8]) -> u8 {
+    word.get(1).copied().unwrap_or(0)
 }
 
 /// Returns the flag that starts at `word`, and how many words of `rest` it takes.
 fn read_one<'a>(
-    table: &[Flag],
+    table: &Names,
     word: &'a BStr,
     rest: &'a [BString],
     respell: Respelling,
 ) -> Result<(Found<'a>, usize), Uncacheable> {
-    let known = look_up(table, word).or_else(|| look_up(table, &respell(word)?));
+    let known = table.look_up(word).or_else(|| table.look_up(&respell(word)?));
     let Some(((name, shape, role), tail)) = known else {
         if word.len() > 1 && word.starts_with(b"-") {
             // Without its value, which would make every call a reason of its own.
