@@ -10,14 +10,15 @@ use tokio::sync::{mpsc, oneshot};
 const TOGETHER: usize = 32;
 /// Quicker replies than these gain less from a second core than it costs to hand them over.
 const HEAVY_CHUNK: Duration = Duration::from_micros(5 * TOGETHER as u64);
-/// After this many light chunks in a row the thread ends. A caller that waits for each reply would
-/// pay for two more wake-ups.
-const LIGHT_CHUNKS: usize = 32;
+/// The stream moves when this many more chunks speak for the other place than against it. One chunk
+/// proves nothing, as its thread may have been preempted.
+const MAJORITY: usize = 16;
 
 type Chunks<T> = ReadyChunks<BoxStream<'static, T>>;
 
 enum Place<T> {
-    Here(Chunks<T>),
+    /// With the majority for moving away.
+    Here(Chunks<T>, usize),
     /// The thread's chunks, and then the rest of the stream.
     Away(mpsc::Receiver<Vec<T>>, oneshot::Receiver<Chunks<T>>),
 }
@@ -26,23 +27,33 @@ enum Place<T> {
 pub fn on_own_thread_while_heavy<T: Send + 'static>(
     items: BoxStream<'static, T>,
 ) -> BoxStream<'static, T> {
-    stream::unfold(Place::Here(items.ready_chunks(TOGETHER)), step).flat_map(stream::iter).boxed()
+    let start = Place::Here(items.ready_chunks(TOGETHER), 0);
+    stream::unfold(start, step).flat_map(stream::iter).boxed()
 }
 
 async fn step<T: Send + 'static>(place: Place<T>) -> Option<(Vec<T>, Place<T>)> {
     match place {
-        Place::Here(mut chunks) => {
+        Place::Here(mut chunks, heavy) => {
             let (chunk, is_heavy) = next_chunk(&mut chunks).await?;
-            Some((chunk, if is_heavy { move_away(chunks) } else { Place::Here(chunks) }))
+            let place = match vote(heavy, is_heavy) {
+                MAJORITY => move_away(chunks),
+                heavy => Place::Here(chunks, heavy),
+            };
+            Some((chunk, place))
         }
         Place::Away(mut made, rest) => match made.recv().await {
             Some(chunk) => Some((chunk, Place::Away(made, rest))),
-            None => Some((Vec::new(), Place::Here(rest.await.ok()?))),
+            None => Some((Vec::new(), Place::Here(rest.await.ok()?, 0))),
         },
     }
 }
 
-/// Also returns whether it was heavy. Time spent waiting does not count.
+fn vote(majority: usize, is_for: bool) -> usize {
+    if is_for { majority + 1 } else { majority.saturating_sub(1) }
+}
+
+/// Also returns whether it was heavy. Time spent waiting does not count. A short chunk is light: a
+/// caller that waits for each reply would pay for two more wake-ups.
 async fn next_chunk<T>(chunks: &mut Chunks<T>) -> Option<(Vec<T>, bool)> {
     let mut began = Instant::now();
     let chunk = poll_fn(|context| {
@@ -61,12 +72,12 @@ fn move_away<T: Send + 'static>(chunks: Chunks<T>) -> Place<T> {
     let work = async move {
         let mut chunks = given.await.ok()?;
         let mut light = 0;
-        while light < LIGHT_CHUNKS {
+        while light < MAJORITY {
             let (chunk, is_heavy) = tokio::select! {
                 next = next_chunk(&mut chunks) => next?,
                 () = sender.closed() => return None,
             };
-            light = if is_heavy { 0 } else { light + 1 };
+            light = vote(light, !is_heavy);
             sender.send(chunk).await.ok()?;
         }
         give_back.send(chunks).ok()
@@ -75,7 +86,7 @@ fn move_away<T: Send + 'static>(chunks: Chunks<T>) -> Place<T> {
     let runtime = Handle::current();
     let _ = std::thread::Builder::new().name("stream".into()).spawn(move || runtime.block_on(work));
     // Without a thread, nobody takes them.
-    give.send(chunks).map_or_else(Place::Here, |()| Place::Away(made, rest))
+    give.send(chunks).map_or_else(|chunks| Place::Here(chunks, 0), |()| Place::Away(made, rest))
 }
 
 #[cfg(test)]
@@ -91,17 +102,18 @@ mod tests {
             (number, thread::current().id())
         });
         let mut made = on_own_thread_while_heavy(made.boxed());
-        let (here, many) = (thread::current().id(), 3 * TOGETHER);
+        let (here, many) = (thread::current().id(), (MAJORITY + 2) * TOGETHER);
 
         (0..many).for_each(|number| ask.send(number).unwrap());
         let mut seen: Vec<_> = made.by_ref().take(many).collect().await;
+        assert_eq!(seen[2 * TOGETHER].1, here);
         assert_ne!(seen[many - 1].1, here);
-        for number in many..many + 2 * LIGHT_CHUNKS {
+        for number in many..many + 2 * MAJORITY {
             ask.send(number).unwrap();
             seen.extend(made.next().await);
         }
         assert_eq!(seen.last().unwrap().1, here);
-        assert!(seen.iter().map(|(number, _)| *number).eq(0..many + 2 * LIGHT_CHUNKS));
+        assert!(seen.iter().map(|(number, _)| *number).eq(0..many + 2 * MAJORITY));
         drop(ask);
         assert!(made.next().await.is_none());
     }
