@@ -5,7 +5,7 @@ use crate::call::{Call, Fault, StageRunner};
 use crate::tool::Tool;
 use bstr::ByteSlice;
 use bytes::Bytes;
-use shadercache_key::KeyBuilder;
+use shadercache_key::{KeyBuilder, KeyPrefix};
 use shadercache_model::{Digest, HarnessResult, PhaseTimes, Run};
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -67,7 +67,7 @@ pub struct Plan {
 struct KeyStart {
     tools: Vec<u8>,
     steps: Vec<Step>,
-    key: KeyBuilder,
+    key: KeyPrefix,
 }
 
 impl Plan {
@@ -81,20 +81,19 @@ impl Plan {
             // The options are longer than most shaders, and a harness uses few sets of them.
             static STARTS: RefCell<VecDeque<KeyStart>> = RefCell::default();
         }
-        let mut key = STARTS.with_borrow_mut(|starts| {
-            let known =
-                starts.iter().find(|start| start.tools == tools && start.steps == self.steps);
-            known.map(|start| start.key.clone()).unwrap_or_else(|| {
+        STARTS.with_borrow_mut(|starts| {
+            let known = starts.iter().position(|it| it.tools == tools && it.steps == self.steps);
+            let position = known.unwrap_or_else(|| {
                 let (steps, key) = (self.steps.clone(), self.start_of_key(tools));
                 starts.truncate(REMEMBERED_STARTS - 1);
-                starts.push_front(KeyStart { tools: tools.into(), steps, key: key.clone() });
-                key
-            })
-        });
-        key.field(&self.input).finish()
+                starts.push_front(KeyStart { tools: tools.into(), steps, key });
+                0
+            });
+            starts[position].key.finish_with(&self.input)
+        })
     }
 
-    fn start_of_key(&self, tools: &[u8]) -> KeyBuilder {
+    fn start_of_key(&self, tools: &[u8]) -> KeyPrefix {
         // One field, which hashes faster than many small ones. No word holds a NUL.
         let mut steps = Vec::with_capacity(1024);
         for step in &self.steps {
@@ -104,7 +103,7 @@ impl Plan {
                 steps.push(0);
             }
         }
-        KeyBuilder::new("harness").field(tools).field(steps).clone()
+        KeyBuilder::new("harness").field(tools).field(steps).prefix()
     }
 
     /// glslc only warns of HLSL without its entry point, and writes a shader that does nothing.

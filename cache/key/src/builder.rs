@@ -9,7 +9,6 @@ pub const KEY_SCHEME: u64 = 1;
 const BATCH_BYTES: usize = 64 << 10;
 
 /// Hashes a list of fields. Each is prefixed with its length, so no two lists share a key.
-#[derive(Clone)]
 pub struct KeyBuilder {
     hasher: blake3::Hasher,
     pending: Vec<u8>,
@@ -26,7 +25,7 @@ impl KeyBuilder {
     /// Adds one field.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
-        self.pending.extend_from_slice(&(bytes.len() as u64).to_le_bytes());
+        self.pending.extend_from_slice(&length_of(bytes));
         if self.pending.len() + bytes.len() < BATCH_BYTES {
             self.pending.extend_from_slice(bytes);
         } else {
@@ -56,8 +55,29 @@ impl KeyBuilder {
 
     /// The key of the fields so far.
     pub fn finish(&self) -> Digest {
-        self.hasher.clone().update(&self.pending).finalize().into()
+        self.prefix().0.finalize().into()
     }
+
+    /// Hashes the fields so far, for many keys that begin with them.
+    pub fn prefix(&self) -> KeyPrefix {
+        let mut hasher = self.hasher.clone();
+        hasher.update(&self.pending);
+        KeyPrefix(hasher)
+    }
+}
+
+/// A key that lacks only its last field.
+pub struct KeyPrefix(blake3::Hasher);
+
+impl KeyPrefix {
+    /// The key that [`KeyBuilder`] gives with this field at the end.
+    pub fn finish_with(&self, field: &[u8]) -> Digest {
+        self.0.clone().update(&length_of(field)).update(field).finalize().into()
+    }
+}
+
+fn length_of(field: &[u8]) -> [u8; 8] {
+    (field.len() as u64).to_le_bytes()
 }
 
 #[cfg(test)]
@@ -78,6 +98,7 @@ mod tests {
             for length in lengths {
                 let field = vec![length as u8; length];
                 whole.extend_from_slice(&[&(length as u64).to_le_bytes(), &field[..]].concat());
+                prop_assert_eq!(key.prefix().finish_with(&field), Digest::of(&whole));
                 key.field(field);
             }
             prop_assert_eq!(key.finish(), Digest::of(&whole));

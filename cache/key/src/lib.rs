@@ -30,7 +30,7 @@ mod search;
 mod tests;
 mod windows;
 
-pub use builder::{KEY_SCHEME, KeyBuilder};
+pub use builder::{KEY_SCHEME, KeyBuilder, KeyPrefix};
 pub use callback::IncludeCall;
 pub use job::{CLOCK_MACROS, Job, Mentions};
 pub use replay::{Manifest, Replay};
