@@ -17,6 +17,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 const CHUNKS_IN_FLIGHT: usize = 16;
+/// An import stores up to this many of the chunks that have arrived for each change of threads.
+const IMPORTED_TOGETHER: usize = 64;
 /// An export sorts this many entries for each scan of the store.
 const PAGE: usize = 1 << 18;
 
@@ -26,7 +28,7 @@ pub async fn import(
     chunks: Streaming<CtsChunk>,
 ) -> Result<CtsImported, Status> {
     caller.require(Role::Write).map_err(to_status)?;
-    let (mut batches, mut tally) = (chunks.ready_chunks(CHUNKS_IN_FLIGHT), CtsImported::default());
+    let (mut batches, mut tally) = (chunks.ready_chunks(IMPORTED_TOGETHER), CtsImported::default());
     while let Some(batch) = batches.next().await {
         let (contexts, caller) = (contexts.clone(), caller.clone());
         let store_all = move || {
