@@ -106,7 +106,8 @@ def from_a_farm() -> Times:
         running = Farm(Path(folder), stack, str(shutil.which("glslc")))
         times = []
         for role in ("write", "read", "read", "read", "read"):
-            agent = running.workstation(role, server_timeout="30s")
+            # The balancer probes /readyz, which a replica of 0.1.0 lacks.
+            agent = running.workstation(role, running.replicas[0].port, server_timeout="30s")
             times.append(run_all(farm.ggml_lines(agent)[::4], agent.env))
             agent.run("flush")
         return {"A quarter of ggml from a farm": statistics.median(times[2:])}
