@@ -41,7 +41,7 @@ jobs:
           name: windows-compilers
           path: compilers
       - run: rustup default 1.95
-      - run: cargo build --release --locked --package shadercache{,-c,-hook,-recorder,-windows-tests}
+      - run: cargo build --release --locked --package=shadercache{,-c,-hook,-recorder,-windows-tests}
       - run: gcc -Iclient/c/include tests/windows/uses_library.c target/release/shadercache.dll -o target/release/uses-library.exe
       - run: cargo test --locked --package shadercache-windows-tests
         env:
@@ -70,7 +70,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: ${{ matrix.install }}
       - run: rustup default 1.95
-      - run: cargo test --locked --package shadercache-{model,key,engine,compilers,store}
+      - run: cargo test --locked --package=shadercache-{model,key,engine,compilers,store}
       - run: cargo build --release --locked
       - name: A miss, a hit and an edited header, against the bare compiler
         run: |
