@@ -5,10 +5,10 @@ use parking_lot::Mutex;
 use shadercache_model::Digest;
 use std::collections::HashMap;
 
-/// After this many compiles in a row that no cutoff could make twice as fast, first parts stop.
-const MAX_POOR: u32 = 32;
+/// After this many compiles that no cutoff could make twice as fast, first parts stop.
+const MAX_POOR: u64 = 32;
 /// One compile in this many then still has its first part, which may show that they pay again.
-const SAMPLE: u32 = 16;
+const SAMPLE: u64 = 16;
 
 /// By the toolchain's digest.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Payoffs(Mutex<HashMap<Digest, Streak>>);
 
 #[derive(Default)]
 struct Streak {
-    poor: u32,
+    poor: u64,
     first_micros: u64,
 }
 
@@ -33,8 +33,13 @@ impl Payoffs {
     /// `whole_micros` is `None` for a compile that was cut off.
     pub fn note_compile(&self, toolchain: Digest, whole_micros: Option<u64>) {
         if let Some(streak) = self.0.lock().get_mut(&toolchain) {
-            let is_poor = whole_micros.is_some_and(|micros| micros / 2 < streak.first_micros);
-            streak.poor = if is_poor { streak.poor.saturating_add(1) } else { 0 };
+            let first_parts = whole_micros.map(|micros| micros / streak.first_micros.max(1));
+            streak.poor = match first_parts {
+                None => 0,
+                Some(0 | 1) => streak.poor.saturating_add(1),
+                // It pays only for as many as it is long, since it may just have been preempted.
+                Some(count) => streak.poor.min(MAX_POOR).saturating_sub(count),
+            };
         }
     }
 }
@@ -44,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn first_parts_stop_while_they_do_not_pay_and_resume_after_one_heavy_compile() {
+    fn first_parts_stop_while_they_do_not_pay_and_resume_for_as_long_as_a_heavy_compile_pays() {
         let (payoffs, toolchain) = (Payoffs::default(), Digest::of(b"clang"));
         payoffs.note_first_part(toolchain, 900);
         let compile = |micros| {
@@ -55,6 +60,8 @@ mod tests {
         assert!((0..32).all(|_| compile(1000)));
         assert_eq!((0..161).filter(|_| compile(1000)).count(), 11);
         assert!(!compile(5000));
-        assert!(compile(1000));
+        assert_eq!((0..12).filter(|_| compile(1000)).count(), 6);
+        payoffs.note_compile(toolchain, None);
+        assert!((0..32).all(|_| compile(1000)));
     }
 }
