@@ -51,14 +51,32 @@ fn meson_hits_in_a_second_checkout_and_rebuilds_what_a_header_reaches() {
 fn a_build_script_hits_in_a_second_checkout_and_runs_again_after_an_edit() {
     let rustc = Path::new(env!("CARGO")).with_file_name("rustc");
     let project = project().with_env("RUSTC", rustc.to_str().unwrap());
-    let cargo_run =
-        |top| run(&project, &format!("{top}/examples/cargo"), &[env!("CARGO"), "run", "--offline"]);
+    let line = [env!("CARGO"), "run", "--offline", "--example", "print"];
+    let cargo_run = |top| run(&project, &format!("{top}/examples/cargo"), &line);
     assert_eq!(cargo_run("one"), cargo_run("two"));
     project.assert_counts([2, 2, 0]);
     edit_header(&project);
     assert_eq!(cargo_run("two"), bare_lighting(&project));
     cargo_run("two");
     project.assert_counts([3, 3, 0]);
+}
+
+/// `cargo install --git URL` looks at every package of the repository, and fails if it has a choice.
+#[test]
+fn only_one_package_has_programs() {
+    let mut with_programs = Vec::new();
+    for folder in [".", "examples/cargo"] {
+        let mut command = std::process::Command::new(env!("CARGO"));
+        command.args(["metadata", "--offline", "--no-deps", "--format-version=1"]);
+        let printed = command.current_dir(repository().join(folder)).output().unwrap().stdout;
+        let metadata: serde_json::Value = serde_json::from_slice(&printed).unwrap();
+        for package in metadata["packages"].as_array().unwrap() {
+            if package["targets"].as_array().unwrap().iter().any(|it| it["kind"][0] == "bin") {
+                with_programs.push(package["name"].clone());
+            }
+        }
+    }
+    assert_eq!(with_programs, ["shadercache"]);
 }
 
 /// GitHub's runner cannot be had. This runs the workflow's own scripts, but for the one that

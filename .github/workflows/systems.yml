@@ -41,7 +41,8 @@ jobs:
           name: windows-compilers
           path: compilers
       - run: rustup default 1.95
-      - run: cargo build --release --locked --package=shadercache{,-c,-hook,-recorder,-windows-tests}
+      - run: cargo build --release --locked --package=shadercache{,-c,-hook,-recorder}
+      - run: cargo build --release --locked --package shadercache-windows-tests --examples
       - run: gcc -Iclient/c/include tests/windows/uses_library.c target/release/shadercache.dll -o target/release/uses-library.exe
       - run: cargo test --locked --package shadercache-windows-tests
         env:

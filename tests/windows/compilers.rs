@@ -1,7 +1,7 @@
 //! The launcher's hazards and a short differential run, for each compiler and each recorder.
 
 use crate::project::Served::{Hit, Miss};
-use crate::project::{DXC, FXC, GLSLANG, Project, SLANGC, Subject, program};
+use crate::project::{DXC, FXC, GLSLANG, Project, SLANGC, Subject, TEST_TOOL, program};
 use std::fs;
 
 fn hazards(subject: &Subject, recorder: &str) {
@@ -142,7 +142,7 @@ fn occs_command_line_builds_for_vulkan() {
     let mut project = Project::new();
     project.write(r"..\tools\glslang", &GLSLANG.program());
     for name in ["glslc.exe", "spirv-val.exe"] {
-        fs::copy(program("test-tool.exe"), project.root.join("tools").join(name)).unwrap();
+        fs::copy(program(TEST_TOOL), project.root.join("tools").join(name)).unwrap();
     }
     project.variables.push(("PATH", project.root.join("tools").display().to_string()));
     project.write(r"src\a.frag", GLSLANG.text);

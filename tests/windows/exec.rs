@@ -1,7 +1,7 @@
 //! Any tool under the injected recorder, and the processes that the launcher starts.
 
 use crate::project::Served::{Hit, Miss};
-use crate::project::{Project, program, wait_until};
+use crate::project::{Project, TEST_TOOL, program, wait_until};
 use std::fs::File;
 use std::os::windows::process::CommandExt;
 use std::process::Stdio;
@@ -10,7 +10,7 @@ const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 const ENDED_BY_CTRL_C: i32 = 0xC000_013A_u32 as i32;
 
 fn exec(words: &str) -> Vec<String> {
-    let tool = program("test-tool.exe").display().to_string();
+    let tool = program(TEST_TOOL).display().to_string();
     ["exec", &tool].into_iter().chain(words.split(' ')).map(String::from).collect()
 }
 
@@ -106,7 +106,7 @@ fn a_killed_client_takes_its_whole_tree_with_it() {
 #[test]
 fn ctrl_c_ends_the_tool_and_the_client_but_not_the_daemon() {
     let project = Project::new();
-    let mut console = project.command(program("test-tool.exe"));
+    let mut console = project.command(program(TEST_TOOL));
     console.arg("interrupt").arg(program("shadercache.exe")).args(exec("hold held"));
     let status = console.creation_flags(CREATE_NO_WINDOW).status().unwrap();
     assert_eq!(status.code(), Some(ENDED_BY_CTRL_C));

@@ -1,7 +1,7 @@
 //! Paths as Windows users write them, shims, and outputs that are held open.
 
 use crate::project::Served::{Hit, Miss};
-use crate::project::{FXC, GLSLANG, Project, SLANGC, Subject};
+use crate::project::{FXC, GLSLANG, Project, SLANGC, Subject, TEST_TOOL, program};
 use std::fs::File;
 use std::os::windows::fs::OpenOptionsExt;
 use std::time::Duration;
@@ -43,7 +43,7 @@ fn names_need_not_be_ascii_or_short() {
 
     let long = format!(r"\\?\{}\{}\{1}", project.here.display(), "long-".repeat(30));
     project.define(&format!(r"{long}\value.h"), 2);
-    let (tool, output) = (crate::project::program("test-tool.exe"), format!(r"{long}\out"));
+    let (tool, output) = (program(TEST_TOOL), format!(r"{long}\out"));
     let input = format!(r"{long}\value.h");
     for served in [Miss, Miss, Hit] {
         project.remove(&output);

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+pub const TEST_TOOL: &str = r"examples\test-tool.exe";
+
 pub fn program(name: &str) -> PathBuf {
     Path::new(&std::env::var_os("TEST_PROGRAMS").unwrap()).join(name)
 }
