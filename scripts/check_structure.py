@@ -24,8 +24,14 @@ MAY_USE_SYSTEM = (
 )
 # What proto/ offers that takes and gives only the model's types and bytes: the stored formats.
 STORED_FORMATS = {"Stored", "encode_toolchain", "journal", "micros"}
-# The settings are read straight into the message that carries them to the daemon.
-MAY_USE_WIRE = ("proto/", "server/src/", "server/farm/", "client/", "settings/")
+# Beside proto/, the services and what calls them.
+MAY_USE_WIRE = (
+    "proto/",
+    "server/src/services/",
+    "server/farm/",
+    *(f"client/src/{name}.rs" for name in ("connection", "direct", "grpc", "liveness", "uncached")),
+    *(f"client/src/{name}/" for name in ("cli", "cts", "harness")),
+)
 
 
 def without_tests(text: str) -> str:

@@ -68,8 +68,9 @@ fn only_one_package_has_programs() {
     for folder in [".", "examples/cargo"] {
         let mut command = std::process::Command::new(env!("CARGO"));
         command.args(["metadata", "--offline", "--no-deps", "--format-version=1"]);
-        let printed = command.current_dir(repository().join(folder)).output().unwrap().stdout;
-        let metadata: serde_json::Value = serde_json::from_slice(&printed).unwrap();
+        let printed = command.current_dir(repository().join(folder)).output().unwrap();
+        assert!(printed.status.success(), "{printed:?}");
+        let metadata: serde_json::Value = serde_json::from_slice(&printed.stdout).unwrap();
         for package in metadata["packages"].as_array().unwrap() {
             if package["targets"].as_array().unwrap().iter().any(|it| it["kind"][0] == "bin") {
                 with_programs.push(package["name"].clone());

@@ -247,8 +247,7 @@ fn the_limits_of_the_cts_apply_and_an_old_tool_gives_no_verdict() {
 
 #[test]
 fn one_bad_shader_fails_alone_and_equal_ones_compile_once() {
-    let harness =
-        Harness::with(|settings| settings.preferences.limits.as_mut().unwrap().file_bytes = 1000);
+    let harness = Harness::with(|settings| settings.preferences.limits.file_bytes = 1000);
     harness.project.write("secret.h", "void main() {}");
     let include =
         format!("#version 310 es\n#include \"{}\"\n", harness.project.path("secret.h").display());

@@ -1,7 +1,6 @@
 //! Answers the daemon's queries about the caller's files, whatever carries them.
 
 use crate::fallback::NoResult;
-use bytes::Bytes;
 use shadercache_key::reach::includes_of;
 use shadercache_model::{
     AccessKind, FileKind, FileQuery, FileState, InputBudget, LimitExceeded, Limits, SuppliedFile,
@@ -20,7 +19,7 @@ const MAX_GUESSED_PATHS: usize = 50_000;
 /// The caller's files. A [`FileHasher`] goes to the file system each time.
 pub trait Files {
     /// Where relative paths start.
-    fn working_folder(&self) -> Result<Bytes, NoResult> {
+    fn working_folder(&self) -> Result<FilePath, NoResult> {
         working_folder()
     }
 
@@ -37,9 +36,9 @@ pub trait Files {
     ) -> Result<SuppliedFile, LimitExceeded>;
 }
 
-pub fn working_folder() -> Result<Bytes, NoResult> {
+pub fn working_folder() -> Result<FilePath, NoResult> {
     match std::env::current_dir() {
-        Ok(folder) => Ok(Bytes::copy_from_slice(as_bytes(&folder))),
+        Ok(folder) => Ok(FilePath::new(as_bytes(&folder))),
         Err(error) => {
             Err(RequestError::Invalid(format!("the working folder cannot be named: {error}"))
                 .into())

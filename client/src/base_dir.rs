@@ -12,12 +12,13 @@ use shadercache_model::{
 };
 use shadercache_platform::{as_bytes, as_path};
 use std::path::Path;
+use std::sync::Arc;
 use std::{fs, io};
 
 /// A command line with relative paths.
 pub struct Rewritten {
     pub args: Vec<BString>,
-    pub invocation: Invocation,
+    pub invocation: Arc<Invocation>,
     /// Each file and folder as the compiler spells it, and as the caller did.
     spellings: Vec<(BString, BString)>,
 }
@@ -69,7 +70,7 @@ impl Base {
                 let relative = self.rewrite(compiler, &args, &longer);
                 return relative.or(Some(Rewritten {
                     args,
-                    invocation: longer,
+                    invocation: longer.into(),
                     spellings: Vec::new(),
                 }));
             }
@@ -99,7 +100,7 @@ impl Base {
             return None;
         }
         let spellings = spellings(&invocation, original, &pairs);
-        Some(Rewritten { args: new, invocation, spellings })
+        Some(Rewritten { args: new, invocation: invocation.into(), spellings })
     }
 
     /// Only the working folder is climbed, and it has no links. So both paths lead to one file.

@@ -15,9 +15,8 @@ use crate::tools::OwnTools;
 use anyhow::Result;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Product, Request};
-use shadercache_model::{Outcome, Report, ToolSearch};
+use shadercache_model::{Addressee, Begin, CompileRequest, Outcome, Report, ToolSearch};
 use shadercache_observe::FileHasher;
-use shadercache_proto::{Begin, begin};
 use shadercache_settings::Settings;
 
 /// Any number of builds may run on one at once.
@@ -136,11 +135,11 @@ impl<F: Files> Build<'_, F> {
         if let Some(folder) = &self.daemons.settings.base_dir {
             base_dir::rewrite_request(folder, request.to_mut());
         }
-        let job = begin::Job::Build(shadercache_proto::Build {
-            request: request.encode().into(),
-            ..tools.into()
-        });
-        let begin = session::begin(job, &request.args(), &request.invocation(), settings, files)?;
-        Ok(Begin { outputs: outputs.into(), list_inputs, ..begin })
+        let addressee = Addressee::Occ { search: tools, parsed: request.encode().into() };
+        let request =
+            session::request(addressee, request.args(), &request.invocation(), settings, files)?;
+        let request =
+            CompileRequest { outputs: outputs.into(), lists_inputs: list_inputs, ..request };
+        Ok(session::begin(request, settings))
     }
 }

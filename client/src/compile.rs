@@ -10,17 +10,19 @@ use bstr::BString;
 use bytes::Bytes;
 use shadercache_engine::RecordError;
 use shadercache_key::Job;
-use shadercache_model::{Digest, FileQuery, Invocation, NotStored, Report, Run, Uncacheable};
+use shadercache_model::{
+    Begin, CompileRequest, Digest, FileQuery, Invocation, NotStored, Report, Run, Uncacheable,
+};
 use shadercache_platform::stamp::Stamp;
-use shadercache_proto::{Begin, begin};
 use shadercache_settings::Settings;
+use std::sync::Arc;
 
 /// A command line that is understood.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub own: &'a OwnCompiler,
     pub args: &'a [BString],
-    pub invocation: &'a Invocation,
+    pub invocation: &'a Arc<Invocation>,
     pub settings: &'a Settings,
     /// Whether [`Compiled::inputs`] is wanted.
     pub list_inputs: bool,
@@ -76,14 +78,13 @@ impl Call<'_> {
     ) -> Result<Compiled, NoResult> {
         let Self { own, args, invocation, settings, list_inputs, streams } = *self;
         let begin = || {
-            let launch = begin::Job::Launch(own.launch());
             let streams =
                 streams.map(|key| Bytes::copy_from_slice(key.as_ref())).unwrap_or_default();
+            let request = own.request(args, invocation, settings, files)?;
+            let request = CompileRequest { lists_inputs: list_inputs, streams, ..request };
             Ok(Begin {
-                list_inputs,
-                streams,
                 runs_first_part: own.identity.is_traced,
-                ..session::begin(launch, args, invocation, settings, files)?
+                ..session::begin(request, settings)
             })
         };
         let mut lease = match daemon.request(begin, files).await? {
@@ -94,7 +95,7 @@ impl Call<'_> {
         if overwrites_a_source(invocation) {
             return Err(Uncacheable::TooHard("an output that is also a source").into());
         }
-        let job = own.job(args.to_vec(), invocation.clone(), &working_folder()?)?;
+        let job = own.job(args.to_vec(), Invocation::clone(invocation), &working_folder()?)?;
         if lease.is_first_part {
             let fork_server = lease.fork_server.clone();
             let report = first_part::run(&job, async |job| record(job, fork_server).await).await?;

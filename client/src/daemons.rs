@@ -7,9 +7,8 @@ use crate::fallback::NoResult;
 use crate::grpc::{Pool, Stream};
 use crate::session::{Daemon, Reply};
 use anyhow::Result;
-use shadercache_model::Limits;
+use shadercache_model::{Begin, Limits, MAX_MESSAGE_BYTES};
 use shadercache_platform::process_handle::ProcessHandle;
-use shadercache_proto::{Begin, MAX_TURN_BYTES, UncacheableCall};
 use shadercache_settings::Settings;
 use std::path::Path;
 use std::rc::Rc;
@@ -47,13 +46,6 @@ impl<'a> Daemons<'a> {
             started.map_err(|error| NoResult::Uncacheable(format!("{error:#}")))
         };
         self.ephemeral.get_or_init(start).await.as_ref().map_err(NoResult::clone)
-    }
-
-    /// The compile goes ahead, counted or not.
-    pub async fn count_uncacheable(&self, call: UncacheableCall) {
-        if let Ok(pool) = self.cache().await {
-            let _ = pool.connection.admin().count_uncacheable(call).await;
-        }
     }
 
     /// An open connection would keep a daemon from ending while a watch waits.
@@ -119,13 +111,13 @@ pub fn ephemeral_settings(settings: &Settings, folder: &Path) -> Settings {
     settings.preferences.farm = None;
     settings.preferences.read_only = false;
     settings.preferences.storage = None;
-    settings.preferences.limits = Some(without_sizes(settings.limits()).into());
+    settings.preferences.limits = without_sizes(settings.limits());
     settings
 }
 
 /// A file and a result still have to fit into one message.
 fn without_sizes(limits: Limits) -> Limits {
-    let most = MAX_TURN_BYTES as u64 - (16 << 20);
+    let most = MAX_MESSAGE_BYTES as u64 - (16 << 20);
     Limits {
         file_bytes: most,
         input_bytes: u64::MAX,

@@ -8,12 +8,11 @@ use crate::liveness::{self, Suspicion};
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
 use crate::start::{self, Cause, StartLock};
 use futures_util::FutureExt;
-use shadercache_model::RequestError;
+use shadercache_model::{Advantages, Begin, ClientMessage, DaemonMessage, RequestError};
 use shadercache_platform::conditions::Conditions;
 use shadercache_platform::local_socket::{Direction, Stream};
 use shadercache_proto::direct::{GREETING, HEAD_BYTES, Head, append_frame};
-use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{Begin, ClientTurn, Comparison, DaemonTurn, Reassembly, Turn, from_status};
+use shadercache_proto::{ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
 use shadercache_settings::Settings;
 use std::cell::Cell;
 use std::io;
@@ -106,12 +105,12 @@ impl<'a> Daemon for Direct<'a> {
 }
 
 impl Transport for Socket<'_> {
-    fn compare(&mut self, conditions: &[u8]) -> Comparison {
+    fn compare(&mut self, conditions: &[u8]) -> Advantages {
         let compared = Conditions::compare_with(conditions, self.socket.daemon_pid);
         if compared.is_freer {
             self.ending.start_lock.set(StartLock::reserve(&self.settings.places()));
         }
-        Comparison { is_freer: compared.is_freer, has_more_resources: compared.has_more_resources }
+        Advantages { is_freer: compared.is_freer, has_more_resources: compared.has_more_resources }
     }
 
     fn foresight(&self) -> Option<Arc<Foresight>> {

@@ -3,34 +3,32 @@
 //! The permutations of a source mostly read the same headers. So the client answers the daemon's
 //! last question about that source along with the next request.
 
-use bytes::Bytes;
 use parking_lot::Mutex;
-use shadercache_model::FileQuery;
-use shadercache_proto::Begin;
+use shadercache_model::{Digest, FileQuery, Request};
 use std::collections::HashMap;
-use std::sync::Arc;
 
 /// For all sources together. Past this, all are forgotten.
 const MAX_QUERIES: usize = 50_000;
 
 /// The digest and the identity of a request's first source.
-pub type Source = (Bytes, u64);
+pub type Source = (Option<Digest>, u64);
 
 #[derive(Default)]
 pub struct Foresight(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
-    last_asked: HashMap<Source, Arc<[FileQuery]>>,
+    last_asked: HashMap<Source, Vec<FileQuery>>,
     queries: usize,
 }
 
-pub fn source_of(begin: &Begin) -> Option<Source> {
-    begin.sources.first().map(|state| (state.digest.clone(), state.identity))
+pub fn source_of(request: &Request) -> Option<Source> {
+    let Request::Compile(request) = request else { return None };
+    request.sources.first().map(|state| (state.digest, state.identity))
 }
 
 impl Foresight {
-    pub fn expected(&self, source: &Source) -> Option<Arc<[FileQuery]>> {
+    pub fn expected(&self, source: &Source) -> Option<Vec<FileQuery>> {
         self.0.lock().last_asked.get(source).cloned()
     }
 

@@ -5,11 +5,9 @@ use crate::answerer::Files;
 use crate::fallback::NoResult;
 use crate::foresight::Foresight;
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
-use shadercache_model::RequestError;
-use shadercache_proto::begin::Job;
+use shadercache_model::{Addressee, Begin, ClientMessage, DaemonMessage, Request, RequestError};
 use shadercache_proto::compiler_client::CompilerClient;
-use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{Begin, ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
+use shadercache_proto::{ClientTurn, DaemonTurn, Reassembly, Turn, from_status};
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
@@ -55,9 +53,10 @@ impl Daemon for Pool {
     ) -> Result<Reply<Stream>, NoResult> {
         let mut begin = Begin { keep_open: true, ..begin()? };
         if self.connection.has_more_resources
-            && let (Some(Job::Launch(_)), Some(preferences)) = (&begin.job, &mut begin.preferences)
+            && let Request::Compile(request) = &begin.request
+            && matches!(request.addressee, Addressee::Compiler { .. })
         {
-            preferences.cold = true;
+            begin.preferences.cold = true;
         }
         let stream = self.idle.borrow_mut().pop().unwrap_or_else(|| Stream {
             channel: self.connection.channel.clone(),

@@ -37,6 +37,7 @@ mod session;
 mod start;
 mod steps;
 mod tools;
+mod uncached;
 mod xcrun;
 
 pub use connection::Connection;

@@ -1,22 +1,25 @@
 //! The user's own compiler, as the launcher and a batch both see it.
 
-use crate::fallback::{Count, NoResult};
+use crate::answerer::Files;
+use crate::fallback::NoResult;
 use crate::program::Program;
+use crate::session;
 use bstr::BString;
 use shadercache_compilers::compilers::exec;
 use shadercache_engine::{RecordError, Recorder};
 use shadercache_key::Job;
-use shadercache_key::explain::absolute;
-use shadercache_model::{Compiler, Invocation, Limits, Miss, NotStored, Report, Run, Uncacheable};
+use shadercache_model::{
+    Addressee, CompileRequest, Compiler, Invocation, Limits, NotStored, Report, Run, Uncacheable,
+};
 use shadercache_observe::{
     Environment, FileHasher, Identity, OutputClaims, PortableRecorder, Probe, SeccompRecorder,
     StepRunner, ToolchainError, identify, identify_untraced, record_injected, tracing_refusal,
 };
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Layout;
-use shadercache_proto::{Launch, UncacheableCall};
 use shadercache_settings::{ProgramSettings, Settings};
 use std::path::Path;
+use std::sync::Arc;
 
 pub struct OwnCompiler {
     pub compiler: &'static Compiler,
@@ -83,9 +86,20 @@ impl OwnCompiler {
         Ok(Self { compiler, identity })
     }
 
-    pub fn launch(&self) -> Launch {
-        let toolchain = Some(self.identity.toolchain.clone().into());
-        Launch { compiler: self.compiler.name().into(), toolchain }
+    /// `invocation` is what `args` mean, so the daemon need not read them again.
+    pub fn request(
+        &self,
+        args: &[BString],
+        invocation: &Arc<Invocation>,
+        settings: &Settings,
+        files: &impl Files,
+    ) -> Result<CompileRequest, NoResult> {
+        let addressee = Addressee::Compiler {
+            name: self.compiler.name().into(),
+            toolchain: self.identity.toolchain.clone(),
+            invocation: Some(invocation.clone()),
+        };
+        session::request(addressee, args.to_vec(), invocation, settings, files)
     }
 
     pub fn job(
@@ -154,25 +168,4 @@ impl OwnCompiler {
 
 fn own_probe<'a>(compiler: &'static Compiler, program: &'a [u8], limits: Limits) -> Probe<'a> {
     Probe { compiler, program, extra_parts: &[], environment: &Environment::Own, limits }
-}
-
-/// What the statistics and the journal are to say of a command that runs unchanged.
-pub fn uncached<'a>(
-    program: &Path,
-    args: impl Iterator<Item = &'a [u8]>,
-    count: Count,
-) -> UncacheableCall {
-    let Count::Uncacheable { reason } = count else {
-        return UncacheableCall { is_repeat: true, ..UncacheableCall::default() };
-    };
-    let here = std::env::current_dir().unwrap_or_default();
-    let paths = args.filter(|word| !word.starts_with(b"-"));
-    let call = Miss {
-        compiler: program.file_name().unwrap_or_default().to_string_lossy().into(),
-        working_folder: here.to_string_lossy().into(),
-        sources: paths.map(|path| absolute(as_bytes(&here), path)).collect(),
-        causes: vec![reason.clone()],
-        ..Miss::default()
-    };
-    UncacheableCall { reason, call: Some(call.into()), is_repeat: false }
 }

@@ -6,11 +6,10 @@ use crate::foresight::{Foresight, source_of};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_model::{
-    AccessKind, FileKind, InputBudget, Invocation, Limits, Outcome, RELEASE, Report, RequestError,
+    AccessKind, Addressee, Advantages, Begin, ClientMessage, CompileRequest, DaemonMessage,
+    FileKind, Foreseen, InputBudget, Invocation, Outcome, Report, Request, RequestError,
 };
 use shadercache_platform::as_path;
-use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{Begin, Comparison, Foreseen, begin};
 use shadercache_settings::Settings;
 use std::sync::Arc;
 
@@ -21,8 +20,8 @@ pub trait Transport: Sized {
 
     /// Compares this process with the daemon's conditions. Only a transport that asks for them is
     /// sent them.
-    fn compare(&mut self, _conditions: &[u8]) -> Comparison {
-        Comparison::default()
+    fn compare(&mut self, _conditions: &[u8]) -> Advantages {
+        Advantages::default()
     }
 
     /// What earlier sessions were asked, if this process has many.
@@ -58,14 +57,14 @@ pub struct Lease<T> {
     transport: T,
 }
 
-/// The first message of a session. `invocation` is what `args` mean.
-pub fn begin(
-    job: begin::Job,
-    args: &[BString],
+/// `invocation` is what `args` mean.
+pub fn request(
+    addressee: Addressee,
+    args: Vec<BString>,
     invocation: &Invocation,
     settings: &Settings,
     files: &impl Files,
-) -> Result<Begin, NoResult> {
+) -> Result<CompileRequest, NoResult> {
     let limits = settings.limits();
     let sources = invocation.sources().map(|path| {
         let state = files.look(AccessKind::Content, path, limits.file_bytes);
@@ -74,17 +73,15 @@ pub fn begin(
             InputBudget::new(limits).admit(path, size)?;
             return Err(NoResult::UnreadableSource(path[..].into()));
         }
-        Ok(state.into())
+        Ok(state)
     });
-    Ok(Begin {
-        release: RELEASE.into(),
-        preferences: Some(settings.preferences.clone()),
-        args: args.iter().map(|arg| Bytes::copy_from_slice(arg)).collect(),
-        sources: sources.collect::<Result<_, _>>()?,
-        working_folder: files.working_folder()?,
-        job: Some(job),
-        ..Begin::default()
-    })
+    let sources = sources.collect::<Result<_, _>>()?;
+    Ok(CompileRequest { sources, ..CompileRequest::new(addressee, args, files.working_folder()?) })
+}
+
+/// The first message of a session.
+pub fn begin(request: CompileRequest, settings: &Settings) -> Begin {
+    Begin::new(Request::Compile(request), settings.preferences.clone())
 }
 
 /// Answers the daemon's queries until it gives a result or a lease.
@@ -93,11 +90,11 @@ pub async fn run<T: Transport>(
     mut begin: Begin,
     files: &impl Files,
 ) -> Result<Reply<T>, NoResult> {
-    let limits = begin.preferences.as_ref().map_or(Limits::DEFAULT, |given| given.limits());
-    let mut answerer = Answerer::new(limits, files);
-    let mut lesson = transport.foresight().zip(source_of(&begin));
+    let mut answerer = Answerer::new(begin.preferences.limits, files);
+    let mut lesson = transport.foresight().zip(source_of(&begin.request));
     let expected = lesson.as_ref().and_then(|(foresight, source)| foresight.expected(source));
-    begin.foreseen = expected.map(|queries| Foreseen::new(&queries, answerer.states(&queries)));
+    begin.foreseen =
+        expected.map(|queries| Foreseen { states: answerer.states(&queries), queries });
     let mut message = ClientMessage::Begin(begin.into());
     loop {
         let reply = transport.exchange(message).await?;
@@ -113,7 +110,7 @@ pub async fn run<T: Transport>(
             }
             DaemonMessage::Wish(queries) => ClientMessage::Supply(answerer.wished(queries)),
             DaemonMessage::Conditions(conditions) => {
-                ClientMessage::Comparison(transport.compare(&conditions))
+                ClientMessage::Advantages(transport.compare(&conditions))
             }
             DaemonMessage::Lease { fork_server, is_first_part } => {
                 return Ok(Reply::Lease(Lease { fork_server, is_first_part, transport }));

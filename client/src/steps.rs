@@ -56,7 +56,7 @@ pub fn run(
     let call = Call {
         own: &own,
         args: &fixed_args,
-        invocation: &(compiler.parse)(&fixed_args)?,
+        invocation: &(compiler.parse)(&fixed_args)?.into(),
         settings,
         list_inputs: true,
         streams: None,

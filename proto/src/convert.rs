@@ -3,9 +3,9 @@
 use crate::generated as wire;
 use bytes::Bytes;
 use shadercache_model::{
-    AccessKind, Digest, FileKind, FileQuery, FileState, HarnessResult, Ingredient, Limits, Miss,
-    NotStored, Observation, OutputFile, Part, PhaseTimes, Report, Run, Sort, SuppliedFile,
-    Toolchain, Variable,
+    AccessKind, Advantages, Digest, FileKind, FileQuery, FileState, HarnessResult, Ingredient,
+    Limits, Miss, NotStored, Observation, OutputFile, Part, PhaseTimes, Report, Run, Sort,
+    SuppliedFile, Toolchain, Variable,
 };
 
 /// Converts each item of a list, in either direction.
@@ -62,6 +62,7 @@ macro_rules! same_fields {
 same_variants!(AccessKind, wire::Look: Content, Kind, Link, Listing, Executable, Unlinked, Attributes);
 same_variants!(FileKind, wire::Kind: Absent, File, Folder, Link, Executable, Other);
 same_variants!(Sort, wire::ingredient::Sort: Source, Option, Part, Variable);
+same_fields!(Advantages, wire::Comparison: is_freer, has_more_resources);
 same_fields!(Variable, wire::Variable: name, value);
 same_fields!(OutputFile, wire::Written: output, name, content);
 same_fields!(Run, wire::Run: status, stdout, stderr; files);
@@ -268,12 +269,5 @@ impl From<wire::Miss> for Miss {
             not_stored: miss.not_stored,
             cutoff_micros: miss.cutoff_micros,
         }
-    }
-}
-
-impl wire::Preferences {
-    /// The default limits hold for a caller that sends none.
-    pub fn limits(&self) -> Limits {
-        self.limits.map_or(Limits::DEFAULT, Limits::from)
     }
 }

@@ -1,6 +1,6 @@
 //! Carries turns of any size in messages that every gRPC peer and proxy accepts.
 
-use crate::{ClientTurn, DaemonTurn, Fragment, MAX_TURN_BYTES, client_turn, daemon_turn};
+use crate::{ClientTurn, DaemonTurn, Fragment, MAX_MESSAGE_BYTES, client_turn, daemon_turn};
 use bytes::{Bytes, BytesMut};
 use prost::Message;
 use tonic::Status;
@@ -62,7 +62,7 @@ impl Reassembly {
     /// Returns the turn once it is whole.
     pub fn add<T: Turn>(&mut self, message: T) -> Result<Option<T>, Status> {
         let Some(fragment) = message.as_fragment() else { return Ok(Some(message)) };
-        if self.0.len() + fragment.data.len() > MAX_TURN_BYTES {
+        if self.0.len() + fragment.data.len() > MAX_MESSAGE_BYTES {
             return Err(Status::out_of_range("a message is larger than the limit of 2 GiB"));
         }
         self.0.extend_from_slice(&fragment.data);

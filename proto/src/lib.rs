@@ -5,8 +5,11 @@ pub mod convert;
 pub mod direct;
 mod fragments;
 pub mod journal;
-pub mod session;
+mod preferences;
+mod request;
+mod session;
 mod state;
+mod statistics;
 mod status;
 mod stored;
 mod tools;
@@ -18,15 +21,12 @@ mod generated {
 
 pub use fragments::{Reassembly, Turn};
 pub use generated::*;
-pub use shadercache_model::RELEASE;
+pub use shadercache_model::{MAX_MESSAGE_BYTES, RELEASE};
 pub use status::{from_status, to_status};
 pub use stored::{Stored, encode_toolchain, micros};
 
 /// For server reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
-
-/// The size past which no turn of a dialogue is read. The configurable limits apply below it.
-pub const MAX_TURN_BYTES: usize = 2 << 30;
 
 /// A harness's messages come whole, and each may hold a result of the default limit.
 pub const MAX_HARNESS_MESSAGE_BYTES: usize =

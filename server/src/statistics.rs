@@ -11,12 +11,11 @@
 //! The message in the live file is there for its reasons, and is written only when they change.
 
 use parking_lot::Mutex;
-use prost::Message;
-use shadercache_engine::{Counters, Mirror, Statistics};
-use shadercache_model::{seal, unseal};
+use shadercache_engine::{Counters, Mirror};
+use shadercache_model::{Statistics, seal, unseal};
 use shadercache_platform::mapped_file::MappedFile;
 use shadercache_platform::replace;
-use shadercache_proto as wire;
+use shadercache_proto::Stored;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -120,46 +119,39 @@ fn check(numbers: [u64; NUMBERS]) -> u64 {
 }
 
 fn encode(counted: &Statistics) -> Vec<u8> {
-    seal(&to_wire(counted.clone()).encode_to_vec())
+    seal(&counted.clone().encode())
 }
 
 fn decode(sealed: &[u8]) -> Option<Statistics> {
-    wire::Statistics::decode(unseal(sealed)?).ok().map(from_wire)
+    Statistics::decode(unseal(sealed)?.to_vec().into())
 }
 
-macro_rules! conversions {
-    ($($number:ident),*; $($reasons:ident),*) => {
-        /// The fields that describe the store and the daemon stay empty.
-        pub fn to_wire(counted: Statistics) -> wire::Statistics {
-            wire::Statistics {
-                $($number: counted.$number,)*
-                $($reasons: counted.$reasons,)*
-                resident_compiles: counted.warm_compiles,
-                ..wire::Statistics::default()
-            }
-        }
-
-        fn from_wire(counted: wire::Statistics) -> Statistics {
-            Statistics {
-                $($number: counted.$number,)*
-                $($reasons: counted.$reasons,)*
-                warm_compiles: counted.resident_compiles,
-            }
-        }
-
+/// Names the numbers of the live file, in their order.
+macro_rules! live_numbers {
+    ($($number:ident),*) => {
         fn numbers(counted: &Statistics) -> [u64; NUMBERS] {
-            [$(counted.$number,)* counted.warm_compiles]
+            [$(counted.$number),*]
         }
 
         fn numbers_mut(counted: &mut Statistics) -> [&mut u64; NUMBERS] {
-            [$(&mut counted.$number,)* &mut counted.warm_compiles]
+            [$(&mut counted.$number),*]
         }
     };
 }
 
-conversions!(
-    hits, misses, uncacheable, compiles, saved_micros, rechecks, recheck_failures, stages_run,
-    stages_reused, cutoffs, cutoff_micros; uncacheable_reasons, not_stored_reasons
+live_numbers!(
+    hits,
+    misses,
+    uncacheable,
+    compiles,
+    saved_micros,
+    rechecks,
+    recheck_failures,
+    stages_run,
+    stages_reused,
+    cutoffs,
+    cutoff_micros,
+    warm_compiles
 );
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! The files that the farm's settings name. The client reads them, with its own rights.
 
-use shadercache_proto::{ExecutorAccess, FarmAccess};
+use shadercache_model::{Certificates, FarmAccess};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-pub const DEFAULT_TIMEOUT_MILLIS: u32 = 250;
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_millis(250);
+pub const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Default)]
 pub struct FarmFiles {
@@ -21,31 +23,25 @@ impl FarmFiles {
         }
     }
 
-    /// The certificates are set as for a farm.
-    pub fn read_for_executor(&self, executor: &mut ExecutorAccess) {
-        let mut read = FarmAccess::default();
-        Self { token: None, ..self.clone() }.read_into(&mut read);
-        executor.ca = read.ca;
-        executor.certificate = read.certificate;
-        executor.private_key = read.private_key;
-        executor.unusable = read.unusable;
-    }
-
-    /// A file that cannot be read takes the farm out of use, and fails no build.
     pub fn read_into(&self, farm: &mut FarmAccess) {
-        let mut unusable = String::new();
-        let mut read = |path: &Option<PathBuf>| {
-            let path = path.as_ref()?;
-            let complain = |error| unusable = format!("cannot read {}: {error}", path.display());
-            std::fs::read(path).map_err(complain).ok()
-        };
-        if let Some(token) = read(&self.token) {
+        if let Some(token) = read(&self.token, &mut farm.unusable) {
             let token = String::from_utf8_lossy(&token);
             farm.token = token.trim_start_matches('\u{feff}').trim().into();
         }
-        farm.ca = read(&self.ca).unwrap_or_default().into();
-        farm.certificate = read(&self.certificate).unwrap_or_default().into();
-        farm.private_key = read(&self.private_key).unwrap_or_default().into();
-        farm.unusable = unusable;
+        farm.certificates = self.certificates(&mut farm.unusable);
     }
+
+    /// A storage service and an executor have the same ones as the farm.
+    pub fn certificates(&self, unusable: &mut Option<String>) -> Certificates {
+        let [ca, certificate, private_key] = [&self.ca, &self.certificate, &self.private_key]
+            .map(|path| read(path, unusable).unwrap_or_default().into());
+        Certificates { ca, certificate, private_key }
+    }
+}
+
+/// A file that cannot be read takes the service out of use, and fails no build.
+fn read(path: &Option<PathBuf>, unusable: &mut Option<String>) -> Option<Vec<u8>> {
+    let path = path.as_ref()?;
+    let complain = |error| *unusable = Some(format!("cannot read {}: {error}", path.display()));
+    std::fs::read(path).map_err(complain).ok()
 }

@@ -14,8 +14,7 @@ pub use programs::{ProgramSettings, ProgramsError, is_variable_name};
 pub use storage::DEFAULT_NAMESPACE;
 pub use values::{ValueError, check_max_size, size as parse_size, time as parse_time};
 
-use shadercache_model::Limits;
-use shadercache_proto::{ExecutorAccess, FarmAccess, Preferences};
+use shadercache_model::{ExecutorAccess, FarmAccess, Limits, Preferences};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -78,15 +77,15 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("idle_time", |s, v| duration(v).map(|time| s.idle_time = time)),
     ("jobs", |s, v| count(v).map(|n| s.jobs = Some(n.min(MAX_JOBS) as usize))),
     ("log_level", |s, v| values::log_level(v).map(|level| s.log_level = level)),
-    ("max_compile_memory", |s, v| memory(v).map(|n| s.limits_mut().compile_memory_bytes = n)),
+    ("max_compile_memory", |s, v| memory(v).map(|n| s.preferences.limits.compile_memory_bytes = n)),
     ("max_compile_time", |s, v| {
-        duration(v).map(|t| s.limits_mut().compile_millis = t.as_millis() as u64)
+        duration(v).map(|t| s.preferences.limits.compile_millis = t.as_millis() as u64)
     }),
-    ("max_file_size", |s, v| size(v).map(|n| s.limits_mut().file_bytes = n)),
-    ("max_files", |s, v| count(v).map(|n| s.limits_mut().files = n)),
-    ("max_include_depth", |s, v| count(v).map(|n| s.limits_mut().include_depth = n)),
-    ("max_input_size", |s, v| size(v).map(|n| s.limits_mut().input_bytes = n)),
-    ("max_result_size", |s, v| size(v).map(|n| s.limits_mut().result_bytes = n)),
+    ("max_file_size", |s, v| size(v).map(|n| s.preferences.limits.file_bytes = n)),
+    ("max_files", |s, v| count(v).map(|n| s.preferences.limits.files = n)),
+    ("max_include_depth", |s, v| count(v).map(|n| s.preferences.limits.include_depth = n)),
+    ("max_input_size", |s, v| size(v).map(|n| s.preferences.limits.input_bytes = n)),
+    ("max_result_size", |s, v| size(v).map(|n| s.preferences.limits.result_bytes = n)),
     ("max_size", |s, v| size(v).and_then(check_max_size).map(|n| s.preferences.max_size = n)),
     ("read_only", |s, v| switch(v).map(|on| s.preferences.read_only = on)),
     ("recheck", |s, v| share(v).map(|share| s.preferences.recheck = share)),
@@ -97,9 +96,7 @@ const SETTINGS: &[(&str, Setter)] = &[
         Ok(())
     }),
     ("server", |s, v| text(v).map(|url| s.farm_mut().url = url.into())),
-    ("server_timeout", |s, v| {
-        timeout(v).map(|t| s.farm_mut().timeout_millis = t.as_millis().min(3_600_000) as u32)
-    }),
+    ("server_timeout", |s, v| timeout(v).map(|t| s.farm_mut().timeout = t.min(farm::MAX_TIMEOUT))),
     ("storage", |s, v| text(v).map(|url| s.storage.url = url.into())),
     ("storage_also_read", |s, v| storage::namespaces(v).map(|names| s.storage.also_read = names)),
     ("storage_namespace", |s, v| {
@@ -170,14 +167,15 @@ impl Settings {
         settings.apply_variables(&variables)?;
         settings.private = settings.places().private_elsewhere();
         if !settings.storage.url.is_empty() {
-            let mut shared = settings.farm_mut().clone();
-            FarmFiles { token: None, ..settings.farm_files.clone() }.read_into(&mut shared);
-            let access = settings.storage.access(shared, settings.preferences.read_only);
+            let (timeout, read_only) =
+                (settings.farm_mut().timeout, settings.preferences.read_only);
+            let mut access = settings.storage.access(timeout, read_only);
+            access.certificates = settings.farm_files.certificates(&mut access.unusable);
             settings.preferences.storage = Some(access);
         }
         settings.preferences.executor.take_if(|executor| executor.url.is_empty());
         if let Some(executor) = &mut settings.preferences.executor {
-            settings.farm_files.read_for_executor(executor);
+            executor.certificates = settings.farm_files.certificates(&mut executor.unusable);
         }
         settings.preferences.farm.take_if(|farm| farm.url.is_empty());
         if let Some(farm) = &mut settings.preferences.farm {
@@ -193,11 +191,7 @@ impl Settings {
 
     /// The defaults, for a cache in `dir`.
     pub fn in_folder(dir: PathBuf) -> Self {
-        let preferences = Preferences {
-            max_size: 10 << 30,
-            limits: Some(Limits::DEFAULT.into()),
-            ..Preferences::default()
-        };
+        let preferences = Preferences { max_size: 10 << 30, ..Preferences::default() };
         Self {
             base_dir: None,
             dir,
@@ -232,16 +226,12 @@ impl Settings {
     }
 
     pub fn limits(&self) -> Limits {
-        self.preferences.limits()
-    }
-
-    fn limits_mut(&mut self) -> &mut shadercache_proto::Limits {
-        self.preferences.limits.get_or_insert(Limits::DEFAULT.into())
+        self.preferences.limits
     }
 
     fn farm_mut(&mut self) -> &mut FarmAccess {
-        let timeout_millis = farm::DEFAULT_TIMEOUT_MILLIS;
-        self.preferences.farm.get_or_insert(FarmAccess { timeout_millis, ..FarmAccess::default() })
+        let timeout = farm::DEFAULT_TIMEOUT;
+        self.preferences.farm.get_or_insert(FarmAccess { timeout, ..FarmAccess::default() })
     }
 
     fn executor_mut(&mut self) -> &mut ExecutorAccess {

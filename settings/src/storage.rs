@@ -1,8 +1,9 @@
 //! The settings of a storage service. A daemon has no environment, so the client brings the variables.
 
 use crate::values::{ValueError, text};
-use shadercache_proto::{FarmAccess, StorageAccess};
+use shadercache_model::StorageAccess;
 use std::ffi::OsStr;
+use std::time::Duration;
 
 /// The namespace of a token or a workstation that names none.
 pub const DEFAULT_NAMESPACE: &str = "default";
@@ -18,8 +19,8 @@ pub struct StorageSettings {
 }
 
 impl StorageSettings {
-    /// `shared` has the timeout and the certificates, which are set as for a farm.
-    pub fn access(&self, shared: FarmAccess, read_only: bool) -> StorageAccess {
+    /// It has no certificates yet.
+    pub fn access(&self, timeout: Duration, read_only: bool) -> StorageAccess {
         let mut namespaces = vec![self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into()];
         for namespace in &self.also_read {
             if !namespaces.contains(namespace) {
@@ -31,12 +32,9 @@ impl StorageSettings {
             token: self.token.clone(),
             namespaces,
             variables: variables(&self.url),
-            ca: shared.ca,
-            certificate: shared.certificate,
-            private_key: shared.private_key,
-            timeout_millis: shared.timeout_millis,
-            unusable: shared.unusable,
+            timeout,
             read_only,
+            ..StorageAccess::default()
         }
     }
 }

@@ -3,7 +3,8 @@
 use super::rig::{GLSLC, Replica};
 use crate::support::{FRAGMENT, Project};
 use shadercache_client::harness::{Address, Blocking, Verdict, Work};
-use shadercache_proto::{FarmAccess, KeyedValue, Shader, ShaderStage};
+use shadercache_model::FarmAccess;
+use shadercache_proto::{KeyedValue, Shader, ShaderStage};
 
 fn build() -> Work {
     let stage = ShaderStage::Fragment.into();
@@ -20,7 +21,12 @@ fn get() -> Work {
 
 fn harness(workstation: &Project, token: &str) -> Blocking {
     let (url, token) = (workstation.env["SHADERCACHE_SERVER"].clone(), token.into());
-    let access = FarmAccess { url, token, timeout_millis: 30_000, ..FarmAccess::default() };
+    let access = FarmAccess {
+        url,
+        token,
+        timeout: std::time::Duration::from_secs(30),
+        ..FarmAccess::default()
+    };
     Blocking::new(crate::harness::address(workstation, |settings| {
         settings.preferences.farm = Some(access);
         settings.preferences.cold = true;

@@ -4,9 +4,10 @@ use super::rig::{COMPILE, GLSLC, Replica, Service, shader};
 use crate::library::{Caller, table};
 use crate::support::{DAEMON, FRAGMENT, Project};
 use shadercache_client::Connection;
+use shadercache_model::FarmAccess;
 use shadercache_proto::harness_client::HarnessClient;
 use shadercache_proto::library_client::LibraryClient;
-use shadercache_proto::{CompileCall, FarmAccess, HarnessCall, Shader, Verdict, harness_call};
+use shadercache_proto::{CompileCall, HarnessCall, Shader, Verdict, harness_call};
 use shadercache_settings::Places;
 use tonic::transport::Channel;
 
@@ -39,7 +40,7 @@ fn the_farm_compiles_from_a_librarys_memory_and_a_launcher_elsewhere_hits() {
             url: farm.url.clone(),
             token: "compile-secret".into(),
             remote_compile: true,
-            timeout_millis: 30_000,
+            timeout: std::time::Duration::from_secs(30),
             ..FarmAccess::default()
         });
     });

@@ -160,7 +160,7 @@ fn a_comment_in_a_header_is_cut_off_and_a_hit_can_be_rechecked() {
 
 #[test]
 fn a_bad_request_is_refused_with_its_cause() {
-    let caller = Caller::with(|it| it.preferences.limits.as_mut().unwrap().file_bytes = 1000);
+    let caller = Caller::with(|it| it.preferences.limits.file_bytes = 1000);
     let files = Files::default()
         .with_file("large.h", " ".repeat(1001))
         .with_file("a.comp", Glslc.source("#include \"large.h\""))

@@ -56,6 +56,6 @@ pub use recorder::{RecordError, Recorder};
 pub use request::Answer;
 pub use scheduler::{Load, QUICK_BYTES, Scheduler, blocking, sized};
 pub use shutdown::{Busy, Shutdown};
-pub use statistics::{Counters, Mirror, Statistics};
+pub use statistics::{Counters, Mirror};
 pub use tier::{Candidate, Candidates, Claim, Event, Subject, Tier};
 pub use tokio_util::sync::CancellationToken;

@@ -96,8 +96,8 @@ impl Job {
             if outputs.iter().any(|path| arg.strip_suffix(*path).is_some_and(is_output_flag)) {
                 continue;
             }
-            let anchors = (1..).zip(self.roots.anchors());
-            let anchors = anchors.filter(|(_, it)| it.starts_with(b"/") && arg.contains(&b'/'));
+            let anchors = if arg.contains(&b'/') { self.roots.anchors() } else { &[] };
+            let anchors = (1..).zip(anchors).filter(|(_, it)| it.starts_with(b"/"));
             let word = anchors.fold(arg.to_vec(), |word, (number, anchor)| {
                 word.replace(anchor, format!("<root {number}>"))
             });

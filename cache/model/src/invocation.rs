@@ -35,7 +35,7 @@ impl Word {
 }
 
 /// How an [`Output`] is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OutputKind {
     /// Stored as it is. If it holds one of the caller's paths, it is served only for those paths.
     File,
@@ -49,7 +49,7 @@ pub enum OutputKind {
 }
 
 /// A place that the compiler may write. What it does write there is observed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Output {
     /// As the command line spells it.
     pub path: FilePath,
@@ -58,7 +58,7 @@ pub struct Output {
 }
 
 /// How much of the caller's place can show in the result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Binding {
     /// Nothing, unless a source asks for it, as with `__FILE__`.
     Free,
@@ -72,7 +72,7 @@ pub enum Binding {
 }
 
 /// What a command line means to the cache.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Invocation {
     /// All of the command line that enters the key, in its order.
     pub words: Vec<Word>,

@@ -30,9 +30,12 @@ mod manifest;
 mod memory;
 mod miss;
 mod path;
+mod preferences;
 mod request;
 mod run;
 mod search;
+mod session;
+mod statistics;
 mod text;
 mod toolchain;
 mod tools;
@@ -52,12 +55,17 @@ pub use miss::{Ingredient, Miss, Sort};
 pub use path::{
     FilePath, file_name, folder_of, holds, is_library, is_on_windows, joined, normalized, resolved,
 };
-pub use request::{Addressee, CompileRequest, Outcome, Priority, RequestError, Role};
+pub use preferences::{Certificates, ExecutorAccess, FarmAccess, Preferences, StorageAccess};
+pub use request::{
+    Addressee, CompileRequest, HookedRequest, Outcome, Priority, Request, RequestError, Role,
+};
 pub use run::{NotStored, OutputFile, Report, Run};
 pub use search::*;
+pub use session::{Advantages, Begin, ClientMessage, DaemonMessage, Foreseen, MAX_MESSAGE_BYTES};
+pub use statistics::Statistics;
 pub use text::{count_reason, printable};
 pub use toolchain::{Part, Toolchain, Variable};
 pub use tools::{FoundTool, ToolSearch, ToolState};
 
-/// Client and daemon both read command lines, so a compile needs the same release at both ends.
+/// A client tells its daemon what a command line means, so both have to be of the same release.
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

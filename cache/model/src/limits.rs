@@ -22,6 +22,12 @@ pub struct Limits {
     pub compile_memory_bytes: u64,
 }
 
+impl Default for Limits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
 impl Limits {
     /// Those of a user who sets none.
     pub const DEFAULT: Self = Self {

@@ -2,6 +2,7 @@
 
 use crate::digest::Digest;
 use crate::file::{FileQuery, FileState};
+use crate::invocation::Invocation;
 use crate::limits::LimitExceeded;
 use crate::path::FilePath;
 use crate::run::{Report, Run};
@@ -9,6 +10,16 @@ use crate::toolchain::Toolchain;
 use crate::tools::ToolSearch;
 use bstr::BString;
 use bytes::Bytes;
+use std::sync::Arc;
+
+/// What a client wants of its daemon.
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// The result of a command line.
+    Compile(CompileRequest),
+    /// The result of a call into a compiler library.
+    Hooked(HookedRequest),
+}
 
 /// One command line to compile, whichever front end it came through.
 #[derive(Clone, Debug)]
@@ -29,6 +40,41 @@ pub struct CompileRequest {
     pub streams: Bytes,
     /// Whether the caller's files are on no disk, so that only the daemon can run the compiler.
     pub is_in_memory: bool,
+}
+
+impl CompileRequest {
+    /// It has no sources yet, and asks for nothing but the result.
+    pub fn new(addressee: Addressee, args: Vec<BString>, working_folder: FilePath) -> Self {
+        Self {
+            addressee,
+            args,
+            working_folder,
+            sources: Vec::new(),
+            lists_inputs: false,
+            outputs: Vec::new(),
+            streams: Bytes::new(),
+            is_in_memory: false,
+        }
+    }
+}
+
+/// A call that a hooked program makes into its compiler library.
+#[derive(Clone, Debug)]
+pub struct HookedRequest {
+    /// Such as `libshaderc`.
+    pub library: String,
+    /// Its first part is the library itself.
+    pub toolchain: Toolchain,
+    /// The function, and all that it is given but the source.
+    pub options: Vec<BString>,
+    /// As the program spells it.
+    pub source_name: BString,
+    /// The digest of the source's text.
+    pub source: Digest,
+    /// It is not keyed.
+    pub working_folder: FilePath,
+    /// If set, the call goes to the library for this reason, and is only counted.
+    pub uncacheable: Option<String>,
 }
 
 /// Which compile gets the next free core. One that runs is never stopped for another.
@@ -52,12 +98,14 @@ pub enum Addressee {
         name: String,
         /// As the caller has it installed.
         toolchain: Toolchain,
+        /// What the arguments mean, if a part of ours on this machine has read them.
+        invocation: Option<Arc<Invocation>>,
     },
     /// occ's command line, for one target.
     Occ {
         /// Where the caller finds the pipeline's tools.
         search: ToolSearch,
-        /// What our own client has made of the arguments, in its private encoding, or nothing.
+        /// What our client on this machine has made of the arguments, encoded, or nothing.
         parsed: Bytes,
     },
 }

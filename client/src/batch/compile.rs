@@ -9,7 +9,7 @@ use crate::daemons::Daemons;
 use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
 use crate::tools::OwnTools;
-use crate::{deliver, program};
+use crate::{deliver, program, uncached};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use bytes::Bytes;
@@ -107,7 +107,7 @@ impl<'a> Compilers<'a> {
         args: &[BString],
         before: &mut Before<'_>,
         files: &JobFiles<'_>,
-    ) -> Result<(Compiled, &'p OwnCompiler, Invocation), NoResult> {
+    ) -> Result<(Compiled, &'p OwnCompiler, Arc<Invocation>), NoResult> {
         self.daemons.cache().await?;
         let settings = self.daemons.settings;
         let hasher = &self.memory.hasher;
@@ -116,7 +116,7 @@ impl<'a> Compilers<'a> {
             Ok(Arc::new(OwnCompiler::of(compiler, &program.found, settings, hasher)?))
         };
         let own = program.own.get_or_init(identify).as_ref().map_err(NoResult::clone)?;
-        let invocation = (own.compiler.parse)(args)?;
+        let invocation = Arc::new((own.compiler.parse)(args)?);
         let record = async |job, fork_server: Option<Bytes>| {
             let is_traced = own.identity.is_traced;
             let own = own.clone();
@@ -151,11 +151,11 @@ impl<'a> Compilers<'a> {
         }
         let Fallback { notice, count } = why.fall_back()?;
         let args = job.arguments();
-        if let Some(count) = count {
+        if let Some(count) = count
+            && let Ok(pool) = self.daemons.cache().await
+        {
             let words = args.iter().map(|arg| &arg[..]);
-            self.daemons
-                .count_uncacheable(own_compiler::uncached(&program.found.path, words, count))
-                .await;
+            uncached::count(&pool.connection, &program.found.path, words, count).await;
         }
         let path = program.found.path.clone();
         let output = job.output.clone();

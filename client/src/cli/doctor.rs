@@ -16,7 +16,7 @@ use shadercache_key::explain::keyed_parts;
 use shadercache_model::Compiler;
 use shadercache_observe::{FileHasher, injection_proof};
 use shadercache_platform::program::recording_variables;
-use shadercache_proto::{ExecutorRequest, InspectRequest, StatsRequest, StorageRequest};
+use shadercache_proto::{ExecutorRequest, InspectRequest, Launch, StatsRequest, StorageRequest};
 use shadercache_settings::Settings;
 use shadercache_tools::MissingTool;
 use std::io::{self, Write};
@@ -289,7 +289,9 @@ async fn mode(
             difference,
         });
     }
-    let residency = connection.admin().check_residency(own.launch()).await?.into_inner();
+    let toolchain = Some(own.identity.toolchain.clone().into());
+    let launch = Launch { compiler: own.compiler.name().into(), toolchain, ..Launch::default() };
+    let residency = connection.admin().check_residency(launch).await?.into_inner();
     Ok(if residency.warm {
         Mode { runs: "warm", reason: None, remark, difference }
     } else {

@@ -20,7 +20,7 @@ impl Executor {
         request: ExecutorRequest,
     ) -> Result<Option<Self>> {
         let Some(access) = &settings.preferences.executor else { return Ok(None) };
-        let request = ExecutorRequest { executor: Some(access.clone()), ..request };
+        let request = ExecutorRequest { executor: Some(access.clone().into()), ..request };
         let status = UplinkClient::new(connection.channel.clone()).inspect_executor(request).await;
         Ok(Some(Self(status.map_err(|status| anyhow!("{}", status.message()))?.into_inner())))
     }

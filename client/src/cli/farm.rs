@@ -3,11 +3,9 @@
 use super::messages::{complain, counted};
 use crate::Connection;
 use anyhow::{Result, anyhow};
-use shadercache_model::Toolchain;
+use shadercache_model::{FarmAccess, Toolchain};
 use shadercache_proto::uplink_client::UplinkClient;
-use shadercache_proto::{
-    FarmAccess, FarmStatus, FarmToolchain, FlushRequest, InspectRequest, Role,
-};
+use shadercache_proto::{FarmStatus, FarmToolchain, FlushRequest, InspectRequest, Role};
 use shadercache_settings::Settings;
 use std::io::{self, Write};
 use tonic::Status;
@@ -36,7 +34,7 @@ pub async fn flush(settings: &Settings) -> Result<()> {
 /// Without a `farm`, for all.
 pub async fn flush_over(connection: &Connection, farm: Option<FarmAccess>) -> Result<()> {
     UplinkClient::new(connection.channel.clone())
-        .flush(FlushRequest { farm })
+        .flush(FlushRequest { farm: farm.map(Into::into) })
         .await
         .map(drop)
         .map_err(plain)
@@ -57,7 +55,7 @@ impl Farm {
         request: InspectRequest,
     ) -> Result<Option<Self>> {
         let Some(access) = &settings.preferences.farm else { return Ok(None) };
-        let request = InspectRequest { farm: Some(access.clone()), ..request };
+        let request = InspectRequest { farm: Some(access.clone().into()), ..request };
         let status = UplinkClient::new(connection.channel.clone()).inspect(request).await;
         // Someone may have put a token in front of the host.
         let url = access.url.rsplit('@').next().unwrap_or_default().into();

@@ -11,7 +11,7 @@ use crate::own_compiler::{self, OwnCompiler};
 use crate::program::{self, Program};
 use crate::response_files;
 use crate::runtime::block_on;
-use crate::{steps, xcrun};
+use crate::{steps, uncached, xcrun};
 use anyhow::{Context, Result, ensure};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Compiler, Digest, Run, Writing};
@@ -25,6 +25,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
+use std::sync::Arc;
 
 /// What programs read to choose their colours, width and characters on a terminal. `HOME` leads to
 /// the user's own terminal descriptions.
@@ -118,8 +119,12 @@ fn report(why: NoResult, program: &Program, args: &[OsString], settings: &Settin
         complain(format_args!("{notice}"));
     }
     if let Some(count) = count {
-        let call = own_compiler::uncached(&program.path, args.iter().map(as_bytes), count);
-        let _ = block_on(Daemons::new(settings).count_uncacheable(call));
+        let _ = block_on(async {
+            if let Ok(pool) = Daemons::new(settings).cache().await {
+                uncached::count(&pool.connection, &program.path, args.iter().map(as_bytes), count)
+                    .await;
+            }
+        });
     }
     Ok(())
 }
@@ -131,7 +136,7 @@ fn serve(program: &Program, args: &[OsString], settings: &Settings) -> Result<u8
     // Reading a pipe would leave the compiler nothing.
     let read = |file: &[u8]| as_path(file).is_file().then(|| std::fs::read(as_path(file)).ok())?;
     let args = &response_files::expand(compiler, args.iter().map(as_bytes), read)?;
-    let invocation = &(compiler.parse)(args)?;
+    let invocation = &Arc::new((compiler.parse)(args)?);
     let hasher = &FileHasher::new(&settings.places().private);
     let mut own = OwnCompiler::of(compiler, program, settings, hasher)?;
     // A second run of an unknown tool could do harm, so the first one has our streams' order.

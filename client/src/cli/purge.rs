@@ -40,7 +40,8 @@ pub async fn purge(settings: &Settings, options: PurgeOptions) -> Result<()> {
         until_micros: options.until.map_or(0, micros),
         ..PurgeRule::default()
     };
-    let request = PurgeRequest { farm: settings.preferences.farm.clone(), rule: Some(rule) };
+    let request =
+        PurgeRequest { farm: settings.preferences.farm.clone().map(Into::into), rule: Some(rule) };
     let connection = Connection::open(settings).await?;
     let mut daemon = UplinkClient::new(connection.channel.clone());
     let count = daemon.count_purge(request.clone()).await.map(tonic::Response::into_inner);

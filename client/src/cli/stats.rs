@@ -25,7 +25,7 @@ pub struct Options {
 
 pub async fn show(settings: &Settings, options: Options) -> Result<()> {
     let request =
-        StatsRequest { zero: options.zero, preferences: Some(settings.preferences.clone()) };
+        StatsRequest { zero: options.zero, preferences: Some(settings.preferences.clone().into()) };
     let connection = Connection::open(settings).await?;
     let stats = connection.admin().stats(request).await?.into_inner();
     let inspect = InspectRequest { zero: options.zero, ..InspectRequest::default() };

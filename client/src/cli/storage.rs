@@ -11,7 +11,8 @@ use std::io::{self, Write};
 /// Credentials that only read fail no job, as a pull request from a fork may have just those.
 pub async fn flush(connection: &Connection, settings: &Settings) -> Result<()> {
     let Some(access) = &settings.preferences.storage else { return Ok(()) };
-    let request = StorageRequest { storage: Some(access.clone()), ..StorageRequest::default() };
+    let request =
+        StorageRequest { storage: Some(access.clone().into()), ..StorageRequest::default() };
     let flushed = StorageClient::new(connection.channel.clone()).flush(request).await;
     let status = flushed.map_err(|status| anyhow!("{}", status.message()))?.into_inner();
     if status.url.is_empty() {
@@ -40,7 +41,7 @@ impl Storage {
         request: StorageRequest,
     ) -> Result<Option<Self>> {
         let Some(access) = &settings.preferences.storage else { return Ok(None) };
-        let request = StorageRequest { storage: Some(access.clone()), ..request };
+        let request = StorageRequest { storage: Some(access.clone().into()), ..request };
         let status = StorageClient::new(connection.channel.clone()).inspect(request).await;
         let status = status.map_err(|status| anyhow!("{}", status.message()))?.into_inner();
         Ok(Some(Self { namespaces: access.namespaces.clone(), status }))

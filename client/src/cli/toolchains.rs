@@ -20,7 +20,7 @@ pub async fn difference(
     parts: &[Ingredient],
 ) -> Option<String> {
     let key = Bytes::from_owner(description_key(compiler, parts)?);
-    let request = ToolchainRequest { preferences: Some(settings.preferences.clone()), key };
+    let request = ToolchainRequest { preferences: Some(settings.preferences.clone().into()), key };
     let found = UplinkClient::new(connection.channel.clone()).find_toolchain(request).await;
     let described = found.ok()?.into_inner();
     if described.parts.is_empty() {

@@ -131,7 +131,10 @@ fn need(tool: Tool, is_needed: bool) -> Needs {
 }
 
 fn context(settings: &Settings, tools: ToolSearch) -> HarnessContext {
-    HarnessContext { preferences: Some(settings.preferences.clone()), tools: Some(tools.into()) }
+    HarnessContext {
+        preferences: Some(settings.preferences.clone().into()),
+        tools: Some(tools.into()),
+    }
 }
 
 pub fn stub(channel: Channel) -> HarnessClient<Channel> {

@@ -151,7 +151,7 @@ impl Client {
 
     /// The context of a call that needs no tools.
     pub(crate) fn preferences(&self) -> Option<HarnessContext> {
-        let preferences = Some(self.local.as_ref()?.settings.preferences.clone());
+        let preferences = Some(self.local.as_ref()?.settings.preferences.clone().into());
         Some(HarnessContext { preferences, tools: None })
     }
 

@@ -13,18 +13,16 @@ use crate::fallback::NoResult;
 use crate::once;
 use crate::session::{Daemon, Reply};
 use bstr::{BString, ByteSlice};
-use bytes::Bytes;
 use includes::{NoFiles, Replay};
 use shadercache_key::runtime::digest_without_runtime;
 use shadercache_key::{CLOCK_MACROS, IncludeCall, KeyBuilder};
 use shadercache_model::{
-    AccessKind, Digest, FileKind, InputBudget, LimitExceeded, NotStored, Part, RELEASE, Report,
-    Run, Toolchain, Uncacheable, Variable, file_name,
+    AccessKind, Begin, Digest, FileKind, HookedRequest, InputBudget, LimitExceeded, NotStored,
+    Part, Report, Request, Run, Toolchain, Uncacheable, Variable, file_name,
 };
 use shadercache_observe::FileHasher;
 use shadercache_platform::as_bytes;
 use shadercache_platform::streams::Stream;
-use shadercache_proto::{Begin, Hooked, begin};
 use shadercache_settings::Settings;
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -121,8 +119,8 @@ impl Hook {
             let options = call.options.iter().map(|option| option.as_slice());
             let texts = options.chain([call.source_name, call.source]).collect();
             let replay = Replay { includes, texts };
-            let hooked = || Hooked { toolchain: Some(toolchain.clone().into()), ..job(call) };
-            let notice = match daemon.request(|| Ok(self.begin(call, hooked())), &replay).await? {
+            let begin = || Ok(self.begin(call, toolchain.clone(), None));
+            let notice = match daemon.request(begin, &replay).await? {
                 Reply::Outcome(outcome) => {
                     output = outcome.run.and_then(T::restore);
                     outcome.notice
@@ -152,10 +150,8 @@ impl Hook {
             source: b"",
             has_clock_macros: false,
         };
-        let hooked = || Hooked { uncacheable: why.to_string(), ..job(&call) };
-        self.attempt(async |daemon| {
-            daemon.request(|| Ok(self.begin(&call, hooked())), &NoFiles).await.map(drop)
-        });
+        let begin = || Ok(self.begin(&call, Toolchain::default(), Some(why.to_string())));
+        self.attempt(async |daemon| daemon.request(begin, &NoFiles).await.map(drop));
     }
 
     /// Not even a bug of ours is to fail the program.
@@ -180,15 +176,17 @@ impl Hook {
         }
     }
 
-    fn begin(&self, call: &Call, hooked: Hooked) -> Begin {
-        Begin {
-            release: RELEASE.into(),
-            preferences: Some(self.settings.preferences.clone()),
-            args: call.options.iter().map(|option| Bytes::copy_from_slice(option)).collect(),
+    fn begin(&self, call: &Call, toolchain: Toolchain, uncacheable: Option<String>) -> Begin {
+        let request = HookedRequest {
+            library: call.library.into(),
+            toolchain,
+            options: call.options.iter().map(|option| option.as_slice().into()).collect(),
+            source_name: call.source_name.into(),
+            source: Digest::of(call.source),
             working_folder: working_folder().unwrap_or_default(),
-            job: Some(begin::Job::Hooked(hooked)),
-            ..Begin::default()
-        }
+            uncacheable,
+        };
+        Begin::new(Request::Hooked(request), self.settings.preferences.clone())
     }
 
     fn report<R: Resolver>(
@@ -226,15 +224,6 @@ impl Hook {
             complain(&crate::fallback::not_cached(limit));
         }
         Report { run: run.ok(), observations, not_stored, ..Report::default() }
-    }
-}
-
-fn job(call: &Call) -> Hooked {
-    Hooked {
-        library: call.library.into(),
-        source_name: Bytes::copy_from_slice(call.source_name),
-        source: Bytes::copy_from_slice(&Digest::of(call.source).0),
-        ..Hooked::default()
     }
 }
 

@@ -122,8 +122,8 @@ impl<'a> CallFiles<'a> {
 }
 
 impl answerer::Files for CallFiles<'_> {
-    fn working_folder(&self) -> Result<Bytes, NoResult> {
-        Ok(self.view.working_folder.clone().into_bytes())
+    fn working_folder(&self) -> Result<FilePath, NoResult> {
+        Ok(self.view.working_folder.clone())
     }
 
     fn look(&self, access: AccessKind, path: &[u8], max_bytes: u64) -> FileState {

@@ -13,16 +13,17 @@ use crate::Connection;
 use crate::daemons::ephemeral_settings;
 use crate::ephemeral_folder::EphemeralFolder;
 use crate::fallback::{Count, NoResult, not_cached};
-use crate::own_compiler::{self, OwnCompiler};
-use crate::response_files;
+use crate::own_compiler::OwnCompiler;
 use crate::session::{self, broken_off};
+use crate::{response_files, uncached};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
-use shadercache_model::{AccessKind, Invocation, Outcome, RequestError, file_name};
+use shadercache_model::{
+    AccessKind, Begin, CompileRequest, Invocation, Outcome, RequestError, file_name,
+};
 use shadercache_platform::as_bytes;
-use shadercache_proto::{Begin, Priority, begin};
 use shadercache_settings::Settings;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// After the daemon could not be reached, calls go past it for this long.
@@ -40,7 +41,7 @@ pub struct Calls {
 struct Parsed<'a> {
     own: &'a OwnCompiler,
     args: Vec<BString>,
-    invocation: Invocation,
+    invocation: Arc<Invocation>,
 }
 
 impl Calls {
@@ -78,7 +79,7 @@ impl Calls {
         let bare = BareRun {
             program: &program.found.path,
             args: parsed.as_ref().map_or(args, |parsed| &parsed.args),
-            invocation: parsed.as_ref().ok().map(|parsed| &parsed.invocation),
+            invocation: parsed.as_ref().ok().map(|parsed| &*parsed.invocation),
             files: &files,
             limits,
             stop,
@@ -122,7 +123,7 @@ impl Calls {
         let own = program.own.as_ref().map_err(NoResult::clone)?;
         let read = |path: &[u8]| Some(files.read(path, self.cache.settings.limits()).ok()??.into());
         let args = response_files::expand(own.compiler, args.iter().map(|arg| &arg[..]), read)?;
-        Ok(Parsed { own, invocation: (own.compiler.parse)(&args)?, args })
+        Ok(Parsed { own, invocation: (own.compiler.parse)(&args)?.into(), args })
     }
 
     fn through_daemon(
@@ -134,13 +135,9 @@ impl Calls {
     ) -> Result<Result<Compiled, NoResult>, Error> {
         let begin = |settings: &Settings| {
             let Parsed { own, args, invocation } = parsed;
-            let launch = begin::Job::Launch(own.launch());
-            Ok(Begin {
-                list_inputs: true,
-                in_memory: true,
-                priority: Priority::from(request.priority).into(),
-                ..session::begin(launch, args, invocation, settings, files)?
-            })
+            let compile = own.request(args, invocation, settings, files)?;
+            let compile = CompileRequest { lists_inputs: true, is_in_memory: true, ..compile };
+            Ok(Begin { priority: request.priority, ..session::begin(compile, settings) })
         };
         let outage = self.outage.lock().clone().filter(|(at, _)| at.elapsed() < RETRY_INTERVAL);
         let why = match outage {
@@ -181,11 +178,13 @@ impl Calls {
     fn count(&self, why: &NoResult, program: &KnownProgram, args: &[BString]) {
         let NoResult::Uncacheable(reason) = why else { return };
         let count = Count::Uncacheable { reason: reason.clone() };
-        let call =
-            own_compiler::uncached(&program.found.path, args.iter().map(|it| &it[..]), count);
         let send = async {
-            let connection = Connection::to_running(&self.cache.settings.places()).await.ok()??;
-            connection.admin().count_uncacheable(call).await.ok()
+            if let Ok(Some(connection)) =
+                Connection::to_running(&self.cache.settings.places()).await
+            {
+                let words = args.iter().map(|it| &it[..]);
+                uncached::count(&connection, &program.found.path, words, count).await;
+            }
         };
         // The caller's thread may belong to a runtime of its own.
         std::thread::scope(|scope| {

@@ -9,9 +9,8 @@ use crate::foresight::Foresight;
 use crate::session::{self, Reply};
 use crate::start::{self, StartLock};
 use parking_lot::Mutex;
-use shadercache_model::{Outcome, RequestError};
+use shadercache_model::{Begin, Outcome, RequestError};
 use shadercache_platform::local_socket::Stream;
-use shadercache_proto::Begin;
 use shadercache_settings::Settings;
 use std::sync::Arc;
 

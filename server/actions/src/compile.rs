@@ -40,7 +40,7 @@ pub struct Compile {
     pub(crate) streams: Bytes,
     pub(crate) limits: Limits,
     /// Whether the caller wants to know what the result depends on.
-    pub(crate) lists_inputs: bool,
+    pub lists_inputs: bool,
     /// Where occ's results go. Its arguments name no output.
     pub(crate) outputs: Vec<Bytes>,
     /// Absent for a network peer, who cannot call `explain` here.

@@ -29,7 +29,7 @@ pub struct Compilers {
 type Parsed = (&'static Compiler, Invocation, Toolchain, Plan);
 
 impl Compilers {
-    /// Parses and keys a request.
+    /// Keys a request. Its words are parsed only if they come without their meaning.
     pub async fn prepare(
         &self,
         context: &Context,
@@ -48,11 +48,11 @@ impl Compilers {
             is_in_memory,
         } = request;
         let (compiler, invocation, toolchain, plan) = match addressee {
-            Addressee::Compiler { name, toolchain } => {
-                parse_launch(programs, &name, toolchain, &args)?
+            Addressee::Compiler { name, toolchain, invocation } => {
+                plan_launch(programs, &name, toolchain, invocation, &args)?
             }
             Addressee::Occ { search, parsed } => {
-                let request = read_request(context, &parsed, &args)?;
+                let request = read_request(&parsed, &args)?;
                 Box::pin(self.plan_build(programs.search(search)?, request)).await?
             }
         };
@@ -152,27 +152,25 @@ impl Compilers {
 }
 
 /// Our own client sends the request as it has parsed it. Any other caller's words are checked here.
-fn read_request(
-    context: &Context,
-    encoded: &[u8],
-    args: &[BString],
-) -> Result<occ::Request, RequestError> {
-    let sent = context.caller.is_local().then(|| occ::Request::decode(encoded, args)).flatten();
-    sent.map_or_else(|| occ::Request::from_args(args).map_err(invalid), Ok)
+fn read_request(encoded: &[u8], args: &[BString]) -> Result<occ::Request, RequestError> {
+    occ::Request::decode(encoded, args)
+        .map_or_else(|| occ::Request::from_args(args).map_err(invalid), Ok)
 }
 
-/// The client has read these words too. Its reading is not taken, because it says which words are
-/// keyed and which are paths, and a peer could so store a result under another command line's key.
 /// Of a peer's description of its toolchain, only the digest and the variables count.
-fn parse_launch(
+fn plan_launch(
     programs: &Programs,
     name: &str,
     described: Toolchain,
+    parsed: Option<Arc<Invocation>>,
     args: &[BString],
 ) -> Result<Parsed, RequestError> {
     let compiler =
         shadercache_compilers::requested(name).ok_or_else(|| invalid("unknown compiler"))?;
-    let invocation = (compiler.parse)(args).map_err(invalid)?;
+    let invocation = match parsed {
+        Some(invocation) => Arc::unwrap_or_clone(invocation),
+        None => (compiler.parse)(args).map_err(invalid)?,
+    };
     let Programs::Listed(listed) = programs else {
         return Ok((compiler, invocation, described, Plan::Own));
     };

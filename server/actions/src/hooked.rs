@@ -5,29 +5,20 @@
 
 use crate::files::CallerFiles;
 use crate::journal::Journal;
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use bytes::Bytes;
 use shadercache_engine::{Action, Candidate, Comparison, Matches, Record, Source};
 use shadercache_key::explain::{absolute, fingerprint, keyed_parts};
 use shadercache_key::{IncludeCall, KeyBuilder, Manifest};
 use shadercache_model::{
-    Digest, EntryKind, FileKind, FilePath, FileQuery, Ingredient, ManifestEntry, Miss, NotStored,
-    Observation, Report, RequestError, Run, Sort, Step, Toolchain, file_name,
+    Digest, EntryKind, FileKind, FileQuery, HookedRequest, Ingredient, ManifestEntry, Miss,
+    NotStored, Observation, Report, RequestError, Run, Sort, Step, Toolchain, file_name,
 };
 use shadercache_proto::Stored;
 use std::sync::Arc;
 
 pub struct HookedCall {
-    /// Such as `libshaderc`.
-    pub library: String,
-    /// Its first part is the library itself.
-    pub toolchain: Toolchain,
-    /// The function, and all that it is given but the source.
-    pub options: Vec<BString>,
-    pub source_name: BString,
-    pub source: Digest,
-    /// It is not keyed.
-    pub working_folder: FilePath,
+    pub request: HookedRequest,
     pub includes: Arc<dyn CallerFiles>,
     pub journal: Arc<Journal>,
 }
@@ -44,15 +35,16 @@ impl HookedCall {
             name: name.to_str_lossy().into(),
             content: fingerprint(content),
         };
-        let mut ingredients = vec![ingredient(Sort::Source, &self.source_name, &self.source.0)];
-        ingredients.extend(self.options.iter().map(|it| ingredient(Sort::Option, it, b"")));
-        ingredients.extend(keyed_parts(&self.toolchain));
-        let variables = self.toolchain.variables.iter();
+        let mut ingredients =
+            vec![ingredient(Sort::Source, &self.request.source_name, &self.request.source.0)];
+        ingredients.extend(self.request.options.iter().map(|it| ingredient(Sort::Option, it, b"")));
+        ingredients.extend(keyed_parts(&self.request.toolchain));
+        let variables = self.request.toolchain.variables.iter();
         ingredients.extend(variables.map(|it| ingredient(Sort::Variable, &it.name, &it.value)));
         Miss {
-            compiler: self.library.clone(),
-            working_folder: self.working_folder.to_string(),
-            sources: vec![absolute(&self.working_folder, &self.source_name)],
+            compiler: self.request.library.clone(),
+            working_folder: self.request.working_folder.to_string(),
+            sources: vec![absolute(&self.request.working_folder, &self.request.source_name)],
             ingredients,
             ..Miss::default()
         }
@@ -70,25 +62,25 @@ impl Action for HookedCall {
     const KIND: EntryKind = EntryKind::Compiled;
 
     fn key(&self) -> Digest {
-        KeyBuilder::new("hooked call").field(self.command_key()).field(self.source).finish()
+        KeyBuilder::new("hooked call").field(self.command_key()).field(self.request.source).finish()
     }
 
     fn command_key(&self) -> Digest {
-        let Toolchain { parts, variables, .. } = &self.toolchain;
+        let Toolchain { parts, variables, .. } = &self.request.toolchain;
         let mut key = KeyBuilder::new("hooked command");
-        key.field(&self.library).field(self.toolchain.key_digest());
+        key.field(&self.request.library).field(self.request.toolchain.key_digest());
         // Two copies of a library in one process may have the same parts, in another order.
         key.field(parts.first().map(|part| part.digest).unwrap_or_default());
         key.list(&Vec::from_iter(variables.iter().flat_map(|it| [&it.name, &it.value])));
-        key.list(&self.options).field(&self.source_name).finish()
+        key.list(&self.request.options).field(&self.request.source_name).finish()
     }
 
     fn label(&self) -> String {
-        file_name(&self.source_name).to_str_lossy().into()
+        file_name(&self.request.source_name).to_str_lossy().into()
     }
 
     fn options(&self) -> String {
-        format!("{} {}", self.library, bstr::join(" ", &self.options).as_bstr())
+        format!("{} {}", self.request.library, bstr::join(" ", &self.request.options).as_bstr())
     }
 
     async fn matching(

@@ -7,9 +7,9 @@ use crate::known_purges::KnownPurges;
 use crate::outbox::Stuck;
 use crate::server::replica::Replica;
 use crate::storage::pool::Storages;
-use shadercache_actions::{Compile, Compilers, Programs};
+use shadercache_actions::{Compile, Compilers, Plan, Programs};
 use shadercache_engine::{Caller, Context, Executor, Reuse};
-use shadercache_proto::{Begin, Preferences, begin};
+use shadercache_model::Preferences;
 use std::sync::Arc;
 
 pub struct Farm {
@@ -42,7 +42,7 @@ impl Farm {
             None => Context::new(caller),
         };
         if context.caller.is_local() {
-            context.limits = given.limits();
+            context.limits = given.limits;
             context.recheck = given.recheck;
             context.read_only = given.read_only;
             context.reuse = if given.cold { Reuse::Results } else { Reuse::All };
@@ -70,19 +70,22 @@ impl Farm {
     pub fn remote_executors(
         &self,
         caller: &Caller,
-        begin: &Begin,
+        given: &Preferences,
+        plan: &Plan,
     ) -> Vec<Box<dyn Executor<Compile>>> {
         let mut executors: Vec<Box<dyn Executor<Compile>>> = Vec::new();
-        let Some(given) = &begin.preferences else { return executors };
         if given.farm.as_ref().is_some_and(|farm| farm.remote_compile)
             && let Some(uplink) = self.uplink(caller, given)
         {
-            executors.push(Box::new(RemoteExecutor::new(uplink, begin)));
+            executors.push(Box::new(RemoteExecutor::new(uplink, given.remote_first)));
         }
         // The tools of occ's pipelines do not travel.
-        let is_launch = matches!(begin.job, Some(begin::Job::Launch(_)));
+        let is_launch = matches!(plan, Plan::Own);
         if let Some(access) = given.executor.as_ref().filter(|_| is_launch && caller.is_local()) {
-            executors.push(Box::new(ServiceExecutor::new(self.executors.get(access), begin)));
+            executors.push(Box::new(ServiceExecutor::new(
+                self.executors.get(access),
+                given.remote_first,
+            )));
         }
         executors
     }

@@ -3,44 +3,41 @@
 use crate::packing::ticket;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use shadercache_actions::{Compile, Gate};
+use shadercache_actions::{Compile, Gate, Plan};
+use shadercache_key::Job;
 use shadercache_key::reach::Tidy;
-use shadercache_model::{AccessKind, FileKind, FileQuery, FileState, RequestError, SuppliedFile};
-use shadercache_proto::{Begin, Offer, OfferedFile, Toolchain, begin, convert};
+use shadercache_model::{
+    AccessKind, Addressee, CompileRequest, FileKind, FileQuery, FileState, RequestError,
+    SuppliedFile, ToolSearch, Toolchain,
+};
+use shadercache_proto::{Begin, Offer, OfferedFile, convert};
 use std::collections::{HashMap, HashSet};
 
 const MAX_PREFETCH_HINTS: usize = 500;
 
-/// Whether a miss goes out only if it has to wait for a core here.
-pub fn is_overflow_only(begin: &Begin) -> bool {
-    !begin.preferences.as_ref().is_some_and(|given| given.remote_first)
-}
-
-/// The request, without what must stay on this machine. The preferences hold tokens and keys, and
-/// the other end has no use for local paths.
-pub fn for_remote(begin: &Begin) -> Begin {
-    let mut begin = Begin {
-        preferences: None,
-        outputs: Vec::new(),
-        keep_open: false,
-        foreseen: None,
-        ..begin.clone()
-    };
-    match &mut begin.job {
-        Some(begin::Job::Launch(launch)) => {
-            let Toolchain { digest, digest_without_runtime, variables, .. } =
-                launch.toolchain.take().unwrap_or_default();
-            launch.toolchain = Some(Toolchain {
-                digest,
-                digest_without_runtime,
-                variables,
+/// The request, without what must stay on this machine. The other end has no use for local paths.
+pub fn for_remote(compile: &Compile) -> Begin {
+    let Job { compiler, args, working_folder, toolchain, .. } = &compile.job;
+    let addressee = match compile.plan {
+        Plan::Own | Plan::Listed(_) => Addressee::Compiler {
+            name: compiler.name().into(),
+            toolchain: Toolchain {
+                digest: toolchain.digest,
+                digest_without_runtime: toolchain.digest_without_runtime,
+                variables: toolchain.variables.clone(),
                 ..Toolchain::default()
-            });
+            },
+            invocation: None,
+        },
+        Plan::Pipeline(..) | Plan::MissingTool(_) => {
+            Addressee::Occ { search: ToolSearch::default(), parsed: Bytes::new() }
         }
-        Some(begin::Job::Build(build)) => *build = Default::default(),
-        Some(begin::Job::Hooked(_)) | None => {}
-    }
-    begin
+    };
+    Begin::from(CompileRequest {
+        sources: compile.sources.clone(),
+        lists_inputs: compile.lists_inputs,
+        ..CompileRequest::new(addressee, args.clone(), working_folder.clone())
+    })
 }
 
 /// What each compiler has looked at on this machine outside any build, and so will again.

@@ -11,8 +11,7 @@ use futures_util::stream;
 use prost::Message;
 use sha2::{Digest as _, Sha256};
 use shadercache_engine::Distance;
-use shadercache_model::{Digest, RELEASE};
-use shadercache_proto::FarmAccess;
+use shadercache_model::{Certificates, Digest, RELEASE};
 use std::sync::Arc;
 use std::time::Duration;
 use tonic::metadata::{MetadataMap, MetadataValue};
@@ -48,17 +47,17 @@ impl Blob {
 }
 
 impl Connection {
-    /// Connects at the first call. Of `tls`, only the certificates and the key count.
+    /// Connects at the first call.
     pub fn open(
         host: &str,
-        tls: Option<FarmAccess>,
+        tls: Option<&Certificates>,
         instance: &str,
         mut headers: MetadataMap,
     ) -> Result<Self, LinkError> {
         let channel = match tls {
             Some(tls) => {
-                let access = FarmAccess { url: format!("https://{host}"), ..tls };
-                connect::channel(&access, Arc::new(Distance::new(Duration::ZERO)))?
+                let distance = Arc::new(Distance::new(Duration::ZERO));
+                connect::channel(&format!("https://{host}"), tls, distance)?
             }
             None => Endpoint::from_shared(format!("http://{host}"))
                 .map_err(|_| LinkError::Settings(format!("`{host}` is not HOST:PORT")))?

@@ -5,7 +5,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use shadercache_proto::FarmAccess;
+use shadercache_model::Certificates;
 use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -65,23 +65,23 @@ pub fn server(files: &[Vec<u8>]) -> Result<ServerConfig, TlsError> {
 }
 
 /// Trusts the private CA alone if there is one, and otherwise the system's.
-pub fn client(access: &FarmAccess) -> Result<ClientConfig, TlsError> {
+pub fn client(given: &Certificates) -> Result<ClientConfig, TlsError> {
     let mut trusted = RootCertStore::empty();
-    if access.ca.is_empty() {
+    if given.ca.is_empty() {
         trusted.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     } else {
-        trusted = roots(&access.ca)?;
+        trusted = roots(&given.ca)?;
     }
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| TlsError::Other(error.to_string()))?
         .with_root_certificates(trusted);
-    let mut config = if access.certificate.is_empty() && access.private_key.is_empty() {
+    let mut config = if given.certificate.is_empty() && given.private_key.is_empty() {
         builder.with_no_client_auth()
     } else {
-        let chain = certificates(&access.certificate, "certificate")?;
+        let chain = certificates(&given.certificate, "certificate")?;
         builder
-            .with_client_auth_cert(chain, private_key(&access.private_key)?)
+            .with_client_auth_cert(chain, private_key(&given.private_key)?)
             .map_err(|error| TlsError::Mismatch(error.to_string()))?
     };
     config.alpn_protocols = vec![b"h2".into()];

@@ -4,7 +4,7 @@ use super::contexts::Contexts;
 use super::inspect::{self, Replies};
 use super::transfer;
 use crate::replacement::Replacement;
-use crate::{statistics, watchdog};
+use crate::watchdog;
 use shadercache_actions::{Compilers, LocalTier};
 use shadercache_engine::{Caller, Shutdown, blocking};
 use shadercache_farm::{KnownPurges, require_local};
@@ -52,14 +52,14 @@ impl Admin for AdminService {
 
     async fn stats(&self, call: Request<StatsRequest>) -> Answer<Statistics> {
         let request = require_local(call)?;
-        let preferences = request.preferences.unwrap_or_default();
+        let preferences = request.preferences.unwrap_or_default().into();
         self.contexts.apply_size_cap(&Caller::local(), &preferences).map_err(to_status)?;
         let usage = self.with_store(Store::usage).await?;
         Ok(Response::new(Statistics {
             entries: usage.entries,
             bytes: usage.bytes,
             daemon_pid: std::process::id(),
-            ..statistics::to_wire(self.compilers.engine.counters.read(request.zero))
+            ..self.compilers.engine.counters.read(request.zero).into()
         }))
     }
 

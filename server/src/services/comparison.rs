@@ -27,11 +27,11 @@ impl<'a> Comparer<'a> {
         let Some(conditions) = self.replacement.conditions.clone().filter(|_| is_due) else {
             return Ok(false);
         };
-        let comparison = self.session.compare(conditions).await?;
-        if comparison.is_freer && self.replacement.make_way_for_freer_client(0) {
+        let advantages = self.session.compare(conditions).await?;
+        if advantages.is_freer && self.replacement.make_way_for_freer_client(0) {
             return Err(RequestError::Unavailable("the daemon makes way for a new one".into()));
         }
-        Ok(comparison.has_more_resources)
+        Ok(advantages.has_more_resources)
     }
 
     /// Whether the request was broken off, to be repeated with the compiler as the client's child.

@@ -6,15 +6,15 @@ use super::deadline::Deadline;
 use super::hook;
 use super::lease::ClientExecutor;
 use super::payoff::Payoffs;
-use super::session::{Messages, Session};
+use super::session::{Messages, Opening, Session};
 use crate::replacement::Replacement;
 use shadercache_actions::{Compilers, Plan};
-use shadercache_engine::{Busy, Caller, Executor, Reuse, Shutdown};
+use shadercache_engine::{Busy, Caller, Context, Executor, Reuse, Shutdown};
 use shadercache_farm::caller_of;
-use shadercache_model::Outcome;
 use shadercache_model::RequestError::{self, Aborted, MissingTool, Unsupported};
+use shadercache_model::{self as model, Begin, CompileRequest, Outcome, Preferences, RELEASE};
 use shadercache_proto::compiler_server::Compiler;
-use shadercache_proto::{Begin, ClientTurn, begin::Job, to_status};
+use shadercache_proto::{ClientTurn, to_status};
 use std::sync::Arc;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -37,7 +37,7 @@ impl Compiler for Grpc {
         call: Request<Streaming<ClientTurn>>,
     ) -> Result<Response<Messages>, Status> {
         let (caller, deadline) = (caller_of(&call)?, Deadline::for_sender_of(&call));
-        let (session, messages) = Session::new(call.into_inner(), deadline);
+        let (session, messages) = Session::new(call.into_inner(), deadline, &caller);
         self.0.clone().spawn(caller, session).map_err(to_status)?;
         Ok(Response::new(messages))
     }
@@ -72,16 +72,25 @@ impl CompileService {
         session: &Arc<Session>,
         mut busy: Busy,
     ) -> Result<(), RequestError> {
-        let mut begin = session.begin().await?;
+        let mut opening = session.begin().await?;
         let mut ending = None;
         loop {
+            let begin = match opening {
+                Opening::Begin(begin) => *begin,
+                Opening::OtherRelease(release) => {
+                    if caller.is_local() {
+                        self.replacement.make_way_for_release(&release);
+                    }
+                    return Err(Unsupported(format!("the daemon is of release {RELEASE}")));
+                }
+            };
             let keep_open = begin.keep_open;
             session.conclude(self.answer(caller.clone(), begin, session).await?).await?;
             drop(busy);
             if !keep_open {
                 return Ok(());
             }
-            begin = tokio::select! {
+            opening = tokio::select! {
                 biased;
                 () = ending.get_or_insert_with(|| Box::pin(self.shutdown.begun())) => return Ok(()),
                 next = session.begin_again() => next?,
@@ -93,20 +102,24 @@ impl CompileService {
     async fn answer(
         &self,
         caller: Caller,
-        mut begin: Begin,
+        begin: Begin,
         session: &Arc<Session>,
     ) -> Result<Outcome, RequestError> {
-        if caller.is_local() {
-            self.replacement.make_way_for_release(&begin.release);
-        }
-        if let Some(Job::Hooked(hooked)) = begin.job.take_if(|job| matches!(job, Job::Hooked(_))) {
-            let (compilers, contexts) = (&self.compilers, &self.contexts);
-            return Box::pin(hook::answer(compilers, contexts, caller, (begin, hooked), session))
-                .await;
-        }
-        let is_wanted = caller.is_local() && begin.compares_conditions;
+        let Begin { request, preferences, priority, compares_conditions, runs_first_part, .. } =
+            begin;
+        let is_wanted = caller.is_local() && compares_conditions;
+        let context = self.contexts.of(caller, &preferences).await?.with_priority(priority);
+        let request = match request {
+            model::Request::Compile(request) => request,
+            model::Request::Hooked(request) => {
+                return Box::pin(hook::answer(&self.compilers, &context, request, session)).await;
+            }
+        };
         let comparer = Comparer::new(session, &self.replacement, is_wanted);
-        let answer = self.get_or_compile(caller, begin, session, &comparer).await;
+        let Compilers { workers, engine, .. } = &*self.compilers;
+        let client =
+            ClientExecutor { session, workers, engine, payoffs: &self.payoffs, runs_first_part };
+        let answer = self.get_or_compile(context, &preferences, request, client, &comparer).await;
         // A daemon outside this one's sandbox may find the tool or the file that this one lacks.
         if let Err(MissingTool(_) | Unsupported(_) | Aborted(_)) = answer {
             Box::pin(comparer.compare()).await?;
@@ -116,22 +129,16 @@ impl CompileService {
 
     async fn get_or_compile(
         &self,
-        caller: Caller,
-        mut begin: Begin,
-        session: &Arc<Session>,
+        mut context: Context,
+        preferences: &Preferences,
+        request: CompileRequest,
+        client: ClientExecutor<'_>,
         comparer: &Comparer<'_>,
     ) -> Result<Outcome, RequestError> {
         let farm = &self.contexts.farm;
-        let (programs, remote) = (farm.programs(&caller), farm.remote_executors(&caller, &begin));
-        let preferences = begin.preferences.take().unwrap_or_default();
-        let context = self.contexts.of(caller, &preferences).await?;
-        let mut context = context.with_priority(begin.priority().into());
-        let runs_first_part = begin.runs_first_part;
-        let request = begin.try_into()?;
-        let compile = self.compilers.prepare(&context, &programs, request, session.clone()).await?;
-        let Compilers { workers, engine, .. } = &*self.compilers;
-        let client =
-            ClientExecutor { session, workers, engine, payoffs: &self.payoffs, runs_first_part };
+        let (programs, files) = (farm.programs(&context.caller), client.session.clone());
+        let compile = self.compilers.prepare(&context, &programs, request, files).await?;
+        let remote = farm.remote_executors(&context.caller, preferences, &compile.plan);
         let remote: Vec<&dyn Executor<_>> = remote.iter().map(Box::as_ref).collect();
         let compare_first = CompareFirst { comparer };
         let mut all = remote.clone();

@@ -2,8 +2,7 @@
 
 use shadercache_engine::{Caller, Context};
 use shadercache_farm::Farm;
-use shadercache_model::RequestError;
-use shadercache_proto::Preferences;
+use shadercache_model::{Preferences, RequestError};
 use shadercache_settings::{Settings, check_max_size};
 use shadercache_store::Store;
 use std::sync::Arc;

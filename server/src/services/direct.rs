@@ -24,8 +24,11 @@ pub async fn serve(service: Arc<CompileService>, accepted: Accepted) {
     let _until_the_last_byte = service.shutdown.busy();
     let (reader, mut writer) = tokio::io::split(stream);
     let (received, incoming) = mpsc::channel(1);
-    let (session, messages) =
-        Session::new(ReceiverStream::new(incoming), Deadline::for_client(client_pid));
+    let (session, messages) = Session::new(
+        ReceiverStream::new(incoming),
+        Deadline::for_client(client_pid),
+        &Caller::local(),
+    );
     let client_waits = &AtomicBool::new(true);
     // A broken socket is a client that has left.
     let _ = match service.spawn(Caller::local(), session) {
@@ -100,7 +103,7 @@ async fn write(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use shadercache_proto::session::DaemonMessage;
+    use shadercache_model::DaemonMessage;
 
     #[tokio::test(start_paused = true)]
     async fn a_client_that_compiles_for_an_hour_is_sent_nothing_after_its_lease() {

@@ -15,7 +15,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub struct ClientExecutor<'a> {
-    pub session: &'a Session,
+    pub session: &'a Arc<Session>,
     pub workers: &'a Arc<Workers>,
     pub engine: &'a Engine,
     pub payoffs: &'a Payoffs,

@@ -12,17 +12,18 @@ const SAMPLE: u64 = 16;
 
 /// By the toolchain's digest.
 #[derive(Default)]
-pub struct Payoffs(Mutex<HashMap<Digest, Streak>>);
+pub struct Payoffs(Mutex<HashMap<Digest, Payoff>>);
 
 #[derive(Default)]
-struct Streak {
+struct Payoff {
+    /// How many compiles did not pay for their first part, less what later ones made up for.
     poor: u64,
     first_micros: u64,
 }
 
 impl Payoffs {
     pub fn wants_first_part(&self, toolchain: Digest) -> bool {
-        let poor = self.0.lock().get(&toolchain).map_or(0, |streak| streak.poor);
+        let poor = self.0.lock().get(&toolchain).map_or(0, |payoff| payoff.poor);
         poor < MAX_POOR || poor.is_multiple_of(SAMPLE)
     }
 
@@ -32,13 +33,13 @@ impl Payoffs {
 
     /// `whole_micros` is `None` for a compile that was cut off.
     pub fn note_compile(&self, toolchain: Digest, whole_micros: Option<u64>) {
-        if let Some(streak) = self.0.lock().get_mut(&toolchain) {
-            let first_parts = whole_micros.map(|micros| micros / streak.first_micros.max(1));
-            streak.poor = match first_parts {
+        if let Some(payoff) = self.0.lock().get_mut(&toolchain) {
+            let first_parts = whole_micros.map(|micros| micros / payoff.first_micros.max(1));
+            payoff.poor = match first_parts {
                 None => 0,
-                Some(0 | 1) => streak.poor.saturating_add(1),
+                Some(0 | 1) => payoff.poor.saturating_add(1),
                 // It pays only for as many as it is long, since it may just have been preempted.
-                Some(count) => streak.poor.min(MAX_POOR).saturating_sub(count),
+                Some(count) => payoff.poor.min(MAX_POOR).saturating_sub(count),
             };
         }
     }

@@ -3,14 +3,12 @@
 use super::deadline::{Deadline, HOLDING_A_CORE, ORDINARY};
 use bytes::Bytes;
 use shadercache_actions::CallerFiles;
-use shadercache_engine::async_trait;
+use shadercache_engine::{Caller, async_trait};
 use shadercache_model::{
-    FilePath, FileQuery, FileState, Outcome, Report, RequestError, SuppliedFile,
+    Advantages, Begin, ClientMessage, DaemonMessage, FilePath, FileQuery, FileState, Foreseen,
+    Outcome, Report, RequestError, SuppliedFile,
 };
-use shadercache_proto::session::{ClientMessage, DaemonMessage};
-use shadercache_proto::{
-    Begin, ClientTurn, Comparison, DaemonTurn, Foreseen, Reassembly, Turn, from_status, to_status,
-};
+use shadercache_proto::{ClientTurn, DaemonTurn, Reassembly, Turn, from_status, to_status};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,11 +26,19 @@ struct Incoming {
     is_reply_due: bool,
 }
 
+/// The first message of a request.
+pub enum Opening {
+    Begin(Box<Begin>),
+    OtherRelease(String),
+}
+
 /// It talks to its client one exchange at a time.
 pub struct Session {
     outgoing: mpsc::Sender<Result<DaemonTurn, Status>>,
     incoming: Mutex<Incoming>,
     deadline: Deadline,
+    /// Whether the client is the daemon's own user.
+    is_local: bool,
     /// What the client has answered with its `Begin`.
     foreseen: parking_lot::Mutex<Option<Foreseen>>,
 }
@@ -42,28 +48,31 @@ impl Session {
     pub fn new(
         incoming: impl Stream<Item = Result<ClientTurn, Status>> + Send + 'static,
         deadline: Deadline,
+        caller: &Caller,
     ) -> (Arc<Self>, Messages) {
         let (outgoing, messages) = mpsc::channel(2);
         let (pieces, reassembly) = (Box::pin(incoming), Reassembly::default());
         let incoming = Mutex::new(Incoming { pieces, reassembly, is_reply_due: false });
-        (Arc::new(Self { outgoing, incoming, deadline, foreseen: None.into() }), messages.into())
+        let (is_local, foreseen) = (caller.is_local(), None.into());
+        (Arc::new(Self { outgoing, incoming, deadline, is_local, foreseen }), messages.into())
     }
 
-    pub async fn begin(&self) -> Result<Begin, RequestError> {
+    pub async fn begin(&self) -> Result<Opening, RequestError> {
         self.begin_within(ORDINARY).await
     }
 
     /// Between requests a client holds nothing that others need, so it may take its time.
-    pub async fn begin_again(&self) -> Result<Begin, RequestError> {
+    pub async fn begin_again(&self) -> Result<Opening, RequestError> {
         self.begin_within(Duration::MAX).await
     }
 
-    async fn begin_within(&self, limit: Duration) -> Result<Begin, RequestError> {
+    async fn begin_within(&self, limit: Duration) -> Result<Opening, RequestError> {
         match self.exchange(None, limit).await? {
             ClientMessage::Begin(mut begin) => {
                 *self.foreseen.lock() = begin.foreseen.take();
-                Ok(*begin)
+                Ok(Opening::Begin(begin))
             }
+            ClientMessage::OtherRelease(release) => Ok(Opening::OtherRelease(release)),
             _ => Err(out_of_order()),
         }
     }
@@ -82,9 +91,9 @@ impl Session {
         }
     }
 
-    pub async fn compare(&self, conditions: Bytes) -> Result<Comparison, RequestError> {
+    pub async fn compare(&self, conditions: Bytes) -> Result<Advantages, RequestError> {
         match self.exchange(Some(DaemonMessage::Conditions(conditions)), ORDINARY).await? {
-            ClientMessage::Comparison(comparison) => Ok(comparison),
+            ClientMessage::Advantages(advantages) => Ok(advantages),
             _ => Err(out_of_order()),
         }
     }
@@ -157,7 +166,7 @@ impl Session {
                 piece.and_then(|piece| incoming.reassembly.add(piece)).map_err(from_status)?
             {
                 incoming.is_reply_due = false;
-                return whole.into_message().ok_or_else(out_of_order);
+                return whole.into_message(self.is_local);
             }
         }
     }

@@ -42,7 +42,7 @@ impl Peer {
         let toolchains = news.message().await.unwrap().unwrap().toolchains;
         let digest = toolchains.into_iter().find(|it| it.name == compiler).unwrap().digest;
         let toolchain = Some(Toolchain { digest, ..Toolchain::default() });
-        Launch { compiler: compiler.into(), toolchain }
+        Launch { compiler: compiler.into(), toolchain, ..Launch::default() }
     }
 
     /// The first file is the source. Of every other path, the peer says that nothing is there.

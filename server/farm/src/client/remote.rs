@@ -2,7 +2,7 @@
 
 use super::link::LinkError;
 use super::uplink::Uplink;
-use crate::offer::{for_remote, is_overflow_only, is_withheld, offer};
+use crate::offer::{for_remote, is_withheld, offer};
 use crate::packing::pack;
 use bytes::Bytes;
 use shadercache_actions::{Compile, Compiled, Gate, Plan};
@@ -10,7 +10,7 @@ use shadercache_engine::{Action, Context, Executed, Executor, Reuse, async_trait
 use shadercache_model::{FilePath, Outcome, RequestError, Role};
 use shadercache_proto::remote_reply::Turn as Reply;
 use shadercache_proto::remote_request::Turn as Request;
-use shadercache_proto::{Begin, Contents, Finished, RemoteJob, convert};
+use shadercache_proto::{Contents, Finished, RemoteJob, convert};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,8 +20,6 @@ const HEAD_START: Duration = Duration::from_millis(200);
 
 pub struct RemoteExecutor {
     uplink: Arc<Uplink>,
-    /// The request, without what must stay on this machine.
-    begin: Begin,
     head_start: Option<Duration>,
 }
 
@@ -84,12 +82,9 @@ impl Executor<Compile> for RemoteExecutor {
 }
 
 impl RemoteExecutor {
-    pub(crate) fn new(uplink: Arc<Uplink>, begin: &Begin) -> Self {
-        Self {
-            uplink,
-            begin: for_remote(begin),
-            head_start: is_overflow_only(begin).then_some(HEAD_START),
-        }
+    /// Unless it `is_first`, a miss goes out only if it has to wait for a core here.
+    pub(crate) fn new(uplink: Arc<Uplink>, is_first: bool) -> Self {
+        Self { uplink, head_start: (!is_first).then_some(HEAD_START) }
     }
 
     async fn attempt(
@@ -168,7 +163,7 @@ impl RemoteExecutor {
         let foreseen = hints.foresee(compile, gate).await?;
         let (mut contents, has_tools) = (HashMap::new(), has_local_tools(compile));
         let job = RemoteJob {
-            begin: Some(self.begin.clone()),
+            begin: Some(for_remote(compile)),
             offer: Some(offer(foreseen, &mut contents)),
             host: self.uplink.host.clone(),
             key: if has_tools { Bytes::from_owner(compile.key()) } else { Bytes::new() },

@@ -20,7 +20,7 @@ impl UplinkService {
     fn uplink(&self, access: Option<FarmAccess>) -> Result<Arc<Uplink>, Status> {
         let access =
             access.ok_or_else(|| Status::invalid_argument("SHADERCACHE_SERVER is not set"));
-        Ok(self.0.uplinks.get(&access?))
+        Ok(self.0.uplinks.get(&access?.into()))
     }
 }
 
@@ -51,7 +51,7 @@ impl uplink_server::Uplink for UplinkService {
     ) -> Result<Response<FarmToolchain>, Status> {
         let request = require_local(call)?;
         let key = Digest::from_slice(&request.key).unwrap_or_default();
-        let preferences = request.preferences.unwrap_or_default();
+        let preferences = request.preferences.unwrap_or_default().into();
         for tier in self.0.context(Caller::local(), &preferences).await.shared {
             if let Some(found) = described_toolchain(&*tier, key).await {
                 return Ok(Response::new(found));
@@ -65,7 +65,7 @@ impl uplink_server::Uplink for UplinkService {
         call: Request<ExecutorRequest>,
     ) -> Result<Response<ExecutorStatus>, Status> {
         let request = require_local(call)?;
-        let service = &self.0.executors.get(&request.executor.unwrap_or_default()).service;
+        let service = &self.0.executors.get(&request.executor.unwrap_or_default().into()).service;
         if request.probe {
             service.note_trouble(service.capabilities().await.err().as_ref());
         }

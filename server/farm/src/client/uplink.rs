@@ -14,8 +14,8 @@ use shadercache_engine::{
     Caller, Candidate, Candidates, Claim, Context, Distance, Engine, Event, Subject, Tier,
     async_trait,
 };
-use shadercache_model::{Digest, Entry, EntryKind, Role};
-use shadercache_proto::{FarmAccess, Parcel, SharedEntry};
+use shadercache_model::{Digest, Entry, EntryKind, FarmAccess, Role};
+use shadercache_proto::{Parcel, SharedEntry};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -3,7 +3,7 @@
 use super::bundles::Bundler;
 use super::error::ExecutorError;
 use super::service::Service;
-use crate::offer::{PrefetchHints, for_remote, is_overflow_only, offer};
+use crate::offer::{PrefetchHints, for_remote, offer};
 use crate::packing::unpack_checked;
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -11,8 +11,8 @@ use shadercache_actions::{Compile, Compiled, Compilers, Shipment, candidates_of}
 use shadercache_engine::{
     Action, Candidate, Candidates, Context, Executed, Executor, Reuse, Tier, async_trait,
 };
-use shadercache_model::{Digest, Entry, RequestError, join_label};
-use shadercache_proto::{Begin, BundledJob, ExecutorAccess, Parcel, RemoteJob, convert};
+use shadercache_model::{Digest, Entry, ExecutorAccess, RequestError, join_label};
+use shadercache_proto::{BundledJob, Parcel, RemoteJob, convert};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -61,7 +61,6 @@ impl Executors {
 
 pub struct ServiceExecutor {
     open: Arc<Open>,
-    begin: Begin,
     head_start: Option<Duration>,
 }
 
@@ -93,12 +92,9 @@ impl Executor<Compile> for ServiceExecutor {
 }
 
 impl ServiceExecutor {
-    pub fn new(open: Arc<Open>, begin: &Begin) -> Self {
-        Self {
-            open,
-            begin: for_remote(begin),
-            head_start: is_overflow_only(begin).then_some(HEAD_START),
-        }
+    /// Unless it `is_first`, a miss goes out only if it has to wait for a core here.
+    pub fn new(open: Arc<Open>, is_first: bool) -> Self {
+        Self { open, head_start: (!is_first).then_some(HEAD_START) }
     }
 
     async fn attempt(
@@ -115,7 +111,7 @@ impl ServiceExecutor {
         hints.note(compile, &gate, &Shipment::locales(&compile.job.toolchain));
         let mut contents = HashMap::new();
         let job = RemoteJob {
-            begin: Some(self.begin.clone()),
+            begin: Some(for_remote(compile)),
             offer: Some(offer(hints.foresee(compile, &mut gate).await?, &mut contents)),
             key: Bytes::from_owner(compile.key()),
             ..RemoteJob::default()

@@ -5,8 +5,8 @@ use super::error::ExecutorError;
 use crate::client::link::connect::is_loopback;
 use crate::remote_api::{Connection, api};
 use parking_lot::Mutex;
-use shadercache_model::{count_reason, printable};
-use shadercache_proto::{ExecutorAccess, ExecutorStatus, FarmAccess};
+use shadercache_model::{ExecutorAccess, count_reason, printable};
+use shadercache_proto::ExecutorStatus;
 use std::collections::BTreeSet;
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};
 use url::Url;
@@ -92,15 +92,10 @@ fn connect(access: &ExecutorAccess) -> Result<Connection, ExecutorError> {
     let host = url.host_str().filter(|_| !url.authority().contains('@') && url.query().is_none());
     let host = host.ok_or(ExecutorError::Address)?;
     let tls = match url.scheme() {
-        "grpcs" if !access.unusable.is_empty() => {
-            return Err(ExecutorError::Settings(access.unusable.clone()));
-        }
-        "grpcs" => Some(FarmAccess {
-            ca: access.ca.clone(),
-            certificate: access.certificate.clone(),
-            private_key: access.private_key.clone(),
-            ..FarmAccess::default()
-        }),
+        "grpcs" => match &access.unusable {
+            Some(why) => return Err(ExecutorError::Settings(why.clone())),
+            None => Some(&access.certificates),
+        },
         "grpc" if access.headers.is_empty() || is_loopback(host) => None,
         "grpc" => return Err(ExecutorError::HeadersInTheClear),
         _ => return Err(ExecutorError::Address),

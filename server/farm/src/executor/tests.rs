@@ -13,7 +13,7 @@ use bazel_remote_apis::google::{protobuf, rpc};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use prost::Message;
-use shadercache_proto::ExecutorAccess;
+use shadercache_model::ExecutorAccess;
 use std::sync::Arc;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::{Code, Request, Response, Status};

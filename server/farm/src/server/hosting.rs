@@ -15,8 +15,8 @@ use shadercache_model::{
 use shadercache_proto::remote_reply::Turn as Reply;
 use shadercache_proto::remote_request::Turn as Request;
 use shadercache_proto::{
-    Begin, Empty, Finished, Lack, Need, Offer, Parcel, RELEASE, RemoteJob, RemoteReply,
-    RemoteRequest, SharedEntry, convert, from_status, to_status,
+    Empty, Finished, Lack, Need, Offer, Parcel, RemoteJob, RemoteReply, RemoteRequest, SharedEntry,
+    convert, from_status, to_status,
 };
 use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
@@ -66,8 +66,7 @@ async fn serve(
     };
     let RemoteJob { begin, offer, host, patience_millis, key } = job;
     let _busy = replica.shutdown.admit()?;
-    // Any release may ask: the replica reads the command line itself, and the keys are compared.
-    let begin = Begin { release: RELEASE.into(), ..begin.unwrap_or_default() };
+    let begin = begin.unwrap_or_default();
     let context = replica.context(caller.on_host(&host));
     let heartbeat = heartbeat(workstation.replies.clone(), heartbeat_interval(patience_millis));
     let mut offered = Offered {

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail, ensure};
 use quick_cache::sync::Cache as Memory;
 use shadercache_actions::{Compilers, ListedToolchains};
 use shadercache_engine::{BySize, Shutdown};
-use shadercache_proto::StorageAccess;
+use shadercache_model::StorageAccess;
 use shadercache_settings::Settings;
 use shadercache_store::Store;
 use std::sync::Arc;

@@ -3,8 +3,7 @@
 use super::error::StorageError;
 use opendal::OperatorUri;
 use shadercache_key::KeyBuilder;
-use shadercache_model::printable;
-use shadercache_proto::StorageAccess;
+use shadercache_model::{StorageAccess, printable};
 use std::collections::{BTreeMap, HashMap};
 use url::Url;
 
@@ -54,8 +53,8 @@ impl Address {
             "memory" => Service::Memory,
             _ => return Err(StorageError::Address),
         };
-        if !access.unusable.is_empty() {
-            return Err(StorageError::Settings(access.unusable.clone()));
+        if let Some(why) = &access.unusable {
+            return Err(StorageError::Settings(why.clone()));
         }
         if service == Service::Folder && (uri.name().is_some() || uri.root().is_none()) {
             return Err(StorageError::Settings("expected file:///ABSOLUTE/PATH".into()));

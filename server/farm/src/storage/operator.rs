@@ -187,7 +187,7 @@ fn s3(address: &Address) -> opendal::Result<Operator> {
 }
 
 fn http_client(address: &Address) -> reqwest::Result<reqwest::Client> {
-    let private = reqwest::Certificate::from_pem_bundle(&address.access.ca)?;
+    let private = reqwest::Certificate::from_pem_bundle(&address.access.certificates.ca)?;
     let mut builder = reqwest::Client::builder().tls_certs_merge(private);
     if let Some(proxy) = address.variable(&["HTTPS_PROXY", "https_proxy"]) {
         let direct = address.variable(&["NO_PROXY", "no_proxy"]);

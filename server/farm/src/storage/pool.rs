@@ -6,7 +6,7 @@ use crate::outbox::Stuck;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use shadercache_engine::{Distance, Engine};
-use shadercache_proto::StorageAccess;
+use shadercache_model::StorageAccess;
 use shadercache_settings::DEFAULT_NAMESPACE;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -46,7 +46,7 @@ impl Storages {
             access.namespaces.push(DEFAULT_NAMESPACE.into());
         }
         let origin = Storage::origin_of(&access);
-        let distance = Distance::new(Duration::from_millis(access.timeout_millis.into()));
+        let distance = Distance::new(access.timeout);
         let user = User::Workstation { host: self.purges.host.clone(), distance };
         let ledger = self.purges.storage_ledger(&origin);
         let storage = Arc::new(Storage::new(&access, user, self.engine.clone(), ledger));

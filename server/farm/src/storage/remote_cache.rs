@@ -11,7 +11,6 @@ use bazel_remote_apis::google::protobuf::Any;
 use bytes::Bytes;
 use prost::Message;
 use shadercache_model::Digest;
-use shadercache_proto::FarmAccess;
 use std::sync::Arc;
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::transport::Channel;
@@ -30,12 +29,7 @@ pub struct RemoteCache {
 impl RemoteCache {
     pub fn open(address: Arc<Address>) -> Result<Self, StorageError> {
         let host = address.uri.authority().ok_or(StorageError::Address)?;
-        let tls = (address.uri.scheme() == "grpcs").then(|| FarmAccess {
-            ca: address.access.ca.clone(),
-            certificate: address.access.certificate.clone(),
-            private_key: address.access.private_key.clone(),
-            ..FarmAccess::default()
-        });
+        let tls = (address.uri.scheme() == "grpcs").then_some(&address.access.certificates);
         let mut headers = MetadataMap::new();
         if let Some(token) = &address.password {
             let mut bearer: AsciiMetadataValue = format!("Bearer {token}")

@@ -16,7 +16,7 @@ pub struct StorageService(pub Arc<Farm>);
 impl StorageService {
     fn storage(&self, request: &StorageRequest) -> Result<Arc<Storage>, Status> {
         let unset = || Status::invalid_argument("SHADERCACHE_STORAGE is not set");
-        Ok(self.0.storages.get(request.storage.as_ref().ok_or_else(unset)?))
+        Ok(self.0.storages.get(&request.storage.clone().ok_or_else(unset)?.into()))
     }
 }
 

@@ -5,9 +5,9 @@ use super::objects::Objects;
 use super::rules::exchange;
 use crate::server::ledger::Ledger;
 use bytes::Bytes;
-use shadercache_model::Digest;
+use shadercache_model::{Digest, StorageAccess};
 use shadercache_proto::purge_rule::Target;
-use shadercache_proto::{PurgeRule, SharedEntry, StorageAccess, StoredEntry};
+use shadercache_proto::{PurgeRule, SharedEntry, StoredEntry};
 use std::time::Duration;
 
 /// Nothing connects until an object is asked for.

@@ -19,8 +19,8 @@ use shadercache_actions::candidates_of;
 use shadercache_engine::{
     Caller, Candidate, Candidates, Context, Distance, Engine, Event, Tier, async_trait, scoped,
 };
-use shadercache_model::{Digest, Entry, EntryKind};
-use shadercache_proto::{SharedEntry, StorageAccess, StorageStatus, StoredEntry};
+use shadercache_model::{Digest, Entry, EntryKind, StorageAccess};
+use shadercache_proto::{SharedEntry, StorageStatus, StoredEntry};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -82,7 +82,7 @@ impl Storage {
         Self {
             outbox: Outbox::default(),
             reads: Counter::default(),
-            objects: Objects::new(address, Duration::from_millis(access.timeout_millis.into())),
+            objects: Objects::new(address, access.timeout),
             user,
             origin,
             namespaces,

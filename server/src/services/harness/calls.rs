@@ -10,13 +10,13 @@ use shadercache_actions::{
     Compilers, HarnessBuild, HarnessOutput, OwnValue, ToolSet, own_search_path,
 };
 use shadercache_engine::{Action, Caller, Context, Shutdown};
-use shadercache_model::{InputBudget, LimitExceeded, NotStored, RequestError, Role, ToolSearch};
+use shadercache_model::{
+    InputBudget, LimitExceeded, NotStored, Preferences, RequestError, Role, ToolSearch,
+};
 use shadercache_pipeline::Tool;
 use shadercache_pipeline::harness::Plan;
 use shadercache_proto::harness_call::Work;
-use shadercache_proto::{
-    HarnessCall, HarnessContext, HarnessReply, KeyedValue, Preferences, Verdict,
-};
+use shadercache_proto::{HarnessCall, HarnessContext, HarnessReply, KeyedValue, Verdict};
 use shadercache_tools::TOOL_CHECK_INTERVAL;
 use std::sync::Arc;
 use std::time::Instant;
@@ -96,7 +96,7 @@ impl Calls {
 
     fn apply(&mut self, given: HarnessContext) {
         if let Some(preferences) = given.preferences {
-            (self.preferences, self.context) = (preferences, None);
+            (self.preferences, self.context) = (preferences.into(), None);
         }
         if let Some(search) = given.tools {
             self.search = Some(search.into());

@@ -48,7 +48,7 @@ fn store(
     mut tally: CtsImported,
 ) -> Result<CtsImported, Status> {
     if let Some(preferences) = chunk.context.take().and_then(|context| context.preferences) {
-        contexts.apply_size_cap(caller, &preferences).map_err(to_status)?;
+        contexts.apply_size_cap(caller, &preferences.into()).map_err(to_status)?;
     }
     if chunk.binary.is_empty() {
         return Err(Status::invalid_argument("a chunk has no binary"));

@@ -4,14 +4,13 @@ use super::files::{CallFiles, Questions};
 use crate::services::contexts::Contexts;
 use crate::services::verdict::verdict_of;
 use bstr::BString;
-use bytes::Bytes;
 use shadercache_actions::{Compile, Compilers};
 use shadercache_engine::{Caller, Executor, Shutdown, blocking};
 use shadercache_model::{
-    AccessKind, FileQuery, FileState, FileTable, InputBudget, Invocation, Limits, MemoryNode,
-    MemoryView, Outcome, RELEASE, RequestError, Uncacheable,
+    AccessKind, Addressee, CompileRequest, FileQuery, FileState, FileTable, InputBudget,
+    Invocation, Limits, MemoryNode, MemoryView, Outcome, RequestError, Uncacheable,
 };
-use shadercache_proto::{Begin, CompileCall, CompileReply, Launch, Verdict, begin, convert};
+use shadercache_proto::{CompileCall, CompileReply, Verdict};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,7 +67,7 @@ impl Calls {
             folder if folder.starts_with('/') => folder,
             _ => return Err(invalid("the working folder is not absolute")),
         };
-        let preferences = call.preferences.unwrap_or_else(|| own.preferences.clone());
+        let preferences = call.preferences.map_or_else(|| own.preferences.clone(), Into::into);
         let context = self.contexts.of(caller, &preferences).await?.with_priority(priority);
         let programs = farm.programs(&context.caller);
         let (compiler, toolchain) = {
@@ -77,7 +76,7 @@ impl Calls {
             blocking(move || programs.find(&name, &workers.runner, ignores_runtime)).await??
         };
         let words: Vec<BString> = args.iter().map(|arg| arg[..].into()).collect();
-        let invocation = (compiler.parse)(&words).map_err(unsupported)?;
+        let invocation = Arc::new((compiler.parse)(&words).map_err(unsupported)?);
         if invocation.needs_client() {
             return Err(invalid("there is no standard input: give the source a name"));
         }
@@ -88,22 +87,18 @@ impl Calls {
         let files = Arc::new(CallFiles::new(view, context.limits, questions));
         let program = toolchain.program.to_string();
         let toolchain_digest = toolchain.digest.to_string();
-        let launch = Launch { compiler: compiler.name().into(), toolchain: Some(toolchain.into()) };
-        let begin = Begin {
-            release: RELEASE.into(),
-            preferences: Some(preferences),
-            args: words.into_iter().map(|word| Bytes::from(Vec::from(word))).collect(),
-            working_folder: files.view.working_folder.clone().into_bytes(),
-            sources: convert::all(sources(&invocation, &files, context.limits).await?),
-            job: Some(begin::Job::Launch(launch)),
-            list_inputs: true,
-            in_memory: true,
-            ..Begin::default()
+        let name = compiler.name().into();
+        let addressee =
+            Addressee::Compiler { name, toolchain, invocation: Some(invocation.clone()) };
+        let request = CompileRequest {
+            sources: sources(&invocation, &files, context.limits).await?,
+            lists_inputs: true,
+            is_in_memory: true,
+            ..CompileRequest::new(addressee, words, files.view.working_folder.clone())
         };
-        let remote = farm.remote_executors(&context.caller, &begin);
+        let compile = self.compilers.prepare(&context, &programs, request, files.clone()).await?;
+        let remote = farm.remote_executors(&context.caller, &preferences, &compile.plan);
         let remote: Vec<&dyn Executor<Compile>> = remote.iter().map(Box::as_ref).collect();
-        let compile =
-            self.compilers.prepare(&context, &programs, begin.try_into()?, files.clone()).await?;
         let outcome = self.compilers.answer(&context, &compile, &remote, None).await?;
         Ok(CompileReply { program, toolchain_digest, ..reply(outcome, &invocation, &files).await? })
     }

@@ -112,7 +112,7 @@ impl OpenStream {
         let table = Arc::make_mut(&mut self.common);
         files.into_iter().for_each(|(path, content)| table.insert(path, content));
         let bytes: u64 = table.iter().map(|(path, file)| (path.len() + file.len()) as u64).sum();
-        let limit = self.calls.contexts.own.preferences.limits().input_bytes;
+        let limit = self.calls.contexts.own.preferences.limits.input_bytes;
         if bytes > limit {
             return Err(Status::out_of_range(LimitExceeded::Input(limit).to_string()));
         }

@@ -5,7 +5,7 @@ use crate::transport::{self, CONNECTION_WINDOW, STREAM_WINDOW, Wire};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use shadercache_engine::Distance;
-use shadercache_proto::FarmAccess;
+use shadercache_model::Certificates;
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -22,9 +22,13 @@ struct Target {
 }
 
 /// Connects at the first call, and again whenever the connection is lost.
-pub fn channel(access: &FarmAccess, distance: Arc<Distance>) -> Result<Channel, LinkError> {
-    let uri: Uri = access.url.parse().map_err(|_| LinkError::Address)?;
-    let target = Target::of(&uri, access)?;
+pub fn channel(
+    url: &str,
+    certificates: &Certificates,
+    distance: Arc<Distance>,
+) -> Result<Channel, LinkError> {
+    let uri: Uri = url.parse().map_err(|_| LinkError::Address)?;
+    let target = Target::of(&uri, certificates)?;
     let endpoint = Endpoint::from(uri)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
@@ -42,11 +46,11 @@ pub fn is_loopback(host: &str) -> bool {
 }
 
 impl Target {
-    fn of(uri: &Uri, access: &FarmAccess) -> Result<Self, LinkError> {
+    fn of(uri: &Uri, certificates: &Certificates) -> Result<Self, LinkError> {
         let authority = uri.authority().filter(|authority| !authority.as_str().contains('@'));
         let host = authority.ok_or(LinkError::Address)?.host().trim_matches(['[', ']']);
         let (port, tls) = match uri.scheme_str() {
-            Some("https") => (443, Some(Arc::new(transport::client(access)?).into())),
+            Some("https") => (443, Some(Arc::new(transport::client(certificates)?).into())),
             Some("http") if is_loopback(host) => (80, None),
             _ => return Err(LinkError::Address),
         };
@@ -73,7 +77,7 @@ mod tests {
     fn plain_http_is_for_loopback_only() {
         // Only the address is judged here; nothing connects.
         let accepted = |url: &str| {
-            url.parse().is_ok_and(|uri| Target::of(&uri, &FarmAccess::default()).is_ok())
+            url.parse().is_ok_and(|uri| Target::of(&uri, &Certificates::default()).is_ok())
         };
         for url in ["http://127.0.0.1:1", "http://localhost:1/", "http://[::1]:1"] {
             assert!(accepted(url), "{url}");

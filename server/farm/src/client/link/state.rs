@@ -10,9 +10,9 @@ use crate::transport::REQUEST_HEADER;
 use parking_lot::Mutex;
 use shadercache_engine::{Distance, request_id};
 use shadercache_key::KeyBuilder;
-use shadercache_model::{Digest, Role, count_reason};
+use shadercache_model::{Digest, FarmAccess, Role, count_reason};
 use shadercache_proto::farm_client::FarmClient;
-use shadercache_proto::{FarmAccess, FarmStatus, MAX_TURN_BYTES, Welcome};
+use shadercache_proto::{FarmStatus, MAX_MESSAGE_BYTES, Welcome};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +55,7 @@ impl Link {
     pub fn new(access: &FarmAccess, saved: impl FnOnce(&str) -> Arc<SavedHandshake>) -> Self {
         let origin = KeyBuilder::new("origin").field(&access.url).field(&access.token).finish();
         let origin = format!("{origin:.16}");
-        let health = Health::new(Duration::from_millis(access.timeout_millis.into()));
+        let health = Health::new(access.timeout);
         Self {
             handshake: saved(&origin),
             origin,
@@ -178,17 +178,17 @@ impl Link {
 
 impl Endpoint {
     fn new(access: &FarmAccess, distance: &Arc<Distance>) -> Result<Self, LinkError> {
-        if !access.unusable.is_empty() {
-            return Err(LinkError::Settings(access.unusable.clone()));
+        if let Some(why) = &access.unusable {
+            return Err(LinkError::Settings(why.clone()));
         }
-        let channel = connect::channel(access, distance.clone())?;
+        let channel = connect::channel(&access.url, &access.certificates, distance.clone())?;
         if access.token.is_empty() {
             return Err(LinkError::NoToken);
         }
         let mut authorization: AsciiMetadataValue =
             format!("Bearer {}", access.token.trim()).parse().map_err(|_| LinkError::TokenText)?;
         authorization.set_sensitive(true);
-        let client = FarmClient::new(channel).max_decoding_message_size(MAX_TURN_BYTES);
+        let client = FarmClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         Ok(Self { client, authorization })
     }
 }
