@@ -1,4 +1,4 @@
-//! Rust's usual start-up opens files and polls descriptors, which a resident job may not do.
+//! Rust's usual start-up opens files and polls descriptors, which a worker's job may not do.
 #![no_main]
 #![allow(unsafe_code)]
 

@@ -1,7 +1,6 @@
 //! The way to the daemon of a cache folder.
 
 use crate::liveness::{Suspicion, Watch};
-use crate::no_signal::NoSignal;
 use crate::start::{self, StartLock};
 use anyhow::{Context, Result};
 use hyper_util::rt::TokioIo;
@@ -13,9 +12,12 @@ use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;
 use std::sync::Arc;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
+
+/// The most that is gathered for one write to the socket.
+const WRITE_BYTES: usize = 128 << 10;
 
 /// Cheap to clone; all clones share one socket. If the daemon stops answering, all calls fail.
 #[derive(Clone)]
@@ -99,7 +101,7 @@ impl Connection {
 pub(crate) async fn channel_over(
     socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) -> Result<Channel> {
-    let mut socket = Some(TokioIo::new(NoSignal(socket)));
+    let mut socket = Some(TokioIo::new(with_gathered_writes(socket)));
     let once = tower::service_fn(move |_| {
         std::future::ready(socket.take().ok_or_else(|| io::Error::other("the daemon has gone")))
     });
@@ -108,4 +110,17 @@ pub(crate) async fn channel_over(
     let endpoint = endpoint.initial_connection_window_size(shadercache_proto::LOCAL_WINDOW_BYTES);
     let channel = endpoint.connect_with_connector(once).await;
     channel.context("cannot talk to the daemon")
+}
+
+/// HTTP/2 would make a system call for each message, so a task writes all that are ready at once.
+/// Its plain writes also raise no SIGPIPE when the daemon has gone, which would end a C program.
+fn with_gathered_writes(
+    socket: impl AsyncRead + AsyncWrite + Send + 'static,
+) -> impl AsyncRead + AsyncWrite + Send + Unpin {
+    let (reader, mut writer) = tokio::io::split(socket);
+    let (gathering, gathered) = tokio::io::duplex(WRITE_BYTES);
+    tokio::spawn(async move {
+        tokio::io::copy_buf(&mut BufReader::with_capacity(WRITE_BYTES, gathered), &mut writer).await
+    });
+    tokio::io::join(reader, gathering)
 }

@@ -27,7 +27,6 @@ pub mod hooked;
 mod intermediate;
 pub mod library;
 mod liveness;
-mod no_signal;
 mod once;
 mod own_compiler;
 mod program;

@@ -1,4 +1,4 @@
-//! The `Compile` dialogue without HTTP/2, for a process that makes one request on the local socket.
+//! The `Compile` session without HTTP/2, for a process that makes one request on the local socket.
 //! Setting up an HTTP/2 connection would cost both ends more than the rest of a hit.
 //!
 //! ```text
@@ -20,7 +20,7 @@ pub const HEAD_BYTES: usize = 8;
 /// The longest that the daemon stays silent.
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
 
-/// As for a gRPC message. Larger turns travel in fragments.
+/// As for gRPC. A larger message travels in fragments.
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 pub fn append_frame(frames: &mut Vec<u8>, message: Result<&impl Message, &Status>) {

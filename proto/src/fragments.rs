@@ -1,4 +1,4 @@
-//! Carries turns of any size in messages that every gRPC peer and proxy accepts.
+//! Carries messages of any size in pieces that every gRPC peer and proxy accepts.
 
 use crate::{ClientTurn, DaemonTurn, Fragment, MAX_MESSAGE_BYTES, client_turn, daemon_turn};
 use bytes::{Bytes, BytesMut};
@@ -11,7 +11,7 @@ pub trait Turn: Message + Default {
     fn from_fragment(fragment: Fragment) -> Self;
     fn as_fragment(&self) -> Option<&Fragment>;
 
-    /// The messages to send for this turn.
+    /// The pieces to send for this message.
     fn into_messages(self) -> Vec<Self> {
         if self.encoded_len() <= FRAGMENT_BYTES {
             return vec![self];
@@ -54,12 +54,12 @@ macro_rules! turn {
 turn!(ClientTurn, client_turn);
 turn!(DaemonTurn, daemon_turn);
 
-/// Puts received messages together again.
+/// Puts received pieces together again.
 #[derive(Default)]
 pub struct Reassembly(BytesMut);
 
 impl Reassembly {
-    /// Returns the turn once it is whole.
+    /// Returns the message once it is whole.
     pub fn add<T: Turn>(&mut self, message: T) -> Result<Option<T>, Status> {
         let Some(fragment) = message.as_fragment() else { return Ok(Some(message)) };
         if self.0.len() + fragment.data.len() > MAX_MESSAGE_BYTES {

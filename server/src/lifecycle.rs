@@ -47,7 +47,7 @@ pub fn run(options: Options) -> Result<()> {
         runtime.block_on(async { signals.survive_reload() })?;
     }
     let (parts, port) = runtime.block_on(Parts::open(&settings, &options.farm, for_client))?;
-    let services = runtime.block_on(Services::new(&parts, &settings))?;
+    let services = runtime.block_on(Services::new(&parts, &settings));
     let listener = runtime.block_on(async { instance.listen() })?;
     if for_client {
         daemonize::detach()?;

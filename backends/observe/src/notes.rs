@@ -29,7 +29,7 @@ pub fn identify(
     notes: &Path,
     hasher: &FileHasher,
 ) -> Result<Identity, ToolchainError> {
-    Ok(Identity { allows_injection: true, ..recall_or_probe(probe, notes, hasher, true)? })
+    Ok(Identity { allows_injection: true, ..read_or_probe(probe, notes, hasher, true)? })
 }
 
 /// By the program's imports, and the files that its compiler is known to load.
@@ -38,10 +38,10 @@ pub fn identify_untraced(
     notes: &Path,
     hasher: &FileHasher,
 ) -> Result<Identity, ToolchainError> {
-    recall_or_probe(probe, notes, hasher, false)
+    read_or_probe(probe, notes, hasher, false)
 }
 
-fn recall_or_probe(
+fn read_or_probe(
     probe: &Probe,
     notes: &Path,
     hasher: &FileHasher,

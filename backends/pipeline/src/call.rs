@@ -52,7 +52,7 @@ pub trait StageRunner: Sync {
     /// Runs a tool that also sees the user's files. What it looks at enters the manifest entry.
     fn front_end(&self, call: &Call) -> Result<Run, Fault>;
 
-    /// Runs a tool that sees only the call's inputs, or recalls a successful run of the same call.
+    /// Runs a tool that sees only the call's inputs, or reuses a successful run of the same call.
     fn stage(&self, call: &Call) -> Result<Run, Fault>;
 
     /// The content of one of the user's files, which enters the manifest entry.

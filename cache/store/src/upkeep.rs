@@ -169,7 +169,7 @@ impl Volume {
             (catalog.index_bytes, catalog.segment_bytes())
         };
         if !self.wants_index() && segment_bytes < SMALLEST_INDEXED_STORE {
-            return self.recall_rows(index.clone()).inspect_err(suspect);
+            return self.drop_index(index.clone()).inspect_err(suspect);
         }
         // No frame is smaller than three times its rows, so any rows beyond that are stale.
         let needed = index.row_bytes().inspect_err(suspect)?.min(segment_bytes / 3);
@@ -177,7 +177,7 @@ impl Volume {
     }
 
     /// Takes all rows into memory and deletes the index.
-    fn recall_rows(&self, index: Arc<Index>) -> io::Result<()> {
+    fn drop_index(&self, index: Arc<Index>) -> io::Result<()> {
         let is_current = self.is_current();
         for page in Row::pages() {
             let rows = index.rows(&page)?;

@@ -20,7 +20,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// Enough jobs in flight that neither end waits for the other.
-const JOBS_PER_CORE: usize = 32;
+const JOBS_PER_CORE: usize = 16;
 
 pub struct Batch<'a> {
     options: &'a Options,

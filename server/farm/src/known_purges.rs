@@ -1,4 +1,4 @@
-//! Every purge that this daemon has heard of, in this life or an earlier one.
+//! Every purge that this daemon or an earlier one has heard of.
 
 use crate::client::handshake::{Handshake, SavedHandshake};
 use crate::server::ledger::Ledger;

@@ -11,6 +11,7 @@ mod grpc_connection;
 mod harness;
 mod hook;
 mod inspect;
+mod lazy;
 mod lease;
 mod library;
 mod local_socket;
@@ -26,6 +27,7 @@ use anyhow::Result;
 use compile::CompileService;
 use contexts::Contexts;
 use harness::HarnessService;
+use lazy::Lazy;
 use shadercache_engine::Caller;
 use shadercache_farm::{StorageService, UplinkService};
 use shadercache_platform::local_socket::Listener;
@@ -44,6 +46,8 @@ use tonic::Request;
 use tonic::service::{InterceptorLayer, Routes};
 use tonic::transport::Server;
 
+const OUR_DESCRIPTORS: &str = "the build has made these descriptors";
+
 #[derive(Clone)]
 pub struct Services {
     pub routes: Routes,
@@ -52,7 +56,7 @@ pub struct Services {
 }
 
 impl Services {
-    pub async fn new(parts: &Parts, settings: &Settings) -> Result<Self> {
+    pub async fn new(parts: &Parts, settings: &Settings) -> Self {
         let Parts { store, compilers, farm, shutdown, .. } = parts;
         let own = Arc::new(settings.into());
         let contexts = Contexts { farm: farm.clone(), store: store.clone(), own };
@@ -81,11 +85,6 @@ impl Services {
             HarnessService { compilers: compilers.clone(), contexts, shutdown: shutdown.clone() };
         let (reporter, health) = tonic_health::server::health_reporter();
         reporter.set_serving::<CompilerServer<compile::Grpc>>().await;
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
         let routes = Routes::new(CompilerServer::new(compile::Grpc(compile.clone())))
             .add_service(AdminServer::new(admin))
             .add_service(UplinkServer::new(UplinkService(farm.clone())))
@@ -97,9 +96,9 @@ impl Services {
                 LibraryServer::new(library).max_decoding_message_size(MAX_HARNESS_MESSAGE_BYTES),
             )
             .add_service(health)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?);
-        Ok(Self { routes, compile })
+            .add_service(Lazy::new(|| reflection().build_v1().expect(OUR_DESCRIPTORS)))
+            .add_service(Lazy::new(|| reflection().build_v1alpha().expect(OUR_DESCRIPTORS)));
+        Self { routes, compile }
     }
 
     /// Once the daemon is ending, running requests finish and no more are taken.
@@ -118,4 +117,11 @@ impl Services {
         let router = server.layer(InterceptorLayer::new(as_local)).add_routes(self.routes);
         Ok(router.serve_with_incoming_shutdown(UnboundedReceiverStream::new(incoming), end).await?)
     }
+}
+
+/// Reading the descriptors would be a tenth of the daemon's start, and few callers ask for them.
+fn reflection() -> tonic_reflection::server::Builder<'static> {
+    tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(DESCRIPTORS)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
 }

@@ -90,7 +90,7 @@ impl Link {
         }
     }
 
-    /// What the farm said last, in an earlier life of the daemon if need be.
+    /// What the farm said last, to an earlier daemon if need be.
     pub fn handshake(&self) -> Arc<Handshake> {
         self.handshake.current()
     }
