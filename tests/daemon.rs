@@ -3,6 +3,8 @@
 use crate::support::processes::{is_running, signal, wait_until};
 use crate::support::{CLIENT, DAEMON, FRAGMENT, Project, text};
 use rustix::process::Signal;
+use shadercache_client::Connection;
+use shadercache_settings::Places;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
@@ -97,4 +99,25 @@ fn without_a_usable_cache_or_with_it_disabled_the_compiler_still_runs() {
     project.cache = project.path("a.frag/cache");
     assert!(project.assert_told_once().contains("a.frag is not a folder"));
     assert!(text(&project.run(&["doctor"]).stdout).contains("not available, so nothing is cached"));
+}
+
+#[tokio::test]
+async fn stock_tools_can_list_the_services_through_reflection() {
+    use tonic_reflection::pb::v1::ServerReflectionRequest;
+    use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+    use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+    use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+    let project = Project::new();
+    project.daemon_pid();
+    let connection = Connection::to_running(&Places::new(&project.cache)).await.unwrap().unwrap();
+    let message_request = Some(MessageRequest::ListServices(String::new()));
+    let request =
+        tokio_stream::once(ServerReflectionRequest { message_request, host: String::new() });
+    let mut client = ServerReflectionClient::new(connection.channel.clone());
+    let mut replies = client.server_reflection_info(request).await.unwrap().into_inner();
+    let reply = replies.message().await.unwrap().unwrap().message_response;
+    let Some(MessageResponse::ListServicesResponse(list)) = reply else { panic!("{reply:?}") };
+    for name in ["shadercache.v1.Compiler", "shadercache.v1.Harness", "grpc.health.v1.Health"] {
+        assert!(list.service.iter().any(|service| service.name == name), "{name}");
+    }
 }
