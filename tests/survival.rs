@@ -189,6 +189,14 @@ fn an_older_daemon_makes_way_and_a_newer_one_stays_and_no_compile_fails() {
     let stats = project.stats();
     assert_eq!(stats["daemon_pid"], daemon);
     assert!(stats["uncacheable_reasons"].to_string().contains("the daemon is of release"));
+    let mut occ = project.command(&old_client);
+    assert!(
+        occ.args(["--src", "a.frag", "--target", "spirv", "--out", "c"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(project.counter("uncacheable"), stats["uncacheable"].as_u64().unwrap() + 1);
 }
 
 #[test]

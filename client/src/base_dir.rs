@@ -8,7 +8,7 @@ use bstr::{BString, ByteSlice};
 use shadercache_compilers::occ::Request;
 use shadercache_model::{
     Binding, Compiler, Invocation, OutputKind, Run, Word, Writing, folder_of, holds, joined,
-    normalized, resolved,
+    normalized, relative, resolved,
 };
 use shadercache_platform::{as_bytes, as_path};
 use std::path::Path;
@@ -107,11 +107,7 @@ impl Base {
     fn relative(&self, path: &[u8]) -> Option<Vec<u8>> {
         let base = [&self.real, &self.named].into_iter().find(|base| holds(base, path))?;
         let real = normalized(b"/", &[&self.real[..], b"/", &path[base.len()..]].concat());
-        let parts = Vec::from_iter(real.split_str("/").filter(|part| !part.is_empty()));
-        let here = Vec::from_iter(self.working_folder.split_str("/").filter(|it| !it.is_empty()));
-        let shared = parts.iter().zip(&here).take_while(|(one, other)| one == other).count();
-        let climb = std::iter::repeat_n(&b".."[..], here.len() - shared);
-        let mut relative = bstr::join("/", climb.chain(parts[shared..].iter().copied()));
+        let mut relative = relative(&self.working_folder, &real);
         match relative[..] {
             [] => relative.push(b'.'),
             // It would pass for a flag, a response file or a path in the sysroot.

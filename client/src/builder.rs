@@ -8,23 +8,24 @@ use crate::base_dir;
 use crate::compile::Compiled;
 use crate::daemons::Daemons;
 use crate::direct::{self, Direct};
-use crate::fallback::NoResult;
+use crate::fallback::{Fallback, NoResult};
 use crate::runtime::block_on;
 use crate::session::{self, Daemon, Lease, Reply, Transport, broken_off};
 use crate::tools::OwnTools;
 use anyhow::Result;
 use bytes::Bytes;
-use shadercache_compilers::occ::{Product, Request};
-use shadercache_model::{Addressee, Begin, CompileRequest, Outcome, Report, ToolSearch};
+use shadercache_compilers::occ::{PIPELINES, Product, Request};
+use shadercache_model::{Addressee, Begin, CompileRequest, FilePath, Outcome, Report, ToolSearch};
 use shadercache_observe::FileHasher;
 use shadercache_settings::Settings;
+use std::path::Path;
 
 /// Any number of builds may run on one at once.
 pub struct Builder<'a> {
     hasher: FileHasher,
     daemons: Daemons<'a>,
     tools: OwnTools,
-    outputs: Vec<Bytes>,
+    outputs: Vec<FilePath>,
 }
 
 /// One request, with all that it takes to build it.
@@ -34,7 +35,7 @@ pub struct Build<'a, F> {
     pub daemons: &'a Daemons<'a>,
     pub files: &'a F,
     /// Where the results go, for `explain`.
-    pub outputs: &'a [Bytes],
+    pub outputs: &'a [FilePath],
     /// Whether [`Compiled::inputs`] is wanted.
     pub list_inputs: bool,
 }
@@ -52,7 +53,7 @@ impl<'a> Builder<'a> {
             hasher: FileHasher::new(&settings.places().own_notes()),
             daemons: Daemons::new(settings),
             tools: OwnTools::new(settings),
-            outputs: outputs.into_iter().map(Bytes::copy_from_slice).collect(),
+            outputs: outputs.into_iter().map(FilePath::new).collect(),
         }
     }
 
@@ -111,7 +112,10 @@ impl<F: Files> Build<'_, F> {
         if why.is_mistake() {
             return Err(why);
         }
-        let notice = why.fall_back()?.notice.unwrap_or_default();
+        let Fallback { notice, count } = why.fall_back()?;
+        let name = Path::new(PIPELINES.name());
+        self.daemons.count(count, name, std::slice::from_ref(&self.request.source)).await;
+        let notice = notice.unwrap_or_default();
         let outcome = self.on_ephemeral_daemon(self.tools.left_to_daemon()).await?;
         Compiled::of(Reply::<()>::Outcome(Outcome { notice, ..outcome }))
     }

@@ -12,7 +12,7 @@ use shadercache_proto::admin_client::AdminClient;
 use shadercache_settings::{Places, Settings};
 use std::io;
 use std::sync::Arc;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::AbortHandle;
 use tonic::transport::{Channel, Endpoint};
 
@@ -99,7 +99,7 @@ impl Connection {
 }
 
 pub(crate) async fn channel_over(
-    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    socket: impl AsyncRead + AsyncWrite + Send + 'static,
 ) -> Result<Channel> {
     let mut socket = Some(TokioIo::new(with_gathered_writes(socket)));
     let once = tower::service_fn(move |_| {
@@ -120,7 +120,9 @@ fn with_gathered_writes(
     let (reader, mut writer) = tokio::io::split(socket);
     let (gathering, gathered) = tokio::io::duplex(WRITE_BYTES);
     tokio::spawn(async move {
-        tokio::io::copy_buf(&mut BufReader::with_capacity(WRITE_BYTES, gathered), &mut writer).await
+        let mut gathered = BufReader::with_capacity(WRITE_BYTES, gathered);
+        tokio::io::copy_buf(&mut gathered, &mut writer).await?;
+        writer.shutdown().await
     });
     tokio::io::join(reader, gathering)
 }

@@ -3,9 +3,10 @@
 
 use crate::Connection;
 use crate::answerer::Files;
-use crate::fallback::NoResult;
+use crate::fallback::{Count, NoResult};
 use crate::grpc::{Pool, Stream};
 use crate::session::{Daemon, Reply};
+use crate::uncached;
 use anyhow::Result;
 use shadercache_model::{Begin, Limits, MAX_MESSAGE_BYTES};
 use shadercache_platform::process_handle::ProcessHandle;
@@ -43,9 +44,18 @@ impl<'a> Daemons<'a> {
     pub async fn ephemeral(&self) -> Result<&Ephemeral, NoResult> {
         let start = async || {
             let started = Ephemeral::start(self.settings).await;
-            started.map_err(|error| NoResult::Uncacheable(format!("{error:#}")))
+            started.map_err(NoResult::unreachable)
         };
         self.ephemeral.get_or_init(start).await.as_ref().map_err(NoResult::clone)
+    }
+
+    /// The compile goes ahead, counted or not.
+    pub async fn count(&self, count: Option<Count>, program: &Path, args: &[impl AsRef<[u8]>]) {
+        if let Some(count) = count
+            && let Ok(pool) = self.cache().await
+        {
+            uncached::count(&pool.connection, count, program, args).await;
+        }
     }
 
     /// An open connection would keep a daemon from ending while a watch waits.
@@ -73,7 +83,10 @@ impl Daemon for Daemons<'_> {
         loop {
             let pool = self.cache().await?;
             match pool.request(&begin, files).await {
-                Err(why) if may_repeat && why.is_daemons_fault() && !pool.connection.is_lost() => {
+                Err(why) if why.is_worth_repeating() && pool.connection.is_lost() => {
+                    return Err(NoResult::Silent);
+                }
+                Err(why) if may_repeat && why.is_worth_repeating() => {
                     may_repeat = false;
                     self.forget(&pool).await;
                 }

@@ -1,5 +1,5 @@
-//! The transport for a single session: the frames of [`shadercache_proto::direct`]. It blocks, and
-//! needs no runtime or thread.
+//! The transport for one session at a time: the frames of [`shadercache_proto::direct`]. It blocks,
+//! and needs no runtime or thread.
 
 use crate::answerer::Files;
 use crate::fallback::NoResult;
@@ -7,7 +7,9 @@ use crate::foresight::Foresight;
 use crate::liveness::{self, Suspicion};
 use crate::session::{self, Daemon, Reply, Transport, broken_off};
 use crate::start::{self, Cause, StartLock};
+use crate::stop::Stop;
 use futures_util::FutureExt;
+use parking_lot::Mutex;
 use shadercache_model::{Advantages, Begin, ClientMessage, DaemonMessage, RequestError};
 use shadercache_platform::conditions::Conditions;
 use shadercache_platform::local_socket::{Direction, Stream};
@@ -20,30 +22,39 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// The daemon of the cache folder, with a new socket for each session.
+/// The daemon of the cache folder, with a socket of its own for each session.
 pub struct Direct<'a> {
     settings: &'a Settings,
     may_start: bool,
     first: Cell<Option<Socket<'a>>>,
+    /// Set for a library's call.
+    shared: Option<(&'a IdleSockets, &'a Stop)>,
+}
+
+/// What the sessions of one process leave to its later ones.
+#[derive(Default)]
+pub struct IdleSockets {
+    sockets: Mutex<Vec<Arc<Stream>>>,
+    foresight: Arc<Foresight>,
 }
 
 pub struct Socket<'a> {
     settings: &'a Settings,
     socket: Arc<Stream>,
     suspicion: Suspicion,
+    /// A new socket starts with the greeting here.
     unsent: Vec<u8>,
-    deadline: Option<Instant>,
-    pub ending: Rc<Ending>,
-    pub foresight: Option<Arc<Foresight>>,
+    ending: Rc<Ending>,
+    shared: Option<(&'a IdleSockets, &'a Stop)>,
 }
 
 /// What is still needed of a socket when its session has failed.
 #[derive(Default)]
-pub struct Ending {
+struct Ending {
     /// Held from the moment that this client says it is freer, until the daemon goes on regardless.
-    pub start_lock: Cell<Option<StartLock>>,
+    start_lock: Cell<Option<StartLock>>,
     /// Whether the daemon is stopped or wedged.
-    pub is_silent: Cell<bool>,
+    is_silent: Cell<bool>,
 }
 
 /// Runs work whose sessions are all direct. Their waits block, so one poll finishes it.
@@ -55,17 +66,25 @@ impl<'a> Direct<'a> {
     /// Connects at once, so that the daemon accepts while the client prepares its request.
     pub fn open(settings: &'a Settings) -> Result<Self, NoResult> {
         let daemon = Self::unopened(settings, true);
-        daemon.first.set(Some(daemon.socket(None)?));
+        daemon.first.set(Some(daemon.connect(None)?));
         Ok(daemon)
     }
 
     /// A daemon that this process starts is its child, which a hooked program must not get.
     pub fn unopened(settings: &'a Settings, may_start: bool) -> Self {
-        Self { settings, may_start, first: Cell::new(None) }
+        Self { settings, may_start, first: Cell::new(None), shared: None }
+    }
+
+    /// A session then borrows one of the `idle` sockets. It fails once `stop` says so.
+    pub fn sharing(self, idle: &'a IdleSockets, stop: &'a Stop) -> Self {
+        let first = idle.sockets.lock().pop();
+        let sharing = Self { shared: Some((idle, stop)), ..self };
+        sharing.first.set(first.map(|socket| sharing.over(socket, Vec::new())));
+        sharing
     }
 
     /// Starts the daemon if none runs, and if it may.
-    fn socket(&self, reserved: Option<StartLock>) -> Result<Socket<'a>, NoResult> {
+    fn connect(&self, reserved: Option<StartLock>) -> Result<Socket<'a>, NoResult> {
         let settings = self.settings;
         if settings.disable {
             return Err(NoResult::Disabled);
@@ -78,7 +97,19 @@ impl<'a> Direct<'a> {
                 .and_then(|it| it.ok_or_else(|| Cause::Ended.at(&places)))
         };
         let socket = socket.map_err(NoResult::unreachable)?;
-        Ok(Socket::over(settings, socket.into(), true, None))
+        Ok(self.over(socket.into(), GREETING.to_vec()))
+    }
+
+    fn over(&self, socket: Arc<Stream>, unsent: Vec<u8>) -> Socket<'a> {
+        let Self { settings, shared, .. } = *self;
+        let suspicion = Suspicion::of_peer(&socket, &settings.places());
+        Socket { settings, socket, suspicion, unsent, ending: Rc::default(), shared }
+    }
+
+    /// Names the socket on which the session waits, so that a cancellation can close it.
+    fn wait_on(&self, socket: Option<&Socket>) -> Result<(), NoResult> {
+        let Some((_, stop)) = self.shared else { return Ok(()) };
+        stop.wait_on(socket.map(|it| it.socket.clone())).map_err(|_| NoResult::Interrupted)
     }
 }
 
@@ -91,15 +122,25 @@ impl<'a> Daemon for Direct<'a> {
         begin: impl Fn() -> Result<Begin, NoResult>,
         files: &impl Files,
     ) -> Result<Reply<Socket<'a>>, NoResult> {
-        let socket = self.first.take().map_or_else(|| self.socket(None), Ok)?;
-        let ending = socket.ending.clone();
-        let first = Begin { compares_conditions: true, ..begin()? };
-        match session::run(socket, first, files).await {
-            Err(NoResult::Request(RequestError::Unavailable(_))) if !ending.is_silent.get() => {
-                let socket = self.socket(ending.start_lock.take())?;
-                session::run(socket, begin()?, files).await
+        let mut socket = self.first.take().map_or_else(|| self.connect(None), Ok)?;
+        let mut may_repeat = true;
+        loop {
+            let ending = socket.ending.clone();
+            let is_new = !socket.unsent.is_empty();
+            let begin = Begin {
+                keep_open: self.shared.is_some(),
+                compares_conditions: is_new && may_repeat && self.may_start,
+                ..begin()?
+            };
+            self.wait_on(Some(&socket))?;
+            let reply = session::run(socket, begin, files).await;
+            self.wait_on(None)?;
+            match reply {
+                Err(_) if ending.is_silent.get() => return Err(NoResult::Silent),
+                Err(why) if may_repeat && why.is_worth_repeating() => may_repeat = false,
+                reply => return reply,
             }
-            reply => reply,
+            socket = self.connect(ending.start_lock.take())?;
         }
     }
 }
@@ -114,7 +155,16 @@ impl Transport for Socket<'_> {
     }
 
     fn foresight(&self) -> Option<Arc<Foresight>> {
-        self.foresight.clone()
+        self.shared.map(|(idle, _)| idle.foresight.clone())
+    }
+
+    fn release(self) {
+        // Once it is idle, a cancellation must not close it.
+        if let Some((idle, stop)) = self.shared
+            && stop.wait_on(None).is_ok()
+        {
+            idle.sockets.lock().push(self.socket);
+        }
     }
 
     async fn exchange(&mut self, message: ClientMessage) -> Result<DaemonMessage, RequestError> {
@@ -141,27 +191,7 @@ impl Transport for Socket<'_> {
     }
 }
 
-impl<'a> Socket<'a> {
-    /// A socket that is not new has carried a session with `keep_open`.
-    pub fn over(
-        settings: &'a Settings,
-        socket: Arc<Stream>,
-        is_new: bool,
-        deadline: Option<Instant>,
-    ) -> Self {
-        let suspicion = Suspicion::of_peer(&socket, &settings.places());
-        let unsent = if is_new { GREETING.to_vec() } else { Vec::new() };
-        Self {
-            settings,
-            socket,
-            suspicion,
-            unsent,
-            deadline,
-            ending: Rc::default(),
-            foresight: None,
-        }
-    }
-
+impl Socket<'_> {
     fn flush(&mut self) -> Result<(), RequestError> {
         let frames = std::mem::take(&mut self.unsent);
         let mut rest = &frames[..];
@@ -191,7 +221,8 @@ impl<'a> Socket<'a> {
             if let Some(moved) = transfer().map_err(|_| broken_off())? {
                 return Ok(moved);
             }
-            let left = self.deadline.map(|end| end.saturating_duration_since(Instant::now()));
+            let deadline = self.shared.and_then(|(_, stop)| stop.deadline);
+            let left = deadline.map(|end| end.saturating_duration_since(Instant::now()));
             let step = left.map_or(liveness::STEP, |left| left.min(liveness::STEP));
             if step.is_zero() {
                 return Err(broken_off());

@@ -1,7 +1,8 @@
 //! Why a compile gets no result from the cache, and what is done about it.
 //!
 //! The launcher, occ's command line and batches all ask [`NoResult::fall_back`]. Unless it refuses,
-//! they then compile without the cache: the bare compiler runs, or an ephemeral daemon builds.
+//! they then compile without the cache: the bare compiler runs, or an ephemeral daemon builds. The
+//! libraries return the reason with each result instead.
 
 use crate::once;
 use bstr::BString;
@@ -16,6 +17,9 @@ pub enum NoResult {
     /// No daemon can be reached or started. The user is told why, unless that was done before.
     #[error("{0}")]
     Unreachable(String),
+    /// The daemon is stopped or wedged. That is for `stats` and `doctor` to say, as it may pass.
+    #[error("the daemon does not answer")]
+    Silent,
     /// The statistics count this reason.
     #[error("{0}")]
     Uncacheable(String),
@@ -66,7 +70,7 @@ impl NoResult {
                 (None, uncacheable("a source is missing or no plain file".into()))
             }
             Self::Undeliverable => (None, Some(Count::Repeat)),
-            Self::Disabled | Self::Unreachable(_) | Self::Request(_) => (None, None),
+            Self::Disabled | Self::Silent | Self::Unreachable(_) | Self::Request(_) => (None, None),
         };
         Ok(Fallback { notice, count })
     }
@@ -77,11 +81,15 @@ impl NoResult {
         matches!(self, Self::UnreadableSource(_) | Self::Request(Invalid(_) | MissingTool(_)))
     }
 
-    /// Whether a new connection might do better.
-    pub fn is_daemons_fault(&self) -> bool {
-        use RequestError::{Runaway, TooLarge};
-        let is_limit = matches!(self, Self::Request(Runaway(_) | TooLarge(_)));
-        matches!(self, Self::Request(_)) && !is_limit && !self.is_mistake()
+    /// Whether the daemon has gone, makes way or has dropped this client. Every front end then
+    /// repeats its request once, on a new connection.
+    pub fn is_worth_repeating(&self) -> bool {
+        matches!(self, Self::Request(RequestError::Unavailable(_) | RequestError::Timeout(_)))
+    }
+
+    /// Whether the request is past a limit, as it would be with any other daemon.
+    pub fn is_limit(&self) -> bool {
+        matches!(self, Self::Request(RequestError::Runaway(_) | RequestError::TooLarge(_)))
     }
 }
 

@@ -35,6 +35,7 @@ mod runtime;
 mod session;
 mod start;
 mod steps;
+mod stop;
 mod tools;
 mod uncached;
 mod xcrun;

@@ -8,18 +8,17 @@ use shadercache_platform::as_bytes;
 use shadercache_proto::UncacheableCall;
 use std::path::Path;
 
-/// The compile goes ahead, counted or not.
-pub async fn count<'a>(
+pub async fn count(
     connection: &Connection,
-    program: &Path,
-    args: impl Iterator<Item = &'a [u8]>,
     count: Count,
+    program: &Path,
+    args: &[impl AsRef<[u8]>],
 ) {
     let call = match count {
         Count::Repeat => UncacheableCall { is_repeat: true, ..UncacheableCall::default() },
         Count::Uncacheable { reason } => {
             let here = std::env::current_dir().unwrap_or_default();
-            let paths = args.filter(|word| !word.starts_with(b"-"));
+            let paths = args.iter().map(AsRef::as_ref).filter(|word| !word.starts_with(b"-"));
             let call = Miss {
                 compiler: program.file_name().unwrap_or_default().to_string_lossy().into(),
                 working_folder: here.to_string_lossy().into(),

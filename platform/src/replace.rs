@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 /// Replaces one of our own files. Only its owner may read the new one.
 pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = Draft::with_mode(path, 0o600)?;
+    let draft = Draft::private(path)?;
     draft.file().write_all(content)?;
     draft.replace(path)
 }
@@ -23,6 +23,11 @@ impl Draft {
         Self::with_mode(path, 0o666)
     }
 
+    /// Only its owner may read it.
+    pub fn private(path: &Path) -> io::Result<Self> {
+        Self::with_mode(path, 0o600)
+    }
+
     /// It has no permission that the `old` file lacks.
     pub(crate) fn like(path: &Path, old: &Metadata) -> io::Result<Self> {
         Self::with_mode(path, files::mode_of(old))
@@ -35,6 +40,10 @@ impl Draft {
 
     pub fn file(&self) -> &File {
         self.0.as_file()
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
     }
 
     /// Gives `path` to whichever file has the temporary name.

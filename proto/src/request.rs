@@ -5,8 +5,8 @@ use crate::generated::{self as wire, begin::Job};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_model::{
-    Addressee, Begin, CompileRequest, Digest, Foreseen, HookedRequest, Invocation, Priority,
-    RELEASE, Request, RequestError,
+    Addressee, Begin, CompileRequest, Digest, FilePath, Foreseen, HookedRequest, Invocation,
+    Priority, RELEASE, Request, RequestError,
 };
 use std::sync::Arc;
 
@@ -77,7 +77,7 @@ impl wire::Begin {
             working_folder: self.working_folder[..].into(),
             sources: all(self.sources),
             lists_inputs: self.list_inputs,
-            outputs: self.outputs,
+            outputs: all(self.outputs),
             streams: self.streams,
             is_in_memory: self.in_memory,
         })
@@ -126,7 +126,7 @@ impl From<CompileRequest> for wire::Begin {
             working_folder: request.working_folder.into_bytes(),
             sources: all(request.sources),
             list_inputs: request.lists_inputs,
-            outputs: request.outputs,
+            outputs: request.outputs.into_iter().map(FilePath::into_bytes).collect(),
             streams: request.streams,
             in_memory: request.is_in_memory,
             ..Self::default()

@@ -191,6 +191,8 @@ fn directives(text: &[u8]) -> Vec<&[u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     /// Opens files as glslc would. Returns the depth that it reached, or `None` if it was stopped.
     fn include(
@@ -229,18 +231,18 @@ mod tests {
         );
     }
 
-    #[test]
-    fn includes_that_stay_within_the_limit_are_never_refused() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..300 {
-            let guards: Vec<bool> = (0..8).map(|_| random.u8(..3) > 0).collect();
-            let file = |(n, is_guarded): (usize, &bool)| {
-                let wanted = (0..random.usize(..5)).map(|_| random.usize(..8));
-                (*is_guarded, wanted.filter(|other| guards[*other] || *other > n).collect())
-            };
-            let files: Vec<_> = guards.iter().enumerate().map(file).collect();
+    proptest! {
+        #[test]
+        fn includes_that_stay_within_the_limit_are_never_refused(
+            mut files in vec((prop::bool::weighted(0.67), vec(0..8usize, 0..5)), 8),
+        ) {
+            // Only a guard ends a cycle.
+            let guards = Vec::from_iter(files.iter().map(|(is_guarded, _)| *is_guarded));
+            for (n, (_, includes)) in files.iter_mut().enumerate() {
+                includes.retain(|&other| guards[other] || other > n);
+            }
             let real = depth(&files, 1000).unwrap();
-            assert_eq!(depth(&files, real), Some(real), "{files:?}");
+            prop_assert_eq!(depth(&files, real), Some(real));
         }
     }
 

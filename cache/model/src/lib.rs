@@ -50,12 +50,15 @@ pub use harness::{HarnessResult, PhaseTimes};
 pub use invocation::{Binding, Invocation, Output, OutputKind, STANDARD_INPUT, Uncacheable, Word};
 pub use limits::{InputBudget, LimitExceeded, Limits};
 pub use manifest::{Contributor, ManifestEntry, Piece, Step, StoredResult};
-pub use memory::{FileTable, MemoryFile, MemoryNode, MemoryView};
+pub use memory::{BadCommand, FileTable, MemoryFile, MemoryNode, MemoryView, split_command};
 pub use miss::{Ingredient, Miss, Sort};
 pub use path::{
-    FilePath, file_name, folder_of, holds, is_library, is_on_windows, joined, normalized, resolved,
+    FilePath, file_name, folder_of, holds, is_library, is_on_windows, joined, normalized, parts,
+    relative, resolved,
 };
-pub use preferences::{Certificates, ExecutorAccess, FarmAccess, Preferences, StorageAccess};
+pub use preferences::{
+    Certificates, ExecutorAccess, FarmAccess, Preferences, StorageAccess, is_loopback,
+};
 pub use request::{
     Addressee, CompileRequest, HookedRequest, Outcome, Priority, Request, RequestError, Role,
 };

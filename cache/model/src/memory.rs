@@ -6,9 +6,8 @@ use crate::digest::Digest;
 use crate::file::{AccessKind, FileKind, FileQuery, FileState, SuppliedFile};
 use crate::invocation::{Invocation, OutputKind, Word};
 use crate::limits::{InputBudget, LimitExceeded};
-use crate::path::{FilePath, file_name, folder_of, holds, joined, resolved};
+use crate::path::{FilePath, collapsed, file_name, folder_of, holds, joined, relative, resolved};
 use crate::run::OutputFile;
-use bstr::ByteSlice;
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -127,12 +126,16 @@ impl MemoryView {
     }
 
     /// Notes the folders that the command line names.
-    pub fn learn(&mut self, invocation: &Invocation) {
+    pub fn learn(&mut self, invocation: &Invocation) -> Result<(), BadCommand> {
+        if invocation.needs_client() {
+            return Err(BadCommand::StandardInput);
+        }
         self.folders.extend(invocation.words.iter().filter_map(|word| match word {
             Word::Folder(folder) => Some(folder.clone()),
             Word::Source(path) | Word::File(path) => Some(folder_of(path).into()),
             Word::Text(_) | Word::Output(_) => None,
         }));
+        Ok(())
     }
 
     /// The one absolute path that all spellings of a path lead to.
@@ -152,7 +155,7 @@ impl MemoryView {
         if holds(place, &self.working_folder) {
             return Some(MemoryNode::Folder);
         }
-        let relative = self.relative(place);
+        let relative = relative(&self.working_folder, place);
         let spellings = [&relative[..], place];
         let in_table = |table: &Arc<FileTable>| {
             if let Some(file) = spellings.iter().find_map(|&path| table.0.get(path)) {
@@ -173,7 +176,7 @@ impl MemoryView {
                 Some(folder) => !is_absolute(folder),
                 None => holds(&self.working_folder, place),
             };
-        if is_relative { self.relative(place).into() } else { place.into() }
+        if is_relative { relative(&self.working_folder, place).into() } else { place.into() }
     }
 
     /// What is at a place for which a caller who is asked for files has none. Such a caller cannot
@@ -187,20 +190,15 @@ impl MemoryView {
             MemoryNode::Absent
         }
     }
-
-    fn relative(&self, place: &[u8]) -> Vec<u8> {
-        let mut from = parts(&self.working_folder).peekable();
-        let mut to = parts(place).peekable();
-        while from.next_if(|part| to.peek() == Some(part)).is_some() {
-            to.next();
-        }
-        bstr::join("/", from.map(|_| &b".."[..]).chain(to))
-    }
 }
 
 impl Invocation {
-    /// The path of a result's file, as the command line spells it.
-    pub fn path_of(&self, file: &OutputFile) -> Option<FilePath> {
+    /// Each file of a result under its path, as the command line spells it.
+    pub fn with_paths(&self, files: Vec<OutputFile>) -> Option<Vec<(FilePath, Bytes)>> {
+        files.into_iter().map(|file| Some((self.path_of(&file)?, file.content))).collect()
+    }
+
+    fn path_of(&self, file: &OutputFile) -> Option<FilePath> {
         let output = self.outputs.get(file.output as usize)?;
         match (output.kind, &file.name[..]) {
             (OutputKind::File | OutputKind::Depfile, []) => Some(output.path.clone()),
@@ -212,24 +210,26 @@ impl Invocation {
     }
 }
 
-fn parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    path.split_str("/").filter(|part| !matches!(*part, b"" | b"."))
+/// Why a command cannot run on files from memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadCommand {
+    /// It has no word.
+    #[error("no command")]
+    Empty,
+    /// No program could be given such a word.
+    #[error("a word of the command holds a NUL")]
+    Nul,
+    /// It reads standard input.
+    #[error("there is no standard input: give the source a name")]
+    StandardInput,
 }
 
-/// The path without `.`, and with `..` only at the start of a relative one.
-fn collapsed(path: &[u8]) -> Vec<u8> {
-    if path.starts_with(b"/") {
-        return resolved(b"/", path).to_vec();
+/// The program's name, and its arguments.
+pub fn split_command<W: AsRef<[u8]>>(command: &[W]) -> Result<(&W, &[W]), BadCommand> {
+    if command.iter().any(|word| word.as_ref().contains(&0)) {
+        return Err(BadCommand::Nul);
     }
-    let mut kept: Vec<&[u8]> = Vec::new();
-    for part in parts(path) {
-        if part == b".." && kept.last().is_some_and(|last| *last != b"..") {
-            kept.pop();
-        } else {
-            kept.push(part);
-        }
-    }
-    bstr::join("/", kept)
+    command.split_first().ok_or(BadCommand::Empty)
 }
 
 #[cfg(test)]
@@ -241,7 +241,7 @@ mod tests {
         let tables = [FileTable::from_iter(first), FileTable::from_iter([("x/../a.frag", "new")])];
         let mut view = MemoryView::new(b"/game/build/", tables.map(Arc::new).into());
         let words = vec![Word::Source("a.frag".into()), Word::Folder("/sdk/v1.2".into())];
-        view.learn(&Invocation { words, ..Invocation::default() });
+        view.learn(&Invocation { words, ..Invocation::default() }).unwrap();
         view
     }
 

@@ -187,10 +187,39 @@ pub fn resolved(working_folder: &[u8], path: &[u8]) -> FilePath {
     from_parts(parts)
 }
 
+/// The path without `.`, and with `..` only at the start of a relative one.
+pub(crate) fn collapsed(path: &[u8]) -> Vec<u8> {
+    if path.starts_with(b"/") {
+        return resolved(b"/", path).to_vec();
+    }
+    let mut kept: Vec<&[u8]> = Vec::new();
+    for part in parts(path) {
+        if part == b".." && kept.last().is_some_and(|last| *last != b"..") {
+            kept.pop();
+        } else {
+            kept.push(part);
+        }
+    }
+    bstr::join("/", kept)
+}
+
+/// The way from `folder` to `path`. Both are absolute, and `folder` has no `..`.
+pub fn relative(folder: &[u8], path: &[u8]) -> Vec<u8> {
+    let (mut from, mut to) = (parts(folder).peekable(), parts(path).peekable());
+    while from.next_if(|part| to.peek() == Some(part)).is_some() {
+        to.next();
+    }
+    bstr::join("/", from.map(|_| &b".."[..]).chain(to))
+}
+
+/// What stands between the slashes, without empty and `.` parts.
+pub fn parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split_str("/").filter(|part| !matches!(*part, b"" | b"."))
+}
+
 fn parts_from_root<'a>(working_folder: &'a [u8], path: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
     let start = if path.starts_with(b"/") { b"" } else { working_folder };
-    let parts = start.split_str("/").chain(path.split_str("/"));
-    parts.filter(|part| !matches!(*part, b"" | b"."))
+    parts(start).chain(parts(path))
 }
 
 fn from_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> FilePath {

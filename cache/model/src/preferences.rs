@@ -2,6 +2,7 @@
 
 use crate::limits::Limits;
 use bytes::Bytes;
+use std::net::IpAddr;
 use std::time::Duration;
 
 /// How a caller wants its requests served.
@@ -89,4 +90,11 @@ pub struct Certificates {
     pub certificate: Bytes,
     /// The key of that certificate.
     pub private_key: Bytes,
+}
+
+/// Whether a host is this machine, so that what is sent to it needs no encryption.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse();
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }

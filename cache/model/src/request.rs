@@ -35,7 +35,7 @@ pub struct CompileRequest {
     /// Whether [`Outcome::inputs`] is wanted.
     pub lists_inputs: bool,
     /// Where the results of occ's command line go, for `explain`. Its arguments name no output.
-    pub outputs: Vec<Bytes>,
+    pub outputs: Vec<FilePath>,
     /// Stands for the caller's streams, if it wants the text as it would be printed on them.
     pub streams: Bytes,
     /// Whether the caller's files are on no disk, so that only the daemon can run the compiler.

@@ -9,13 +9,13 @@ use crate::daemons::Daemons;
 use crate::fallback::{Fallback, NoResult};
 use crate::own_compiler::{self, OwnCompiler};
 use crate::tools::OwnTools;
-use crate::{deliver, program, uncached};
+use crate::{deliver, program};
 use anyhow::{Context, Result, ensure};
 use bstr::BString;
 use bytes::Bytes;
 use shadercache_compilers::occ::{Args, Product};
 use shadercache_engine::RecordError;
-use shadercache_model::{Invocation, NotStored, Observation, Run, Writing};
+use shadercache_model::{FilePath, Invocation, NotStored, Observation, Run, Writing};
 use shadercache_observe::{FileHasher, inputs_of};
 use shadercache_platform::inputs::NULL_DEVICE;
 use shadercache_platform::process::{keep_status, shell_status};
@@ -38,7 +38,7 @@ pub struct Finished {
 }
 
 /// What the jobs of one round share.
-pub struct Compilers<'a> {
+pub struct JobRunner<'a> {
     daemons: &'a Daemons<'a>,
     memory: &'a Memory,
     tools: OwnTools,
@@ -52,7 +52,7 @@ struct Program {
     own: OnceCell<Result<Arc<OwnCompiler>, NoResult>>,
 }
 
-impl<'a> Compilers<'a> {
+impl<'a> JobRunner<'a> {
     pub fn new(daemons: &'a Daemons, memory: &'a Memory, cores: usize) -> Self {
         let tools = OwnTools::new(daemons.settings);
         Self { daemons, memory, tools, programs: RefCell::default(), cores: Semaphore::new(cores) }
@@ -151,12 +151,7 @@ impl<'a> Compilers<'a> {
         }
         let Fallback { notice, count } = why.fall_back()?;
         let args = job.arguments();
-        if let Some(count) = count
-            && let Ok(pool) = self.daemons.cache().await
-        {
-            let words = args.iter().map(|arg| &arg[..]);
-            uncached::count(&pool.connection, &program.found.path, words, count).await;
-        }
+        self.daemons.count(count, &program.found.path, &args).await;
         let path = program.found.path.clone();
         let output = job.output.clone();
         let work = move |hasher: &_| run_bare(&path, &args, &output, hasher);
@@ -182,7 +177,7 @@ impl<'a> Compilers<'a> {
             tools: &self.tools,
             daemons: self.daemons,
             files,
-            outputs: &[Bytes::copy_from_slice(as_bytes(&job.output))],
+            outputs: &[FilePath::new(as_bytes(&job.output))],
             list_inputs: true,
         };
         let compiled = build.run().await?;

@@ -1,6 +1,6 @@
 //! One pass over the jobs of a plan.
 
-use super::compile::Compilers;
+use super::compile::JobRunner;
 use super::depfile;
 use super::files::{FileId, JobFiles, Memory};
 use super::job::Job;
@@ -79,7 +79,7 @@ impl<'a> Batch<'a> {
 
     async fn run_jobs(&self, plan: &Plan, mut earlier: HashMap<Digest, Settled>) -> Progress {
         let cores = self.daemons.settings.jobs();
-        let compilers = &Compilers::new(&self.daemons, &self.files, cores);
+        let runner = &JobRunner::new(&self.daemons, &self.files, cores);
         let report = Report::new(self.options.manifest(), plan.count);
         let progress = RefCell::new(Progress {
             report,
@@ -99,7 +99,7 @@ impl<'a> Batch<'a> {
         });
         let run = async |(job, name): (Job, Option<Digest>)| {
             let files = JobFiles::new(&self.files);
-            let finished = compilers.compile(&job, &files).await;
+            let finished = runner.compile(&job, &files).await;
             if interruption::is_pending() {
                 // The process ends when the running jobs have tidied up.
                 std::future::pending::<()>().await;

@@ -11,7 +11,7 @@ use crate::own_compiler::{self, OwnCompiler};
 use crate::program::{self, Program};
 use crate::response_files;
 use crate::runtime::block_on;
-use crate::{steps, uncached, xcrun};
+use crate::{steps, xcrun};
 use anyhow::{Context, Result, ensure};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Compiler, Digest, Run, Writing};
@@ -118,13 +118,9 @@ fn report(why: NoResult, program: &Program, args: &[OsString], settings: &Settin
     if let Some(notice) = notice {
         complain(format_args!("{notice}"));
     }
-    if let Some(count) = count {
-        let _ = block_on(async {
-            if let Ok(pool) = Daemons::new(settings).cache().await {
-                uncached::count(&pool.connection, &program.path, args.iter().map(as_bytes), count)
-                    .await;
-            }
-        });
+    if count.is_some() {
+        let args = Vec::from_iter(args.iter().map(as_bytes));
+        let _ = block_on(Daemons::new(settings).count(count, &program.path, &args));
     }
     Ok(())
 }

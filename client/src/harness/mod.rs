@@ -18,13 +18,14 @@ use crate::Connection;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use local::{Local, StreamContext};
 use replies::Replies;
+use shadercache_model::RequestError;
 use shadercache_proto::harness_client::HarnessClient;
-use shadercache_proto::{HarnessCall, HarnessContext, MAX_HARNESS_MESSAGE_BYTES};
+use shadercache_proto::{HarnessCall, HarnessContext, MAX_HARNESS_MESSAGE_BYTES, from_status};
 use shadercache_settings::Settings;
 use std::sync::Arc;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
-use tonic::{Code, Request, Status};
+use tonic::{Request, Status};
 
 /// Where the daemon is.
 #[derive(Clone)]
@@ -56,9 +57,9 @@ impl Error {
     /// The verdict that comes closest.
     pub fn verdict(&self) -> Verdict {
         match self {
-            Self::Daemon(status) => match status.code() {
-                Code::Unauthenticated | Code::PermissionDenied => Verdict::Denied,
-                Code::OutOfRange | Code::InvalidArgument => Verdict::Invalid,
+            Self::Daemon(status) => match from_status(status.clone()) {
+                RequestError::Denied(_) => Verdict::Denied,
+                RequestError::TooLarge(_) | RequestError::Invalid(_) => Verdict::Invalid,
                 _ => Verdict::Failed,
             },
             Self::Unreachable(_) => Verdict::Failed,

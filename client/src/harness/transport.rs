@@ -3,6 +3,7 @@
 use crate::Connection;
 use crate::connection::channel_over;
 use anyhow::{Context, Result, ensure};
+use shadercache_model::is_loopback;
 use shadercache_settings::Settings;
 use std::net::ToSocketAddrs;
 use tokio::net::TcpStream;
@@ -22,9 +23,7 @@ pub async fn loopback(url: &str) -> Result<Channel> {
     let refusal = || format!("{url} is not http://HOST:PORT on loopback");
     let uri: Uri = url.parse().with_context(refusal)?;
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_loopback =
-        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-    ensure!(is_loopback && uri.scheme_str() == Some("http"), refusal());
+    ensure!(is_loopback(host) && uri.scheme_str() == Some("http"), refusal());
     let addresses =
         Vec::from_iter((host, uri.port_u16().with_context(refusal)?).to_socket_addrs()?);
     let socket = TcpStream::connect(&addresses[..])

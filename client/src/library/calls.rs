@@ -4,22 +4,22 @@
 //! be reached, an ephemeral one compiles. What no daemon can run, the bare compiler does.
 
 use super::call_files::CallFiles;
-use super::programs::{KnownProgram, Programs};
+use super::programs::{KnownProgram, KnownPrograms};
 use super::request::{Compiled, Error, Request};
 use super::scratch::BareRun;
-use super::sockets::Sockets;
-use super::stop::Stop;
 use crate::Connection;
 use crate::daemons::ephemeral_settings;
+use crate::direct::{self, Direct, IdleSockets};
 use crate::ephemeral_folder::EphemeralFolder;
 use crate::fallback::{Count, NoResult, not_cached};
 use crate::own_compiler::OwnCompiler;
-use crate::session::{self, broken_off};
+use crate::session::{self, Daemon, Reply, broken_off};
+use crate::stop::Stop;
 use crate::{response_files, uncached};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
 use shadercache_model::{
-    AccessKind, Begin, CompileRequest, Invocation, Outcome, RequestError, file_name,
+    AccessKind, Begin, CompileRequest, Invocation, Outcome, RequestError, file_name, split_command,
 };
 use shadercache_platform::as_bytes;
 use shadercache_settings::Settings;
@@ -30,11 +30,40 @@ use std::time::{Duration, Instant};
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Calls {
-    programs: Programs,
-    cache: Sockets,
+    programs: KnownPrograms,
+    cache: Endpoint,
     outage: Mutex<Option<(Instant, NoResult)>>,
-    ephemeral: OnceLock<Option<Sockets>>,
+    ephemeral: OnceLock<Option<Endpoint>>,
     ephemeral_folder: EphemeralFolder,
+}
+
+/// One daemon, and the open sockets to it.
+struct Endpoint {
+    settings: Settings,
+    /// Whether to start the daemon if none runs.
+    may_start: bool,
+    idle: IdleSockets,
+}
+
+impl Endpoint {
+    fn new(settings: Settings, may_start: bool) -> Self {
+        Self { settings, may_start, idle: IdleSockets::default() }
+    }
+
+    fn request(
+        &self,
+        begin: impl Fn(&Settings) -> Result<Begin, NoResult>,
+        files: &CallFiles,
+        stop: &Stop,
+    ) -> Result<Result<Outcome, NoResult>, Error> {
+        let daemon = Direct::unopened(&self.settings, self.may_start).sharing(&self.idle, stop);
+        let reply = direct::block_on(daemon.request(|| begin(&self.settings), files));
+        stop.check()?;
+        Ok(reply.and_then(|reply| match reply {
+            Reply::Outcome(outcome) => Ok(outcome),
+            Reply::Lease(_) => Err(broken_off().into()),
+        }))
+    }
 }
 
 /// A command line that is understood.
@@ -51,8 +80,8 @@ impl Calls {
             let _ = settings.places().prepare();
         }
         Self {
-            programs: Programs::default(),
-            cache: Sockets::new(settings, may_start),
+            programs: KnownPrograms::default(),
+            cache: Endpoint::new(settings, may_start),
             outage: Mutex::default(),
             ephemeral: OnceLock::new(),
             ephemeral_folder: EphemeralFolder::default(),
@@ -61,19 +90,12 @@ impl Calls {
 
     pub fn compile(&self, request: &Request, stop: &Stop) -> Result<Compiled, Error> {
         stop.check()?;
-        let invalid = |cause: &str| Error::Invalid(cause.into());
-        let (name, args) = request.command.split_first().ok_or_else(|| invalid("no command"))?;
-        if request.command.iter().any(|word| word.contains(&0)) {
-            return Err(invalid("a word of the command holds a NUL"));
-        }
+        let (name, args) = split_command(&request.command)?;
         let program = &*self.programs.get(name, &self.cache.settings)?;
         let mut files = CallFiles::new(request, program)?;
         let parsed = self.parse(program, args, &files);
         if let Ok(Parsed { invocation, .. }) = &parsed {
-            if invocation.needs_client() {
-                return Err(invalid("there is no standard input: give the source a name"));
-            }
-            files.view.learn(invocation);
+            files.view.learn(invocation)?;
         }
         let limits = self.cache.settings.limits();
         let bare = BareRun {
@@ -143,10 +165,10 @@ impl Calls {
         let why = match outage {
             Some((_, why)) => why,
             None => match self.cache.request(begin, files, stop)? {
-                Err(why @ NoResult::Unreachable(_)) => {
+                Err(why) if why.is_worth_repeating() => why,
+                Err(why @ (NoResult::Unreachable(_) | NoResult::Silent)) => {
                     self.outage.lock().insert((Instant::now(), why)).1.clone()
                 }
-                Err(why @ NoResult::Request(RequestError::Unavailable(_))) => why,
                 outcome => return Ok(outcome.and_then(|it| result(it, &parsed.invocation, files))),
             },
         };
@@ -156,25 +178,23 @@ impl Calls {
                 let outcome = Outcome { hit: false, notice: not_cached(&why), ..outcome };
                 result(outcome, &parsed.invocation, files)
             }
-            Err(other) if other.is_daemons_fault() || matches!(other, NoResult::Unreachable(_)) => {
-                Err(why)
-            }
-            Err(other) => Err(other),
+            Err(other) if other.is_mistake() || other.is_limit() => Err(other),
+            Err(_) => Err(why),
         })
     }
 
-    fn ephemeral(&self) -> Option<&Sockets> {
+    fn ephemeral(&self) -> Option<&Endpoint> {
         let open = || {
             let own = &self.cache.settings;
             let folder = self.cache.may_start.then(|| self.ephemeral_folder.get().ok())??;
             let mut settings = ephemeral_settings(own, folder.path());
             settings.preferences.limits = own.preferences.limits;
-            Some(Sockets::new(settings, true))
+            Some(Endpoint::new(settings, true))
         };
         self.ephemeral.get_or_init(open).as_ref()
     }
 
-    /// What reached the daemon is counted as a miss already.
+    /// What the daemon has tried to compile is counted as a miss already.
     fn count(&self, why: &NoResult, program: &KnownProgram, args: &[BString]) {
         let NoResult::Uncacheable(reason) = why else { return };
         let count = Count::Uncacheable { reason: reason.clone() };
@@ -182,8 +202,7 @@ impl Calls {
             if let Ok(Some(connection)) =
                 Connection::to_running(&self.cache.settings.places()).await
             {
-                let words = args.iter().map(|it| &it[..]);
-                uncached::count(&connection, &program.found.path, words, count).await;
+                uncached::count(&connection, count, &program.found.path, args).await;
             }
         };
         // The caller's thread may belong to a runtime of its own.
@@ -209,9 +228,7 @@ fn result(
     files: &CallFiles,
 ) -> Result<Compiled, NoResult> {
     let run = outcome.run.ok_or_else(broken_off)?;
-    let outputs =
-        run.files.into_iter().map(|file| Some((invocation.path_of(&file)?, file.content)));
-    let mut outputs: Vec<_> = outputs.collect::<Option<_>>().ok_or(NoResult::Undeliverable)?;
+    let mut outputs = invocation.with_paths(run.files).ok_or(NoResult::Undeliverable)?;
     outputs.sort();
     let read = outcome.inputs.iter().filter(|query| query.access == AccessKind::Content);
     Ok(Compiled {

@@ -9,13 +9,12 @@ mod programs;
 mod queue;
 mod request;
 mod scratch;
-mod sockets;
-mod stop;
 
 pub use crate::harness::Address;
 pub use request::{Compiled, Error, Files, Request};
 pub use shadercache_model::{FileTable, Priority};
 
+use crate::stop::Stop;
 use calls::Calls;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -25,7 +24,6 @@ use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
-use stop::Stop;
 use tokio::sync::oneshot;
 
 /// More calls than cores are under way, so that hits pass the misses that wait for one.

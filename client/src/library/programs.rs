@@ -31,9 +31,9 @@ pub struct KnownProgram {
 }
 
 #[derive(Default)]
-pub struct Programs(Mutex<HashMap<BString, Arc<KnownProgram>>>);
+pub struct KnownPrograms(Mutex<HashMap<BString, Arc<KnownProgram>>>);
 
-impl Programs {
+impl KnownPrograms {
     pub fn get(&self, name: &BString, settings: &Settings) -> Result<Arc<KnownProgram>, Error> {
         let known = self.0.lock().get(name).cloned();
         let known = known.filter(|known| known.variables == variables_of(&known.own));

@@ -5,7 +5,7 @@
 
 use super::calls::Calls;
 use super::request::{Compiled, Error, Request};
-use super::stop::Stop;
+use crate::stop::Stop;
 use parking_lot::{Condvar, Mutex};
 use shadercache_model::Priority;
 use std::collections::{BTreeMap, VecDeque};

@@ -1,8 +1,9 @@
 //! What a caller asks for, and what it gets.
 
+use crate::stop::Stopped;
 use bstr::BString;
 use bytes::Bytes;
-use shadercache_model::{Digest, FilePath, FileTable, Priority};
+use shadercache_model::{BadCommand, Digest, FilePath, FileTable, Priority};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -107,4 +108,19 @@ pub enum Error {
     Cancelled,
     #[error("the deadline has passed")]
     TimedOut,
+}
+
+impl From<Stopped> for Error {
+    fn from(stopped: Stopped) -> Self {
+        match stopped {
+            Stopped::Cancelled => Self::Cancelled,
+            Stopped::TimedOut => Self::TimedOut,
+        }
+    }
+}
+
+impl From<BadCommand> for Error {
+    fn from(mistake: BadCommand) -> Self {
+        Self::Invalid(mistake.to_string())
+    }
 }

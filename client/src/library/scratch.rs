@@ -5,8 +5,8 @@
 
 use super::call_files::CallFiles;
 use super::request::{Compiled, Error};
-use super::stop::Stop;
 use crate::deliver;
+use crate::stop::Stop;
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use shadercache_key::reach::includes_of;
@@ -121,7 +121,9 @@ impl BareRun<'_> {
                 break shell_status(status);
             }
             let within_limits = if watchdog.is_due() { watchdog.check(child.id()) } else { Ok(()) };
-            if let Err(error) = self.stop.check().and(within_limits.map_err(Error::from)) {
+            if let Err(error) =
+                self.stop.check().map_err(Error::from).and(within_limits.map_err(Error::from))
+            {
                 kill_tree(child.id());
                 let _ = child.wait();
                 return Err(error);

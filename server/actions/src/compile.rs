@@ -12,8 +12,9 @@ use shadercache_key::explain::{absolute, description_key, keyed_parts};
 use shadercache_key::runtime::digest_without_runtime;
 use shadercache_key::{Job, Manifest};
 use shadercache_model::{
-    Contributor, Digest, EntryKind, FileKind, FileQuery, FileState, Limits, ManifestEntry, Miss,
-    NotStored, Observation, OutputFile, Report, RequestError, Run, StoredResult,
+    Contributor, Digest, EntryKind, FileKind, FilePath, FileQuery, FileState, Limits,
+    ManifestEntry, Miss, NotStored, Observation, OutputFile, Report, RequestError, Run,
+    StoredResult,
 };
 use shadercache_proto::{Stored, encode_toolchain, micros};
 use shadercache_run::Tool;
@@ -42,7 +43,7 @@ pub struct Compile {
     /// Whether the caller wants to know what the result depends on.
     pub lists_inputs: bool,
     /// Where occ's results go. Its arguments name no output.
-    pub(crate) outputs: Vec<Bytes>,
+    pub(crate) outputs: Vec<FilePath>,
     /// Absent for a network peer, who cannot call `explain` here.
     pub(crate) journal: Option<Arc<Journal>>,
 }
@@ -137,7 +138,7 @@ impl Compile {
         let Some(journal) = &self.journal else { return };
         let mut miss = self.job.describe(&self.sources);
         if !matches!(self.plan, Plan::Own) {
-            let here = |path: &Bytes| absolute(&self.job.working_folder, path);
+            let here = |path: &FilePath| absolute(&self.job.working_folder, path);
             miss.outputs = self.outputs.iter().map(here).collect();
         }
         journal.note(Miss {

@@ -156,6 +156,8 @@ impl Fields {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     fn frame(kind: u8, flags: u8, payload: &[u8]) -> Vec<u8> {
         [&(payload.len() as u32).to_be_bytes()[1..], &[kind, flags, 0, 0, 0, 1], payload].concat()
@@ -190,16 +192,13 @@ mod tests {
         }
     }
 
-    #[test]
-    fn no_header_block_makes_it_panic() {
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..2000 {
-            let block = Vec::from_iter((0..40).map(|_| random.u8(..) | random.u8(..) & 0x7f));
-            let mut bytes =
-                [vec![0; PREFACE_BYTES], frame(HEADERS, random.u8(..), &block)].concat();
+    proptest! {
+        #[test]
+        fn no_header_block_makes_it_panic(block in vec(any::<u8>(), 0..60), flags: u8) {
+            let mut bytes = [vec![0; PREFACE_BYTES], frame(HEADERS, flags, &block)].concat();
             let mut filter = AuthorityFilter::default();
             filter.mend(&mut bytes);
-            assert_eq!((filter.other_bytes, filter.block_bytes), (0, 0));
+            prop_assert_eq!((filter.other_bytes, filter.block_bytes), (0, 0));
         }
     }
 }

@@ -108,13 +108,21 @@ impl CompileService {
         let Begin { request, preferences, priority, compares_conditions, runs_first_part, .. } =
             begin;
         let is_wanted = caller.is_local() && compares_conditions;
-        let context = self.contexts.of(caller, &preferences).await?.with_priority(priority);
         let request = match request {
             model::Request::Compile(request) => request,
             model::Request::Hooked(request) => {
-                return Box::pin(hook::answer(&self.compilers, &context, request, session)).await;
+                let answer = hook::answer(
+                    &self.compilers,
+                    &self.contexts,
+                    caller,
+                    &preferences,
+                    request,
+                    session,
+                );
+                return Box::pin(answer).await;
             }
         };
+        let context = self.contexts.of(caller, &preferences).await?.with_priority(priority);
         let comparer = Comparer::new(session, &self.replacement, is_wanted);
         let Compilers { workers, engine, .. } = &*self.compilers;
         let client =

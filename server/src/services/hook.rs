@@ -1,20 +1,23 @@
 //! The calls of hooked programs. Only the program has the library and the callbacks, so each miss is
 //! leased to it.
 
+use super::contexts::Contexts;
 use super::session::Session;
 use shadercache_actions::{Compilers, HookedCall};
-use shadercache_engine::{Context, Executed, Executor, Reuse, async_trait};
-use shadercache_model::{HookedRequest, Outcome, Report, RequestError};
+use shadercache_engine::{Caller, Context, Executed, Executor, Reuse, async_trait};
+use shadercache_model::{HookedRequest, Outcome, Preferences, Report, RequestError};
 use std::sync::Arc;
 
 pub async fn answer(
     compilers: &Compilers,
-    context: &Context,
+    contexts: &Contexts,
+    caller: Caller,
+    preferences: &Preferences,
     request: HookedRequest,
     session: &Arc<Session>,
 ) -> Result<Outcome, RequestError> {
     // The daemon has only the program's word for what the library gave.
-    if !context.caller.is_local() {
+    if !caller.is_local() {
         return Err(RequestError::Denied("a hooked call needs the local socket".into()));
     }
     let (includes, journal) = (session.clone(), compilers.journal.clone());
@@ -24,7 +27,8 @@ pub async fn answer(
         call.note_uncached(reason);
         return Ok(Outcome::default());
     }
-    let answer = compilers.engine.get_or_compute(context, &call, &[&InProgram(session)]).await?;
+    let context = contexts.of(caller, preferences).await?;
+    let answer = compilers.engine.get_or_compute(&context, &call, &[&InProgram(session)]).await?;
     Ok(Outcome {
         run: answer.output.run.filter(|_| answer.hit),
         hit: answer.hit,

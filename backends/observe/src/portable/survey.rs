@@ -193,7 +193,7 @@ impl<'a, 's> Survey<'a, 's> {
         let root: &[u8] = if path.starts_with(b"/") { b"/" } else { b"" };
         let spell = |parts: &[&[u8]]| [root, &parts.join(&b'/')].concat();
         let mut parts = Vec::new();
-        for part in path.split_str("/").filter(|part| !matches!(*part, b"" | b".")) {
+        for part in shadercache_model::parts(path) {
             if part == b".." && parts.last().is_some_and(|last| *last != b"..") {
                 let left = self.snapshot.look(AccessKind::Link, &spell(&parts));
                 let is_link = left.state.kind == FileKind::Link;

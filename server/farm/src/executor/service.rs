@@ -2,10 +2,9 @@
 
 use super::calls::{self, Capabilities};
 use super::error::ExecutorError;
-use crate::client::link::connect::is_loopback;
 use crate::remote_api::{Connection, api};
 use parking_lot::Mutex;
-use shadercache_model::{ExecutorAccess, count_reason, printable};
+use shadercache_model::{ExecutorAccess, count_reason, is_loopback, printable};
 use shadercache_proto::ExecutorStatus;
 use std::collections::BTreeSet;
 use tonic::metadata::{AsciiMetadataKey, AsciiMetadataValue, MetadataMap};

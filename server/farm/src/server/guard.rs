@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 use shadercache_engine::{Caller, request_id};
 use std::sync::Arc;
 use std::time::Duration;
-use tonic::{Code, Status};
+use tonic::Status;
 
 /// How often a pipelined stream looks whether its token has room for another compile.
 const ROOM_INTERVAL: Duration = Duration::from_millis(5);
@@ -178,18 +178,23 @@ fn is_grpc(headers: &HeaderMap) -> bool {
 }
 
 fn refuse(headers: &HeaderMap, mut access: Access, refusal: Refusal) -> Response {
+    use Refusal::{ExpiredToken, LocalOnly, NoToken, RevokedToken, UnknownToken};
     let status = access.refuse(refusal);
     if is_grpc(headers) {
         return status.into_http();
     }
-    let response = match status.code() {
-        Code::Unauthenticated => {
+    let response = match refusal {
+        NoToken | UnknownToken | ExpiredToken | RevokedToken => {
             let challenge = [(WWW_AUTHENTICATE, "Basic realm=\"shadercache\"")];
             let advice = format!("{refusal}; in a browser, give a token as the password\n");
             (StatusCode::UNAUTHORIZED, challenge, advice).into_response()
         }
-        Code::PermissionDenied => (StatusCode::FORBIDDEN, format!("{refusal}\n")).into_response(),
-        _ => (StatusCode::TOO_MANY_REQUESTS, format!("{refusal}\n")).into_response(),
+        Refusal::Role(_) | LocalOnly => {
+            (StatusCode::FORBIDDEN, format!("{refusal}\n")).into_response()
+        }
+        Refusal::Excess(_) => {
+            (StatusCode::TOO_MANY_REQUESTS, format!("{refusal}\n")).into_response()
+        }
     };
     access.note_http(response.status());
     response

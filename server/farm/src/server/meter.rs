@@ -129,6 +129,8 @@ impl Framing {
 mod tests {
     use super::*;
     use crate::server::shares::small_shares;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
     use shadercache_engine::Caller;
 
     const MEGABYTE: u64 = 1 << 20;
@@ -137,18 +139,16 @@ mod tests {
         [&[0][..], &(size as u32).to_be_bytes(), &vec![7; size as usize]].concat()
     }
 
-    #[test]
-    fn messages_are_found_however_they_are_cut() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
-            let sizes: Vec<_> = (0..5).map(|_| random.u64(..8)).collect();
+    proptest! {
+        #[test]
+        fn messages_are_found_however_they_are_cut(sizes in vec(0..8u64, 5), cut in 1..20usize) {
             let bytes: Vec<_> = sizes.iter().flat_map(|&size| message(size)).collect();
             let (mut framing, mut marks) = (Framing::default(), Vec::new());
-            for mut piece in bytes.chunks(random.usize(1..20)) {
+            for mut piece in bytes.chunks(cut) {
                 marks.extend(std::iter::from_fn(|| framing.next(&mut piece)));
             }
             let expected = sizes.iter().flat_map(|&size| [Mark::Start(size), Mark::End]);
-            assert_eq!(marks, Vec::from_iter(expected));
+            prop_assert_eq!(marks, Vec::from_iter(expected));
         }
     }
 

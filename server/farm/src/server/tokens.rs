@@ -137,9 +137,34 @@ fn parse(content: &[u8]) -> Table {
     table
 }
 
-fn parse_line(mut words: &[&str]) -> Result<Listed, &'static str> {
+/// What is wrong with a line of the token file.
+#[derive(Debug, thiserror::Error)]
+enum Mistake {
+    #[error("the file looks like UTF-16; save it as UTF-8")]
+    Utf16,
+    #[error("expected `ROLE TOKEN [NAMESPACE [NAME]]`")]
+    Words,
+    #[error("the first word must be read, compile or write")]
+    Role,
+    #[error("a token must be printable ASCII")]
+    Token,
+    #[error("a name cannot contain @")]
+    Name,
+    #[error("a date belongs at the end of the line, as `expires=DATE`")]
+    MisplacedDate,
+    #[error("expected `reads=NAMESPACE`, with commas between several")]
+    Reads,
+    #[error("`expires=` is given twice")]
+    TwoDates,
+    #[error("expected `expires=2030-06-01` or `expires=2030-06-01T18:00:00Z`")]
+    Date,
+    #[error("expected `metrics=all`")]
+    Metrics,
+}
+
+fn parse_line(mut words: &[&str]) -> Result<Listed, Mistake> {
     if words.iter().any(|word| word.contains('\0')) {
-        return Err("the file looks like UTF-16; save it as UTF-8");
+        return Err(Mistake::Utf16);
     }
     let mut options = Options::default();
     while let [before @ .., last] = words
@@ -149,24 +174,24 @@ fn parse_line(mut words: &[&str]) -> Result<Listed, &'static str> {
         words = before;
     }
     let ([role, token, rest @ ..], ..=4) = (words, words.len()) else {
-        return Err("expected `ROLE TOKEN [NAMESPACE [NAME]]`");
+        return Err(Mistake::Words);
     };
     let role = [Role::Read, Role::Compile, Role::Write]
         .into_iter()
         .find(|&known| role.eq_ignore_ascii_case(known.name()))
-        .ok_or("the first word must be read, compile or write")?;
+        .ok_or(Mistake::Role)?;
     if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err("a token must be printable ASCII");
+        return Err(Mistake::Token);
     }
     let fingerprint = fingerprint(token);
     let namespace = rest.first().unwrap_or(&DEFAULT_NAMESPACE).to_string();
     let name = rest.get(1).map_or_else(|| default_name(token), |&name| name.into());
     if name.contains('@') {
-        return Err("a name cannot contain @");
+        return Err(Mistake::Name);
     }
     // As a namespace or a name, it would leave the token valid for ever.
     if rest.iter().any(|word| word.split_once('=').and_then(|it| parse_time(it.1)).is_some()) {
-        return Err("a date belongs at the end of the line, as `expires=DATE`");
+        return Err(Mistake::MisplacedDate);
     }
     let Options { also_reads, expires, sees_all_metrics } = options;
     let grant = Grant { role, namespace, also_reads, name, sees_all_metrics, fingerprint };
@@ -182,20 +207,19 @@ struct Options {
 
 impl Options {
     /// Returns whether the word is an option.
-    fn take(&mut self, word: &str) -> Result<bool, &'static str> {
+    fn take(&mut self, word: &str) -> Result<bool, Mistake> {
         let Some((option, value)) = word.split_once('=') else { return Ok(false) };
         match option.to_ascii_lowercase().as_str() {
             "reads" if value.split(',').any(str::is_empty) => {
-                return Err("expected `reads=NAMESPACE`, with commas between several");
+                return Err(Mistake::Reads);
             }
             "reads" => self.also_reads.extend(value.split(',').map(String::from)),
-            "expires" if self.expires.is_some() => return Err("`expires=` is given twice"),
+            "expires" if self.expires.is_some() => return Err(Mistake::TwoDates),
             "expires" => {
-                let expected = "expected `expires=2030-06-01` or `expires=2030-06-01T18:00:00Z`";
-                self.expires = Some(parse_time(value).ok_or(expected)?);
+                self.expires = Some(parse_time(value).ok_or(Mistake::Date)?);
             }
             "metrics" if value.eq_ignore_ascii_case("all") => self.sees_all_metrics = true,
-            "metrics" => return Err("expected `metrics=all`"),
+            "metrics" => return Err(Mistake::Metrics),
             _ => return Ok(false),
         }
         Ok(true)
@@ -205,6 +229,8 @@ impl Options {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     impl Tokens {
         fn grant(&self, token: &str) -> Option<Grant> {
@@ -274,14 +300,15 @@ mod tests {
         assert!(!tokens.still_holds(&demoted));
     }
 
-    #[test]
-    fn no_content_upsets_the_parser() {
-        let pieces = ["read", "write", " ", "\n", "\r\n", "#", "é", "\0", "@", "t", "\u{feff}"];
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..2000 {
-            let text: String = (0..12).map(|_| random.choice(pieces).unwrap()).collect();
+    const PIECES: [&str; 11] =
+        ["read", "write", " ", "\n", "\r\n", "#", "é", "\0", "@", "t", "\u{feff}"];
+
+    proptest! {
+        #[test]
+        fn no_content_upsets_the_parser(pieces in vec(prop::sample::select(&PIECES[..]), 0..16)) {
+            let text = pieces.concat();
             let table = parse(text.as_bytes());
-            assert!(table.grants.len() + table.mistakes.len() <= text.lines().count());
+            prop_assert!(table.grants.len() + table.mistakes.len() <= text.lines().count());
         }
     }
 }

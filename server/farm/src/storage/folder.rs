@@ -7,6 +7,7 @@ use super::error::StorageError;
 use bytes::Bytes;
 use shadercache_engine::blocking;
 use shadercache_platform::folders::share_like_ancestor;
+use shadercache_platform::replace::Draft;
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -45,15 +46,14 @@ impl Folder {
             // The expiry rule also removes a draft that a crash leaves here.
             let folder = file.parent().unwrap_or(&root);
             fs::create_dir_all(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(&content)?;
+            let draft = Draft::private(&file)?;
+            draft.file().write_all(&content)?;
             if is_durable {
-                draft.as_file().sync_all()?;
+                draft.file().sync_all()?;
             }
             // Not every network file system has permissions.
             drop(share_like_ancestor(draft.path(), &root));
-            draft.persist(&file)?;
-            Ok(())
+            draft.replace(&file)
         })
         .await
     }

@@ -9,8 +9,8 @@ use bytes::Bytes;
 use opendal::services::{AzblobConfig, GcsConfig, GhacConfig, Memory, S3Config, WebdavConfig};
 use opendal::{Configurator, ErrorKind, HttpTransporter, Operator};
 use opendal_http_transport_reqwest::ReqwestTransport;
+use shadercache_model::is_loopback;
 use std::cmp::Reverse;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 pub struct OpenDal {
@@ -199,9 +199,4 @@ fn http_client(address: &Address) -> reqwest::Result<reqwest::Client> {
 
 fn missing(what: &'static str) -> opendal::Error {
     opendal::Error::new(ErrorKind::ConfigInvalid, what)
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }

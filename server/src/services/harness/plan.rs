@@ -208,6 +208,8 @@ fn with_storage_buffer_pragma(source: &[u8]) -> Bytes {
 mod tests {
     use super::*;
     use Phase::*;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
 
     #[test]
     fn a_recipe_validates_before_it_optimises() {
@@ -238,27 +240,42 @@ mod tests {
         assert_ne!(plan(true, 0, 0), plan(true, 0, 4));
     }
 
-    #[test]
-    fn two_calls_share_a_key_only_if_they_run_the_same() {
-        let mut random = fastrand::Rng::with_seed(7);
-        let mut seen = std::collections::HashMap::new();
-        for _ in 0..5000 {
-            let shader = Shader {
-                source: Vec::from_iter((0..random.usize(..2)).map(|_| random.u8(..2))).into(),
-                language: random.i32(0..3),
-                stage: random.i32(0..14),
-                spirv: random.i32(0..7),
-                vulkan: random.i32(0..6),
-                flags: random.u32(..) & 0xF_003F,
-                recipe: random.i32(0..3),
-                strip: random.bool(),
-                validate: random.bool(),
-            };
-            let (plan, tools) = (build(shader).unwrap(), [random.u8(..2)]);
-            let first = seen.entry(plan.key(&tools)).or_insert_with(|| (plan.clone(), tools));
-            assert_eq!(*first, (plan, tools));
+    prop_compose! {
+        fn shaders()(
+            source in vec(0..2u8, 0..2), language in 0..3, stage in 0..14, spirv in 0..7,
+            vulkan in 0..6, flags in prop::bits::u32::masked(0xF_003F), recipe in 0..3,
+            strip in any::<bool>(), validate in any::<bool>(),
+        ) -> Shader {
+            let source = source.into();
+            Shader { source, language, stage, spirv, vulkan, flags, recipe, strip, validate }
         }
-        assert!((4000..5000).contains(&seen.len()));
+    }
+
+    proptest! {
+        #[test]
+        fn two_calls_share_a_key_only_if_they_run_the_same(calls in vec((shaders(), 0..2u8), 8)) {
+            let mut seen = std::collections::HashMap::new();
+            for (shader, tools) in &calls {
+                // Beside each call stand those that differ from it in one thing.
+                let other = &calls[0].0;
+                for near in [
+                    shader.clone(),
+                    Shader { source: other.source.clone(), ..shader.clone() },
+                    Shader { language: other.language, ..shader.clone() },
+                    Shader { stage: other.stage, ..shader.clone() },
+                    Shader { spirv: other.spirv, ..shader.clone() },
+                    Shader { vulkan: other.vulkan, ..shader.clone() },
+                    Shader { flags: shader.flags & shader.flags.wrapping_sub(1), ..shader.clone() },
+                    Shader { recipe: other.recipe, ..shader.clone() },
+                    Shader { strip: other.strip, ..shader.clone() },
+                    Shader { validate: other.validate, ..shader.clone() },
+                ] {
+                    let run = (build(near).unwrap(), *tools);
+                    let first = seen.entry(run.0.key(&[run.1])).or_insert_with(|| run.clone());
+                    prop_assert_eq!(&*first, &run);
+                }
+            }
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Makes the launcher's request out of one call of the `Library` service, as a client would.
 
-use super::files::{CallFiles, Questions};
+use super::files::{CallFiles, QueryChannel};
 use crate::services::contexts::Contexts;
 use crate::services::verdict::verdict_of;
 use bstr::BString;
@@ -8,7 +8,7 @@ use shadercache_actions::{Compile, Compilers};
 use shadercache_engine::{Caller, Executor, Shutdown, blocking};
 use shadercache_model::{
     AccessKind, Addressee, CompileRequest, FileQuery, FileState, FileTable, InputBudget,
-    Invocation, Limits, MemoryNode, MemoryView, Outcome, RequestError, Uncacheable,
+    Invocation, Limits, MemoryNode, MemoryView, Outcome, RequestError, Uncacheable, split_command,
 };
 use shadercache_proto::{CompileCall, CompileReply, Verdict};
 use std::sync::Arc;
@@ -30,14 +30,14 @@ impl Calls {
         caller: Caller,
         call: CompileCall,
         common: Arc<FileTable>,
-        questions: Option<Questions>,
+        channel: Option<QueryChannel>,
     ) -> CompileReply {
         let id = call.id;
         let limit = match call.timeout_millis {
             0 => Duration::MAX,
             millis => Duration::from_millis(millis),
         };
-        let compile = Box::pin(self.compile(caller, call, common, questions));
+        let compile = Box::pin(self.compile(caller, call, common, channel));
         match tokio::time::timeout(limit, compile).await {
             Ok(Ok(reply)) => CompileReply { id, ..reply },
             Ok(Err(limit @ (RequestError::TooLarge(_) | RequestError::Runaway(_)))) => {
@@ -53,15 +53,12 @@ impl Calls {
         caller: Caller,
         call: CompileCall,
         common: Arc<FileTable>,
-        questions: Option<Questions>,
+        channel: Option<QueryChannel>,
     ) -> Result<CompileReply, RequestError> {
         let _busy = self.shutdown.admit()?;
         let Contexts { farm, own, .. } = &self.contexts;
         let priority = call.priority().into();
-        let (name, args) = call.command.split_first().ok_or_else(|| invalid("no command"))?;
-        if call.command.iter().any(|word| word.contains('\0')) {
-            return Err(invalid("a word of the command holds a NUL"));
-        }
+        let (name, args) = split_command(&call.command).map_err(invalid)?;
         let working_folder = match &call.working_folder[..] {
             "" => DEFAULT_WORKING_FOLDER,
             folder if folder.starts_with('/') => folder,
@@ -77,14 +74,10 @@ impl Calls {
         };
         let words: Vec<BString> = args.iter().map(|arg| arg[..].into()).collect();
         let invocation = Arc::new((compiler.parse)(&words).map_err(unsupported)?);
-        if invocation.needs_client() {
-            return Err(invalid("there is no standard input: give the source a name"));
-        }
-
         let tables = vec![common, Arc::new(FileTable::from_iter(call.files))];
         let mut view = MemoryView::new(working_folder.as_bytes(), tables);
-        view.learn(&invocation);
-        let files = Arc::new(CallFiles::new(view, context.limits, questions));
+        view.learn(&invocation).map_err(invalid)?;
+        let files = Arc::new(CallFiles::new(view, context.limits, channel));
         let program = toolchain.program.to_string();
         let toolchain_digest = toolchain.digest.to_string();
         let name = compiler.name().into();
@@ -136,10 +129,8 @@ async fn reply(
         hit: outcome.hit,
         ..CompileReply::default()
     };
-    for file in run.files {
-        let path = invocation.path_of(&file).ok_or_else(misfit)?;
-        reply.outputs.insert(path.to_string(), file.content);
-    }
+    let outputs = invocation.with_paths(run.files).ok_or_else(misfit)?;
+    reply.outputs.extend(outputs.into_iter().map(|(path, content)| (path.to_string(), content)));
     let mut read = outcome.inputs;
     read.retain(|query| query.access == AccessKind::Content);
     let mut listed = std::collections::HashSet::new();
@@ -156,8 +147,8 @@ pub fn refusal(id: u64, verdict: Verdict, cause: impl ToString) -> CompileReply 
     CompileReply { id, verdict: verdict.into(), message: cause.to_string(), ..Default::default() }
 }
 
-fn invalid(cause: impl Into<String>) -> RequestError {
-    RequestError::Invalid(cause.into())
+fn invalid(cause: impl ToString) -> RequestError {
+    RequestError::Invalid(cause.to_string())
 }
 
 fn unsupported(reason: Uncacheable) -> RequestError {

@@ -17,7 +17,7 @@ pub type Replies = mpsc::Sender<Result<CompileReply, tonic::Status>>;
 pub type Answer = BTreeMap<String, Bytes>;
 
 /// The way to a caller who answers questions.
-pub struct Questions {
+pub struct QueryChannel {
     pub id: u64,
     pub replies: Replies,
     pub answers: mpsc::Receiver<Answer>,
@@ -30,7 +30,7 @@ pub struct CallFiles {
 }
 
 struct Asked {
-    questions: Option<Questions>,
+    questions: Option<QueryChannel>,
     /// The names that were sent and not answered yet, with their places. A compile that has lost
     /// to a late hit may leave some behind.
     open: BTreeMap<String, FilePath>,
@@ -39,7 +39,7 @@ struct Asked {
 }
 
 impl CallFiles {
-    pub fn new(view: MemoryView, limits: Limits, questions: Option<Questions>) -> Self {
+    pub fn new(view: MemoryView, limits: Limits, questions: Option<QueryChannel>) -> Self {
         let budget = InputBudget::new(limits);
         let asked = Asked { questions, open: BTreeMap::new(), known: HashMap::new(), budget };
         Self { view, limits, asked: Mutex::new(asked) }
@@ -61,7 +61,7 @@ impl CallFiles {
                 wanted.insert(self.view.name(&query.path, place).to_string(), place.clone());
             }
         }
-        if let Some(Questions { id, replies, .. }) = &asked.questions
+        if let Some(QueryChannel { id, replies, .. }) = &asked.questions
             && !wanted.is_empty()
         {
             let names = wanted.keys().cloned().collect();

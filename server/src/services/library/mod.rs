@@ -8,7 +8,7 @@ mod files;
 pub use call::Calls;
 
 use call::refusal;
-use files::{Answer, Questions, Replies};
+use files::{Answer, QueryChannel, Replies};
 use prost::Message;
 use shadercache_engine::{Caller, CancellationToken};
 use shadercache_farm::caller_of;
@@ -128,7 +128,7 @@ impl OpenStream {
         self.running.insert(id, Running { ended: ended.clone(), answers: sender });
         let replies = self.replies.clone();
         let questions =
-            call.answers_questions.then(|| Questions { id, replies: replies.clone(), answers });
+            call.answers_questions.then(|| QueryChannel { id, replies: replies.clone(), answers });
         let (calls, caller, common) =
             (self.calls.clone(), self.caller.clone(), self.common.clone());
         tokio::spawn(async move {

@@ -5,9 +5,8 @@ use crate::transport::{self, CONNECTION_WINDOW, STREAM_WINDOW, Wire};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use shadercache_engine::Distance;
-use shadercache_model::Certificates;
+use shadercache_model::{Certificates, is_loopback};
 use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpStream;
@@ -37,12 +36,6 @@ pub fn channel(
         .keep_alive_timeout(Duration::from_secs(10));
     let connect = move |_| target.clone().connect(distance.clone());
     Ok(endpoint.connect_with_connector_lazy(tower::service_fn(connect)))
-}
-
-pub fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse();
-    host.eq_ignore_ascii_case("localhost")
-        || address.is_ok_and(|ip: IpAddr| ip.to_canonical().is_loopback())
 }
 
 impl Target {

@@ -1,10 +1,15 @@
-//! Ends a call early: when it is cancelled, or at its deadline.
+//! Ends a library's call early: when it is cancelled, or at its deadline.
 
-use super::request::Error;
 use parking_lot::Mutex;
 use shadercache_platform::local_socket::Stream;
 use std::sync::Arc;
 use std::time::Instant;
+
+/// Why a call ends early.
+pub enum Stopped {
+    Cancelled,
+    TimedOut,
+}
 
 #[derive(Default)]
 pub struct Stop {
@@ -31,16 +36,16 @@ impl Stop {
     }
 
     /// Names the socket on which the call waits from now on.
-    pub fn wait_on(&self, socket: Option<Arc<Stream>>) -> Result<(), Error> {
+    pub fn wait_on(&self, socket: Option<Arc<Stream>>) -> Result<(), Stopped> {
         self.state.lock().socket = socket;
         self.check()
     }
 
-    pub fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Stopped> {
         if self.state.lock().is_cancelled {
-            Err(Error::Cancelled)
+            Err(Stopped::Cancelled)
         } else if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            Err(Error::TimedOut)
+            Err(Stopped::TimedOut)
         } else {
             Ok(())
         }
