@@ -87,6 +87,24 @@ impl Engine {
         admission == Admission::Admitted
     }
 
+    /// The same for a candidate, which is also void if what it was built on was purged.
+    fn admits_candidate(
+        &self,
+        context: &Context,
+        tier: &dyn Tier,
+        (manifest_entry, candidate): (&ManifestEntry, &Candidate),
+    ) -> bool {
+        if !self.admits(context, tier, &candidate.entry) {
+            return false;
+        }
+        let is_purged = |it| self.purges.cover_contributor(&context.caller.namespace, it);
+        let is_void = manifest_entry.contributors.iter().any(is_purged);
+        if is_void {
+            tier.remove(&candidate.entry);
+        }
+        !is_void
+    }
+
     /// The entries of a tier that this caller may have, for one that replays them by itself.
     /// `key` is within the caller's namespace.
     pub async fn entries(
@@ -97,9 +115,9 @@ impl Engine {
         known: &[Digest],
     ) -> Vec<Candidate> {
         let Some(found) = tier.lookup(key, known).await else { return Vec::new() };
-        let all = found.manifest.iter().map(|(_, candidate)| candidate);
-        let unknown = all.filter(|candidate| !known.contains(&candidate.entry.id));
-        unknown.filter(|candidate| self.admits(context, tier, &candidate.entry)).cloned().collect()
+        let unknown = found.manifest.iter().filter(|(_, it)| !known.contains(&it.entry.id));
+        let admitted = unknown.filter(|&it| self.admits_candidate(context, tier, it));
+        admitted.map(|(_, candidate)| candidate.clone()).collect()
     }
 
     /// The result of a shared tier's candidate. The local tier keeps a copy if it can.
@@ -134,12 +152,9 @@ impl Engine {
         let limit = context.limits.result_bytes;
         for index in matches.indexes {
             let (manifest_entry, candidate) = found.manifest.get(index);
-            if candidate.entry.kind != A::KIND || !self.admits(context, tier, &candidate.entry) {
-                continue;
-            }
-            let is_purged = |it| self.purges.cover_contributor(&context.caller.namespace, it);
-            if manifest_entry.contributors.iter().any(is_purged) {
-                tier.remove(&candidate.entry);
+            if candidate.entry.kind != A::KIND
+                || !self.admits_candidate(context, tier, (manifest_entry, candidate))
+            {
                 continue;
             }
             let Some(result) = tier.fetch(candidate, limit).await else { continue };

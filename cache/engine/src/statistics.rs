@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// A store that fails after this long a pause does so for another build, which is told again.
-const NOTICE_PAUSE: Duration = Duration::from_secs(600);
+pub(crate) const NOTICE_PAUSE: Duration = Duration::from_secs(600);
 
 /// Keeps a copy of the statistics that outlives the process. Every hit calls it, so it must be quick.
 pub trait Mirror: Send + Sync {

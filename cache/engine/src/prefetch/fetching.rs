@@ -16,12 +16,12 @@ use tokio_util::sync::CancellationToken;
 /// Someone who compiles a few edited shaders needs no list.
 pub(crate) const MISSES_TO_START: usize = 4;
 /// A build looks for a list under so many commands, and under one more for each hit.
-const FIRST_SEARCHES: usize = 16;
-const PARALLEL_FETCHES: usize = 128;
+pub(crate) const FIRST_SEARCHES: usize = 16;
+pub(crate) const PARALLEL_FETCHES: usize = 128;
 /// Fetching pauses while so many bytes wait for their requests.
 pub(crate) const MEMORY: usize = 64 << 20;
 /// A larger result takes longer to arrive than a round trip does.
-const MAX_RESULT_BYTES: u64 = 2 << 20;
+pub(crate) const MAX_RESULT_BYTES: u64 = 2 << 20;
 
 /// One entry, with its result.
 pub(crate) struct Prefetched {

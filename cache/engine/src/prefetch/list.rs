@@ -15,12 +15,12 @@ use std::time::{Duration, SystemTime};
 /// A smaller build would gain too little.
 pub(crate) const MIN_ENTRIES: usize = 32;
 /// A larger build has several lists.
-const MAX_ENTRIES: usize = 16_384;
+pub(crate) const MAX_ENTRIES: usize = 16_384;
 const NAME_BYTES: usize = 64;
 /// Builds start their first commands in no fixed order, so a list is stored under several.
 const COMMANDS: usize = 8;
 /// For so long, an incremental build does not replace the list of a whole one.
-const PROTECTION: Duration = Duration::from_secs(7 * 24 * 3600);
+pub(crate) const PROTECTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// An entry's key and id.
 pub(super) type Name = (Digest, Digest);

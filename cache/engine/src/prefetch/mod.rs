@@ -10,9 +10,11 @@ mod list;
 
 pub(crate) use fetching::Prefetched;
 #[cfg(test)]
-pub(crate) use fetching::{MEMORY, MISSES_TO_START};
+pub(crate) use fetching::{
+    FIRST_SEARCHES, MAX_RESULT_BYTES, MEMORY, MISSES_TO_START, PARALLEL_FETCHES,
+};
 #[cfg(test)]
-pub(crate) use list::MIN_ENTRIES;
+pub(crate) use list::{MAX_ENTRIES, MIN_ENTRIES, PROTECTION};
 
 use crate::action::Action;
 use crate::context::Context;

@@ -41,6 +41,24 @@ async fn a_tier_that_dies_between_the_lookup_and_the_fetch_costs_no_more() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_is_stuck_while_others_are_answered_gets_a_few_allowances() {
+    let (distance, began) = (Distance::new(TIMEOUT), Instant::now());
+    let others = async {
+        loop {
+            sleep(Duration::from_millis(10)).await;
+            distance.note_heard();
+        }
+    };
+    tokio::select! {
+        answer = distance.wait(std::future::pending::<()>()) => assert_eq!(answer, None),
+        () = others => {}
+    }
+    let allowance = distance.allowance();
+    assert!((allowance * 3..=allowance * 4).contains(&began.elapsed()));
+    assert_eq!((distance.is_overdue(), distance.late_calls(false)), (false, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dead_tier_does_not_hide_the_one_behind_it() {
     let (machine, shaders) = (machine("here", 10), shaders(0..5));
     let dead = FarTier::new(&farm("dead"), NEVER);

@@ -2,12 +2,18 @@
 
 use crate::*;
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::Shared;
 use parking_lot::Mutex;
 use shadercache_key::Manifest;
-use shadercache_model::{Digest, Entry, EntryKind, ManifestEntry, NotStored, RequestError};
+use shadercache_model::{
+    Contributor, Digest, Entry, EntryKind, ManifestEntry, NotStored, RequestError,
+};
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::oneshot;
 
 /// Compiles `source` while a header has the given content. An output that starts with `error`
 /// is a failure, and one that starts with `rejected` a failure that is remembered.
@@ -74,6 +80,11 @@ pub struct FakeTier {
     /// Whether it gives one entry for each lookup.
     pub is_paged: bool,
     pub is_full: bool,
+    /// Each of its entries was built on a remainder of these producers.
+    pub contributors: &'static [&'static str],
+    /// The compiles that a machine has claimed, each of which ends with a message or without.
+    pub claims: Mutex<HashMap<Digest, Shared<oneshot::Receiver<()>>>>,
+    pub claim_calls: Mutex<usize>,
 }
 
 impl FakeTier {
@@ -94,7 +105,10 @@ impl Tier for FakeTier {
         let entries = entries.iter().rev().map(|(entry, _)| entry);
         let wanted = entries.filter(|entry| entry.key == key && !known.contains(&entry.id));
         let page = wanted.take(if self.is_paged { 1 } else { usize::MAX });
-        let manifest = page.map(|entry| (ManifestEntry::default(), entry.clone().into())).collect();
+        let contributor = |&name: &&str| Contributor { producer: name.into(), created_micros: 0 };
+        let contributors = self.contributors.iter().map(contributor).collect();
+        let needs = ManifestEntry { contributors, ..ManifestEntry::default() };
+        let manifest = page.map(|entry| (needs.clone(), entry.clone().into())).collect();
         Some(Candidates { manifest: Arc::new(manifest), more: self.is_paged })
     }
 
@@ -115,6 +129,22 @@ impl Tier for FakeTier {
             .lock()
             .push((Entry { origin: origin.into(), ..entry.clone() }, result.clone()));
         Ok(())
+    }
+
+    async fn claim(&self, key: Digest, will_publish: bool) -> Claim {
+        *self.claim_calls.lock() += 1;
+        let held =
+            self.claims.lock().get(&key).filter(|&it| it.clone().now_or_never().is_none()).cloned();
+        if let Some(held) = held {
+            let _ = held.await;
+            return Claim::Ended;
+        }
+        if !will_publish {
+            return Claim::Unheard;
+        }
+        let (published, held) = oneshot::channel();
+        self.claims.lock().insert(key, held.shared());
+        Claim::Granted(published)
     }
 
     fn remove(&self, entry: &Entry) {
@@ -192,7 +222,7 @@ impl Executor<Compile> for FakeRemote<'_> {
     }
 }
 
-/// The labels of the entries that are void.
+/// The labels of the entries, and the names of the contributors, that are void.
 #[derive(Default)]
 pub struct FakePurges(pub Mutex<Vec<&'static str>>);
 
@@ -201,7 +231,7 @@ impl PurgeRules for FakePurges {
         self.0.lock().contains(&entry.label.as_str())
     }
 
-    fn cover_contributor(&self, _: &str, contributor: &shadercache_model::Contributor) -> bool {
+    fn cover_contributor(&self, _: &str, contributor: &Contributor) -> bool {
         self.0.lock().contains(&contributor.producer.as_str())
     }
 }

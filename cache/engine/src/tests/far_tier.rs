@@ -61,6 +61,10 @@ impl Tier for FarTier {
         self.service.put(entry, result).await
     }
 
+    async fn claim(&self, key: Digest, will_publish: bool) -> Claim {
+        self.service.claim(key, will_publish).await
+    }
+
     fn note(&self, event: Event) {
         self.service.note(event);
     }

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used)]
 
+mod claims;
 mod distance;
 mod fakes;
 mod far_tier;

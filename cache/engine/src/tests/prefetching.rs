@@ -2,7 +2,8 @@
 
 use super::fakes::*;
 use super::far_tier::*;
-use crate::prefetch::{BUILD_PAUSE, MEMORY, MIN_ENTRIES, MISSES_TO_START};
+use crate::prefetch::*;
+use shadercache_model::Digest;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -13,6 +14,15 @@ async fn round_trips(service: &Arc<FakeTier>, shaders: &[Arc<Compile>]) -> u128 
     let millis = machine.build(&FarTier::new(service, 100), shaders).await;
     assert_eq!(machine.counts(), [shaders.len() as u64, 0, 0]);
     millis / 100
+}
+
+/// How many entries each of the service's different lists names, in the order of their upload.
+fn list_lengths(service: &FakeTier) -> Vec<usize> {
+    let entries = service.entries.lock();
+    let lists = entries.iter().filter(|(entry, _)| entry.label == "prefetch list");
+    let mut lengths: Vec<_> = lists.map(|(_, list)| list.len() / 64).collect();
+    lengths.dedup();
+    lengths
 }
 
 #[tokio::test(start_paused = true)]
@@ -38,6 +48,59 @@ async fn an_incremental_build_does_not_replace_the_list_of_a_whole_one() {
     let few = [&whole[..MIN_ENTRIES], &shaders(900..901)].concat();
     machine("there", 1).build(&FarTier::new(&service, 0), &few).await;
     assert!(round_trips(&service, &whole).await <= 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_project_that_has_shrunk_replaces_its_list_once_that_is_old() {
+    let whole = shaders(0..200);
+    let service = service_with(&whole).await;
+    for (entry, _) in &mut *service.entries.lock() {
+        entry.created -= PROTECTION * 2;
+    }
+    let few = [&whole[..MIN_ENTRIES], &shaders(900..901)].concat();
+    machine("there", 1).build(&FarTier::new(&service, 0), &few).await;
+    assert_eq!(list_lengths(&service), [few.len()]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_very_large_build_writes_several_lists() {
+    let (machine, service) = (machine("here", 1), farm("farm"));
+    let tier = FarTier::new(&service, 0);
+    for shader in shaders(0..MAX_ENTRIES + MIN_ENTRIES) {
+        machine.engine.builds.note_use(&tier.context(), &*shader, Digest::default(), false);
+    }
+    sleep(BUILD_PAUSE * 2).await;
+    assert_eq!(list_lengths(&service), [MAX_ENTRIES, MIN_ENTRIES]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_build_that_misses_throughout_looks_for_a_list_only_so_often() {
+    let (service, shaders) = (farm("farm"), shaders(0..100));
+    machine("error", 60).build(&FarTier::new(&service, 1), &shaders).await;
+    assert_eq!(*service.lookups.lock(), shaders.len() + FIRST_SEARCHES);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_entries_are_fetched_at_once() {
+    let shaders = shaders(0..500);
+    let service = service_with(&shaders).await;
+    let (machine, context) = (machine("here", 60), FarTier::new(&service, 100).context());
+    for shader in &shaders[..MISSES_TO_START] {
+        machine.run(&context, shader).await;
+    }
+    sleep(Duration::from_millis(50)).await;
+    // A lookup and a fetch take two round trips, and so does each wave.
+    let before = *service.lookups.lock();
+    sleep(Duration::from_millis(200)).await;
+    assert_eq!(*service.lookups.lock() - before, PARALLEL_FETCHES);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_result_is_fetched_only_when_it_is_asked_for() {
+    let (service, shaders) = (farm("farm"), shaders(0..MIN_ENTRIES));
+    let large = "x".repeat(MAX_RESULT_BYTES as usize).leak();
+    machine(large, 1).build(&FarTier::new(&service, 0), &shaders).await;
+    assert_eq!(round_trips(&service, &shaders).await, 2 * shaders.len() as u128);
 }
 
 #[tokio::test(start_paused = true)]

@@ -111,6 +111,27 @@ async fn a_purged_entry_is_served_to_nobody_from_any_tier_and_is_removed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_purge_of_a_contributor_voids_what_was_built_on_it_for_a_hit_and_for_a_replica() {
+    for is_replica in [false, true] {
+        let disk = FakeTier { contributors: &["ci"], ..FakeTier::default() };
+        let (machine, action) = (Machine::with_disk("here", disk), compile("a"));
+        machine.run(&local(), &action).await;
+        let is_served = async || {
+            let engine = &machine.engine;
+            if is_replica {
+                !engine.entries(&local(), engine.local(), action.key(), &[]).await.is_empty()
+            } else {
+                engine.get_or_compute(&local(), &action, &[]).await.is_ok()
+            }
+        };
+        machine.purges.0.lock().push("another producer");
+        assert!(is_served().await);
+        machine.purges.0.lock().push("ci");
+        assert_eq!((is_served().await, machine.disk.count()), (false, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_so_many_pages_of_a_long_manifest_are_read() {
     let farm = Arc::new(FakeTier { origin: "farm", is_paged: true, ..FakeTier::default() });
     let headers = ["1", "2", "3", "4", "5"].map(|header| Arc::new(Compile { source: "a", header }));

@@ -1,6 +1,7 @@
 //! What is stored and served on one machine.
 
 use super::fakes::*;
+use crate::statistics::NOTICE_PAUSE;
 use crate::*;
 use shadercache_model::{Limits, RequestError, Role};
 use std::sync::Arc;
@@ -47,6 +48,16 @@ async fn a_full_disk_fails_no_request() {
         machine.engine.counters.read(false).not_stored_reasons["the store cannot be written"],
         1
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_build_is_told_once_of_a_full_disk_however_long_it_takes() {
+    let machine = Machine::with_disk("code", FakeTier { is_full: true, ..FakeTier::default() });
+    let half = NOTICE_PAUSE / 2;
+    for (pause, is_told) in [(half, true), (half, false), (half, false), (NOTICE_PAUSE, true)] {
+        tokio::time::sleep(pause).await;
+        assert_eq!(machine.run(&local(), &compile("a")).await.notice.is_some(), is_told);
+    }
 }
 
 #[tokio::test(start_paused = true)]
