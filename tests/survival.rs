@@ -200,6 +200,20 @@ fn an_older_daemon_makes_way_and_a_newer_one_stays_and_no_compile_fails() {
 }
 
 #[test]
+fn a_batch_that_meets_an_older_daemon_is_cached_by_the_next() {
+    let project = Project::new();
+    project.write("a.frag", FRAGMENT);
+    let manifest =
+        "[[shader]]\ncompiler = 'glslc'\nsource = 'a.frag'\nmatrix = { A = [1, 2, 3] }\n";
+    project.write("m.toml", manifest);
+    let old_client = other_release(&project, "0.0.1");
+    let compile_with_old = || project.command(&old_client).args(["glslc", "a.frag"]).status();
+    wait_until("the copy's release", || compile_with_old().is_ok_and(|status| status.success()));
+    project.succeed(&["batch", "m.toml"]);
+    assert_eq!(project.counter("entries"), 4);
+}
+
+#[test]
 fn deleting_the_cache_folder_under_a_live_daemon_is_safe() {
     let project = Project::new();
     project.write("a.frag", FRAGMENT);

@@ -8,7 +8,7 @@ use crate::grpc::{Pool, Stream};
 use crate::session::{Daemon, Reply};
 use crate::uncached;
 use anyhow::Result;
-use shadercache_model::{Begin, Limits, MAX_MESSAGE_BYTES};
+use shadercache_model::{Begin, Limits, MAX_MESSAGE_BYTES, RequestError};
 use shadercache_platform::process_handle::ProcessHandle;
 use shadercache_settings::Settings;
 use std::path::Path;
@@ -73,7 +73,8 @@ impl<'a> Daemons<'a> {
 impl Daemon for Daemons<'_> {
     type Transport = Stream;
 
-    /// If the daemon has gone, the request is repeated once, with the next one.
+    /// If the daemon has gone, the request is repeated once, with the next one. So is one that it
+    /// turns down, as an older release does before it makes way: a whole batch is at stake.
     async fn request(
         &self,
         begin: impl Fn() -> Result<Begin, NoResult>,
@@ -86,7 +87,7 @@ impl Daemon for Daemons<'_> {
                 Err(why) if why.is_worth_repeating() && pool.connection.is_lost() => {
                     return Err(NoResult::Silent);
                 }
-                Err(why) if may_repeat && why.is_worth_repeating() => {
+                Err(why) if may_repeat && (why.is_worth_repeating() || is_turned_down(&why)) => {
                     may_repeat = false;
                     self.forget(&pool).await;
                 }
@@ -94,6 +95,10 @@ impl Daemon for Daemons<'_> {
             }
         }
     }
+}
+
+fn is_turned_down(why: &NoResult) -> bool {
+    matches!(why, NoResult::Request(RequestError::Unsupported(_)))
 }
 
 /// A daemon on a temporary folder. It ends when this is dropped.

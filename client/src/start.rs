@@ -46,7 +46,7 @@ pub enum Cause {
     NotStarted(io::Error),
     #[error("{DAEMON} is killed when it starts")]
     Killed,
-    #[error("its daemon has ended")]
+    #[error("its daemon does not run")]
     Ended,
     /// What the daemon said before it ended.
     #[error("{0}")]
@@ -65,7 +65,7 @@ impl Cause {
             }
             Self::OtherMachine => "Set SHADERCACHE_DIR to a folder on a local disk",
             Self::Busy | Self::Socket(ConnectError::Full) => "Run `shadercache stop` if that lasts",
-            Self::Ended => "Run `shadercache doctor` to start it again",
+            Self::Ended => "Run `shadercache doctor` to start it",
             Self::NoProgram => "Install both programs in one folder",
             Self::NotStarted(_) | Self::Killed => {
                 "Run `shadercache doctor` before the build, to start it"

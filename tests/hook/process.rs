@@ -41,7 +41,8 @@ fn a_daemon_that_dies_or_hangs_leaves_the_compile_to_the_library_and_is_named_on
     let project = with_shader(Project::new());
     let program = linked(&project);
     let once = like_unhooked(&project, &[&program, "a.frag"], 1);
-    for (how, said) in [("STOP", "the daemon does not answer"), ("KILL", "its daemon has ended")] {
+    for (how, said) in [("STOP", "the daemon does not answer"), ("KILL", "its daemon does not run")]
+    {
         let mut hooked = project.client(&["hook", &program, "a.frag"]);
         let daemon = project.daemon_pid();
         let harm = format!("run=kill -{how} {daemon}; sleep 0.2");
