@@ -95,7 +95,7 @@ def store() -> Times:
         return {
             "Importing 100,000 entries": million.fill(cache, 100_000),
             "Start and first hit among them": statistics.median(
-                million.first_hit_after_stop(cache) for _ in range(5)
+                million.first_hit_after_stop(cache) for _ in range(25)
             ),
             "Verifying them": seconds(lambda: cache.run("verify")),
         }
