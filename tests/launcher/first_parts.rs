@@ -1,7 +1,7 @@
 //! Early cutoff for dxc and clang, whose first part is a command that the client runs.
 
 use super::subjects::{Subject, Subject::*, words};
-use crate::support::{Effect, Project};
+use crate::support::{CLIENT, Effect, Project};
 use fastrand::Rng;
 
 const SUBJECTS: [Subject; 3] = [Dxil, DxcSpirv, Clang];
@@ -243,4 +243,46 @@ fn differential_of_small_edits_through_dxc() {
 #[test]
 fn differential_of_small_edits_through_clang() {
     differential(&[Clang]);
+}
+
+#[test]
+fn a_header_on_a_pipe_reaches_the_run_that_counts() {
+    let descriptor = ("/dev/fd/7", "exec 7< <(cat h.h);");
+    let fifo = ("../fifo", "rm -f ../fifo; mkfifo ../fifo; timeout 60 cp h.h ../fifo >&- 2>&- &");
+    // Bare glslc opens a header twice, and so waits for ever on a FIFO.
+    for (subject, recorder, (header, writer), is_flag) in [
+        (Clang, "auto", descriptor, true),
+        (Clang, "auto", descriptor, false),
+        (Clang, "auto", fifo, false),
+        (Clang, "portable", descriptor, true),
+        (Clang, "portable", fifo, true),
+        (Dxil, "auto", fifo, false),
+        (Dxil, "portable", fifo, false),
+        (Glslc, "auto", descriptor, false),
+    ] {
+        let project = project_of(subject, "#define VALUE 2\n");
+        let project = project.with_env("SHADERCACHE_RECORDER", recorder);
+        let (flags, include) = if is_flag {
+            (&["-include", header][..], String::new())
+        } else {
+            (&[][..], format!("#include \"{header}\""))
+        };
+        let directives = format!("{include}\n#ifndef VALUE\n#define VALUE 1\n#endif");
+        project.write(subject.file("a"), subject.source(&directives));
+        let script = format!("{writer} timeout -s KILL 60 \"$@\"");
+        let line = line(subject, "", flags);
+        let run = |launcher| {
+            let mut bash = project.command("bash");
+            project.effect_of(bash.args(["-c", &script, "bash", launcher]).args(&line))
+        };
+        assert_eq!(run(CLIENT), run("env"), "{subject:?}, {recorder}, {header}");
+    }
+}
+
+#[test]
+fn the_producer_that_a_variable_puts_into_bitcode_is_keyed() {
+    let (project, line) = (project_of(Clang, HEADER), line(Clang, "", &[]));
+    let plain = compare(&project, &line).0;
+    let named = compare(&project.with_env("LLVM_OVERRIDE_PRODUCER", "studio"), &line).0;
+    assert_ne!(plain, named);
 }

@@ -31,6 +31,8 @@ pub(crate) enum Obstacle {
     Privileges,
     #[error("the compiler reads its standard input")]
     Input,
+    #[error("the compiler reads a pipe or a device")]
+    Pipe,
     #[error("the compiler uses a descriptor that a fork server lacks")]
     Descriptor,
     #[error("the compiler sets the mode or times of an open output")]

@@ -151,6 +151,10 @@ impl<'a, 's> Survey<'a, 's> {
         let &Include { form, is_conditional, .. } = include;
         let lookup = |seen, text| Lookup { seen, text, form, is_conditional };
         let seen = self.snapshot.look(AccessKind::Kind, path);
+        // Without a survey the compiler runs just once, and so finds a pipe full.
+        if seen.state.kind == FileKind::Other {
+            return Err(NotStored::OddInput);
+        }
         if seen.state.kind != FileKind::File || form == IncludeForm::Tested {
             lookups.push(lookup(seen, None));
             return Ok(false);

@@ -284,10 +284,18 @@ impl<'a> Files<'a> {
             Ok(FileType::Folder) => self.enter(path, 0),
             // Opening a pipe or a device can have effects, so that is left to the compiler.
             Ok(FileType::Other) if self.is_fork => return Err(Obstacle::Descriptor.into()),
-            Ok(FileType::Other) => {}
+            Ok(FileType::Other) => self.require_no_pipe(path)?,
             _ => return self.reads.open(path, flags),
         }
         Ok(self.look(AccessKind::Content, path))
+    }
+
+    /// A compile may be run again, after a first part or for its colours, and would find the pipe
+    /// empty. An unknown tool runs only once, and a script may have made the pipe itself.
+    pub fn require_no_pipe(&self, path: &[u8]) -> Result<(), Obstacle> {
+        let is_own = self.is_observed() || (self.is_scripted() && self.has_stepped_aside);
+        let is_pipe = || Stamp::of(path).is_ok_and(|stamp| stamp.kind == FileType::Other);
+        if self.compile.is_some() && !is_own && is_pipe() { Err(Obstacle::Pipe) } else { Ok(()) }
     }
 
     /// Whether the path is an output that the compiler reads only to leave an equal one alone.

@@ -114,13 +114,18 @@ impl Tracer<'_> {
         if self.files.is_fork {
             return Err(Obstacle::Descriptor.into());
         }
+        let is_written =
+            matches!(call.action, Action::Open { flags, .. } if flags.contains(OFlags::WRONLY));
         // A script's `> /dev/stderr` only prints.
         if let ProcessPath::Descriptor(number @ (1 | 2)) = path
-            && matches!(call.action, Action::Open { flags, .. } if flags.contains(OFlags::WRONLY))
+            && is_written
             && self.observer.is_some()
             && let Some(stream) = self.streams.reopen(call.thread, number)
         {
             return Ok(Reply::File(stream));
+        }
+        if !is_written && !matches!(path, ProcessPath::Descriptor(..=2)) {
+            self.files.require_no_pipe(&call.path)?;
         }
         let reply = self.files.do_not_store(NotStored::OddInput);
         match path {
