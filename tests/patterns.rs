@@ -2,6 +2,8 @@
 
 use crate::support::processes::wait_until;
 use crate::support::{FRAGMENT, Project, text};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
 const MANIFEST: &str = "[[shader]]\ncompiler = 'glslc'\nsource = ['b/x[1].frag', '**/*.frag']\n";
@@ -40,4 +42,21 @@ fn a_watch_builds_a_new_file_that_matches() {
     });
     watch.kill().and_then(|()| watch.wait()).unwrap();
     built.unwrap();
+}
+
+#[test]
+fn a_pattern_follows_links_but_not_upwards_and_minds_only_the_names_that_it_matches() {
+    let project = Project::new();
+    project.write("m.toml", "[[shader]]\ncompiler = 'glslc'\nsource = 's/**/*.frag'\n");
+    for source in ["s/a.frag", "s/t/b.frag", "common/c.frag", "top.frag"] {
+        project.write(source, FRAGMENT);
+    }
+    for (link, target) in [("s/t/up", ".."), ("s/top", ".."), ("s/common", "../common")] {
+        project.link(link, target);
+    }
+    project.write(OsStr::from_bytes(b"s/caf\xe9.txt"), "");
+    assert!(project.succeed(&["batch", "m.toml"]).starts_with("3 jobs"));
+    assert!(project.path("out/s/common/c.frag.spv").exists());
+    project.write(OsStr::from_bytes(b"s/caf\xe9.frag"), FRAGMENT);
+    assert!(project.fail(&["batch", "m.toml"]).contains("is not UTF-8"));
 }

@@ -5,7 +5,8 @@ use glob::{MatchOptions, Pattern};
 use shadercache_model::{holds, resolved};
 use shadercache_platform::as_bytes;
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use walkdir::{DirEntry, WalkDir};
 
 /// Editors keep their own files under names that start with a dot.
 const OPTIONS: MatchOptions = MatchOptions {
@@ -56,7 +57,9 @@ impl<'a> Search<'a> {
                 self.folders.insert(base.join(if folder.is_empty() { "." } else { folder }));
                 break;
             }
-            let found = self.find(folder, Path::is_dir)?;
+            let mut found = self.find(folder, Path::is_dir)?;
+            // `**` also matches the manifest's own folder, which is noted as `.`.
+            found.retain(|folder| !folder.is_empty());
             self.folders.extend(found.iter().map(|folder| base.join(folder)));
         }
         Ok(())
@@ -75,17 +78,50 @@ impl<'a> Search<'a> {
             let out_dir = resolved(as_bytes(&here), as_bytes(&self.setting.out_dir));
             holds(&out_dir, &resolved(b"/", as_bytes(path)))
         };
-        let whole = Path::new(&Pattern::escape(&base.to_string_lossy())).join(pattern);
-        let matches = glob::glob_with(&whole.to_string_lossy(), OPTIONS);
-        let mut found = Vec::new();
-        for path in matches.map_err(|error| failed(&error.msg))? {
-            let path = path.map_err(|error| failed(&error))?;
-            if is_wanted(&path) && (!is_output(&path) || is_output(&base)) {
-                found.push(path.strip_prefix(&base).unwrap_or(&path).display().to_string());
-            }
+        let mut paths = vec![base.clone()];
+        for part in Path::new(pattern).components() {
+            paths = match part {
+                Component::Normal(name) if name == "**" => {
+                    paths.iter().flat_map(|folder| folders_within(folder)).collect()
+                }
+                Component::Normal(name) if is_pattern(&name.to_string_lossy()) => {
+                    let name = Pattern::new(&name.to_string_lossy());
+                    let name = name.map_err(|error| failed(&error.msg))?;
+                    paths.iter().flat_map(|folder| named(folder, &name)).collect()
+                }
+                _ => paths.iter().map(|folder| folder.join(part)).collect(),
+            };
         }
-        Ok(found)
+        paths.retain(|path| is_wanted(path) && (!is_output(path) || is_output(&base)));
+        let as_text = |path: PathBuf| {
+            let text = path.strip_prefix(&base).unwrap_or(&path).to_str().map(String::from);
+            text.ok_or_else(|| failed(&format_args!("the name of {} is not UTF-8", path.display())))
+        };
+        BTreeSet::from_iter(paths).into_iter().map(as_text).collect()
     }
+}
+
+/// As in a shell, a folder that cannot be read has no matches.
+fn named(folder: &Path, name: &Pattern) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let matches =
+        entries.filter(|it| name.matches_with(&it.file_name().to_string_lossy(), OPTIONS));
+    matches.map(|entry| entry.path()).collect()
+}
+
+/// The folder and all below it. A link that leads upwards would repeat them without end.
+fn folders_within(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let leads_up = |link: &Path| {
+        let [target, home] = [link, &link.with_file_name("")].map(|path| path.canonicalize().ok());
+        target.zip(home).is_some_and(|(target, home)| home.starts_with(target))
+    };
+    let is_searched = move |entry: &DirEntry| {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let is_loop = entry.path_is_symlink() && leads_up(entry.path());
+        entry.file_type().is_dir() && (entry.depth() == 0 || !(is_hidden || is_loop))
+    };
+    let walk = WalkDir::new(folder).follow_links(true).into_iter();
+    walk.filter_entry(is_searched).flatten().map(DirEntry::into_path)
 }
 
 fn is_pattern(source: &str) -> bool {
