@@ -1,6 +1,6 @@
 //! GLSL, HLSL and SPIR-V assembly, for Vulkan and for Metal.
 
-use super::{COMPUTE, assert_has};
+use super::{COMPUTE, assert_has, words};
 use crate::support::{CLIENT, FRAGMENT, Project, text, tool};
 
 #[test]
@@ -217,4 +217,45 @@ fn metal_gets_its_platform_and_what_spirv_cross_makes_of_glsl() {
     project.occ("--src b.metal --fubar graphics");
     assert_has(&project.occ("--fubar-dis b.fubar"), &["entries: 9"]);
     assert_has(&project.occ("doctor"), &["programs/metal", "Google's clspv project"]);
+}
+
+#[test]
+fn a_tool_may_be_any_script() {
+    let cases = [
+        ("exec /usr/bin/glslc \"$@\"", true),
+        ("exec nice /usr/bin/glslc \"$@\"", false),
+        (
+            "test \"$1\" = --version && exec /usr/bin/glslc $1; timeout 60 /usr/bin/glslc \"$@\"",
+            false,
+        ),
+        (
+            "python3 -c 'import os, sys; os.execv(sys.argv[1], sys.argv[1:])' /usr/bin/glslc \"$@\" | cat",
+            false,
+        ),
+    ];
+    for (script, is_stored) in cases {
+        let project = Project::new();
+        project.write("a.comp", COMPUTE);
+        project.write("bad.comp", COMPUTE.replace("values[0]", "undeclared"));
+        project.occ("--src a.comp --out plain.spv");
+        let wrapper = project.script("glslc", script);
+        let project = project.with_env("SHADERCACHE_TOOLS", &format!("glslc={wrapper}"));
+        for _ in 0..2 {
+            assert!(
+                project.run(&words("--src a.comp --out wrapped.spv")).status.success(),
+                "{script}"
+            );
+            assert_eq!(project.read("wrapped.spv"), project.read("plain.spv"), "{script}");
+        }
+        assert!(!is_stored || project.counter("hits") == 1, "{script}");
+        project.refuses("--src bad.comp --out bad.spv", "'undeclared' : undeclared identifier");
+    }
+}
+
+#[test]
+fn two_outputs_cannot_share_a_file() {
+    let project = Project::new();
+    project.write("a.comp", COMPUTE);
+    project.refuses("--src a.comp --out o --spirv-text o", "o is named for two outputs");
+    project.occ("--src a.comp --out /dev/null --spirv-text /dev/null");
 }

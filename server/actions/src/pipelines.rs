@@ -56,12 +56,16 @@ impl PipelineRun<'_> {
         if self.tools.can_be_leased() {
             return Ok(None);
         }
-        // A plain subprocess would read the daemon's files in place of the caller's.
-        let has_callers_files = self.working_folder.is_none() || self.tools.is_ephemeral();
-        if !self.context.caller.is_local() || !has_callers_files {
+        if !self.may_use_subprocesses() {
             return Err(RequestError::Aborted(why.to_string()));
         }
         self.as_subprocesses(user_files, &pipeline).map(Some)
+    }
+
+    /// A plain subprocess would read the daemon's files in place of the caller's.
+    fn may_use_subprocesses(&self) -> bool {
+        let has_callers_files = self.working_folder.is_none() || self.tools.is_ephemeral();
+        self.context.caller.is_local() && has_callers_files
     }
 
     fn in_sandbox<T>(
@@ -81,6 +85,7 @@ impl PipelineRun<'_> {
             self.cutoffs,
             &installed,
             user_files,
+            self.tools.can_be_leased() || self.may_use_subprocesses(),
         );
         let output = pipeline(&stages);
         Ok(Finished { output, warm: stages.finish()?, not_stored: None })

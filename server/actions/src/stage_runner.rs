@@ -38,6 +38,8 @@ pub(crate) struct Stages<'a> {
     cutoffs: Option<&'a Cutoffs<'a>>,
     tools: &'a InstalledTools,
     user_files: Mutex<&'a mut (dyn Sources + Send)>,
+    /// Whether the pipeline can also run without the sandbox.
+    has_other_way: bool,
     /// Whether each front end ran warm.
     warm: Mutex<Vec<bool>>,
     /// The first thing that kept a tool from running to its end.
@@ -52,6 +54,7 @@ impl<'a> Stages<'a> {
         cutoffs: Option<&'a Cutoffs<'a>>,
         tools: &'a InstalledTools,
         user_files: &'a mut (dyn Sources + Send),
+        has_other_way: bool,
     ) -> Self {
         // Only the whole build is shared and rechecked.
         let context = Context { shared: Vec::new(), recheck: 0.0, ..context.clone() };
@@ -63,6 +66,7 @@ impl<'a> Stages<'a> {
             cutoffs,
             tools,
             user_files: Mutex::new(user_files),
+            has_other_way,
             warm,
             error,
         }
@@ -139,6 +143,12 @@ impl<'a> Stages<'a> {
             Reuse::Results | Reuse::Nothing => self.runner.run_sandboxed(task, &mut view),
         };
         let ran = ran.map_err(|error| self.not_run(call.tool, error))?;
+        // A script may need more than the sandbox has, such as a program that no probe has met.
+        let has_failed = ran.status != 0 || (ran.files.is_empty() && !call.outputs.is_empty());
+        if has_failed && tool.toolchain().scripted && self.has_other_way {
+            let error = std::io::Error::other("it is a script, and fails there");
+            return Err(self.not_run(call.tool, error.into()));
+        }
         self.warm.lock().extend(is_front_end.then_some(ran.warm));
         let files = ran.files.into_iter().filter_map(|(path, content)| {
             let output = call.outputs.iter().position(|name| call.path(name) == path)?;

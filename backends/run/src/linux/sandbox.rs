@@ -106,7 +106,8 @@ fn filter() -> Result<BpfProgram, seccompiler::BackendError> {
     let always = [HARMLESS, LEGACY].into_iter().chain(WATCHED.iter().copied()).flatten();
     let mut rules: BTreeMap<_, _> = always.map(|&call| (call, Vec::new())).collect();
     // Other commands could have the kernel signal a process, or disarm the lifeline.
-    let commands = [libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_DUPFD_CLOEXEC];
+    let commands =
+        [libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_DUPFD, libc::F_DUPFD_CLOEXEC];
     let commands = commands.into_iter().map(|command| only_if(1, Eq, command as u64));
     rules.insert(libc::SYS_fcntl, commands.collect::<Result<_, _>>()?);
     rules.insert(libc::SYS_ioctl, vec![only_if(1, Eq, SET_LISTENER_FLAGS)?]);

@@ -5,7 +5,7 @@ use super::load;
 use crate::builder::Builder;
 use crate::cli::messages::complain;
 use crate::compile::Compiled;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use shadercache_compilers::occ::{Args, Family, Product, Request, Resolved};
@@ -28,9 +28,12 @@ pub fn build(args: &Args, settings: &Settings) -> Result<bool> {
         complain(format_args!("warning: {flag} has no effect on {language} for {target}"));
     }
     let outputs = outputs(args, &request);
-    outputs
-        .iter()
-        .try_for_each(|(_, path)| protect_source(request.source.as_ref(), path.as_ref()))?;
+    for (position, (_, path)) in outputs.iter().enumerate() {
+        protect_source(request.source.as_ref(), path.as_ref())?;
+        let is_shared = outputs[..position].iter().any(|(_, earlier)| earlier == path);
+        let is_stream = path == "-" || as_path(path).metadata().is_ok_and(|it| !it.is_file());
+        ensure!(!is_shared || is_stream, "{path} is named for two outputs");
+    }
     let settings = with_cuda_sdk(args, settings);
     let built = Builder::new(&settings, outputs.iter().map(|(_, path)| path.as_slice()))
         .build_one(&request)?;
