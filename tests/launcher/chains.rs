@@ -96,3 +96,11 @@ fn an_empty_entry_of_path_is_the_working_folder() {
     project.link("here", "/usr/bin/true");
     assert!(project.client(&["here"]).env("PATH", "/usr/bin:").status().unwrap().success());
 }
+
+#[test]
+fn our_launcher_in_front_of_itself_counts_once() {
+    let project = project();
+    assert_like_bare(&project, &[], &[CLIENT, CLIENT], KERNEL);
+    assert_like_bare(&project, &[], &[CLIENT, "shadercache"], KERNEL);
+    project.assert_counts([1, 1, 0]);
+}

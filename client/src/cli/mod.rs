@@ -56,6 +56,10 @@ fn dispatch(args: Vec<OsString>, hook_library: &[u8]) -> Result<u8> {
         return launcher::run(tied.as_deref().map_or(own_name, Path::as_os_str), &args[1..]);
     }
     match args.get(1) {
+        // A build may set the launcher in two places.
+        Some(program) if program_name(program.as_ref()) == "shadercache" => {
+            dispatch(args[1..].to_vec(), hook_library)
+        }
         Some(program) if !is_own_word(program) => launcher::run(program, &args[2..]),
         Some(flag) if occ::starts_with(flag) => occ::run(&args[1..], None),
         _ => commands::run(args, hook_library),
