@@ -56,7 +56,9 @@ pub fn destination<'a>(
     let path = as_path(&output.path);
     match (output.kind, &name[..]) {
         (OutputKind::Folder, [name @ Component::Normal(_)]) => Ok((output, path.join(name))),
-        (OutputKind::File | OutputKind::Depfile, []) => Ok((output, path.into())),
+        (OutputKind::File | OutputKind::Depfile, []) if !output.path.ends_with(b"/") => {
+            Ok((output, path.into()))
+        }
         // Such a result is this machine's own, and the daemon has checked where its paths lead.
         (OutputKind::Observed, _) => Ok((output, as_path(&file.name).into())),
         _ => Err(misfit()),

@@ -134,3 +134,27 @@ fn without_seccomp_a_batch_is_cached_or_its_depfile_has_it_run_again() {
     project.write("Makefile", "out/own.spv:\n\t@echo again\ninclude out/m.toml.d\n");
     assert_eq!(project.command("make").output().unwrap().stdout, b"again\n");
 }
+
+#[test]
+fn no_input_of_a_batch_is_overwritten_through_a_link_or_as_its_depfile() {
+    let project = Project::new();
+    let manifest = "[[shader]]\ncompiler = 'glslc'\nsource = 'src/a.frag'\noutput = 'a.frag'\n";
+    project.write("m.toml", manifest);
+    project.write("src/a.frag", FRAGMENT);
+    project.link("linked", "src");
+    for options in [["-o", "linked"], ["--depfile", "linked/a.frag"], ["--depfile", "m.toml"]] {
+        let said = project.fail(&[&["batch", "m.toml"], &options[..]].concat());
+        assert!(said.contains("is an input, and would be overwritten"), "{said}");
+        assert_eq!(text(&project.read("src/a.frag")), FRAGMENT);
+        assert_eq!(text(&project.read("m.toml")), manifest);
+    }
+}
+
+#[test]
+fn an_output_whose_name_ends_in_a_slash_is_left_to_the_compiler() {
+    let project = Project::new();
+    project.write("a.frag", FRAGMENT);
+    for output in ["a.spv", "new.spv/"] {
+        project.assert_like_bare(&["glslangValidator", "-V", "a.frag", "-o", output], 1);
+    }
+}

@@ -7,7 +7,8 @@ use super::{manifest, shadermake};
 use bstr::ByteSlice;
 use shadercache_model::{FilePath, resolved};
 use shadercache_platform::as_bytes;
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
@@ -80,7 +81,14 @@ impl Plan {
     /// Counts the jobs. Paths are compared by hash first, which takes eight bytes a job.
     fn check_jobs(&self, manifest: &Path) -> Result<u64, Mistake> {
         let base = std::env::current_dir().unwrap_or_default();
-        let normal = |path: &Path| resolved(as_bytes(&base), as_bytes(path));
+        let real_folders = RefCell::new(HashMap::new());
+        let normal = |path: &Path| {
+            let mut folders = real_folders.borrow_mut();
+            let folder = path.parent().unwrap_or(path);
+            let real =
+                folders.entry(folder.to_owned()).or_insert_with(|| real_path(&base.join(folder)));
+            resolved(as_bytes(real), as_bytes(path.file_name().unwrap_or_default()))
+        };
         let hash = |path: &Path| {
             let mut hasher = DefaultHasher::new();
             normal(path).hash(&mut hasher);
@@ -115,6 +123,12 @@ impl Plan {
         }
         Ok(outputs.len() as u64)
     }
+}
+
+/// Follows the links in as much of an absolute path as exists.
+fn real_path(path: &Path) -> PathBuf {
+    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().find_map(real).unwrap_or_else(|| path.into())
 }
 
 fn check_size(groups: &[Box<dyn Group>], max_jobs: u64) -> Result<(), Mistake> {
