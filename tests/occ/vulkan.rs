@@ -247,8 +247,31 @@ fn a_tool_may_be_any_script() {
             );
             assert_eq!(project.read("wrapped.spv"), project.read("plain.spv"), "{script}");
         }
-        assert!(!is_stored || project.counter("hits") == 1, "{script}");
+        assert_eq!(project.counter("hits"), u64::from(is_stored), "{script}");
         project.refuses("--src bad.comp --out bad.spv", "'undeclared' : undeclared identifier");
+    }
+}
+
+#[test]
+fn what_a_script_reads_outside_the_sandbox_gives_no_wrong_hit() {
+    // In the sandbox the first one fails, and the others go on without `cat`.
+    for compile in [
+        "timeout 60 /usr/bin/glslc $(cat flags)",
+        "/usr/bin/glslc $(cat flags 2>/dev/null)",
+        "/usr/bin/glslc $(/bin/cat flags 2>/dev/null)",
+    ] {
+        let project = Project::new();
+        let default = "\n#ifndef STEP\n#define STEP 9.0\n#endif\nSTEP";
+        project.write("a.comp", COMPUTE.replace("1.0", default));
+        let script = format!("test \"$1\" = --version && exec /usr/bin/glslc $1; {compile} \"$@\"");
+        let wrapper = format!("glslc={}", project.script("glslc", &script));
+        for step in ["-DSTEP=1.0", "-DSTEP=2.0"] {
+            project.write("flags", step);
+            project.occ(&format!("--src a.comp --out plain.spv -- {step}"));
+            let mut wrapped = project.client(&words("--src a.comp --out wrapped.spv"));
+            assert!(wrapped.env("SHADERCACHE_TOOLS", &wrapper).output().unwrap().status.success());
+            assert_eq!(project.read("wrapped.spv"), project.read("plain.spv"), "{compile} {step}");
+        }
     }
 }
 

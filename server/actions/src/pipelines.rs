@@ -113,6 +113,10 @@ impl PipelineRun<'_> {
         let problem = stages.finish()?;
         let not_stored = match before {
             Ok(tools) if !self.resolver.still_has(&tools) => Some(NotStored::Changed.to_string()),
+            // Nothing has recorded what the script itself read or ran.
+            Ok(_) if self.tools.toolchain.scripted => {
+                Some(NotStored::Unsure("a wrapper script").to_string())
+            }
             Ok(_) => problem.map(|problem| problem.to_string()),
             Err(unusable) => Some(unusable.to_string()),
         };

@@ -16,7 +16,7 @@ use shadercache_model::{FileKind, LimitExceeded, holds};
 use shadercache_observe::Environment;
 use shadercache_observe::intercept::{self, Action, Call, Handler, Reply};
 use shadercache_platform::process::{MemoryFile, shell_status};
-use shadercache_platform::{as_bytes, as_path};
+use shadercache_platform::{as_bytes, as_path, may_execute};
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -87,6 +87,8 @@ struct Supervisor<'a> {
     stdout: MemoryFile,
     stderr: MemoryFile,
     max_result_bytes: u64,
+    /// Not set for a network peer, who is to learn nothing of this machine's files.
+    is_own_script: bool,
     /// Set until a new process has started its program. A fork arms its own.
     unarmed_lifeline: Option<&'a Lifeline>,
 }
@@ -103,6 +105,7 @@ impl<'a> Supervisor<'a> {
             stdout: MemoryFile::new()?,
             stderr: MemoryFile::new()?,
             max_result_bytes: task.limits.result_bytes,
+            is_own_script: task.tool.toolchain().scripted && task.tenant.is_empty(),
             unarmed_lifeline: None,
         })
     }
@@ -156,6 +159,12 @@ impl Handler for Supervisor<'_> {
         }
         if holds(b"/proc", &call.path) || holds(b"/sys", &call.path) {
             return Ok(Reply::Fail(Errno::NOENT));
+        }
+        // A script that misses a program may go on without it, and pass other flags.
+        let path = as_path(&call.path);
+        if self.is_own_script && path.is_absolute() && path.is_file() && may_execute(path) {
+            let cause = format!("it is a script, and looks for {}", path.display());
+            return Err(io::Error::other(cause).into());
         }
         self.files.answer(call)
     }
