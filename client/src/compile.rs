@@ -2,6 +2,7 @@
 
 use crate::answerer::{Files, working_folder};
 use crate::base_dir::{self, Rewritten};
+use crate::deliver::overwrites;
 use crate::fallback::{NoResult, not_cached};
 use crate::first_part;
 use crate::own_compiler::OwnCompiler;
@@ -13,7 +14,6 @@ use shadercache_key::Job;
 use shadercache_model::{
     Begin, CompileRequest, Digest, FileQuery, Invocation, NotStored, Report, Run, Uncacheable,
 };
-use shadercache_platform::stamp::Stamp;
 use shadercache_settings::Settings;
 use std::sync::Arc;
 
@@ -92,7 +92,8 @@ impl Call<'_> {
             reply => return Compiled::of(reply),
         };
         // It is never stored, and a second run, should one be needed, would read the first one's output.
-        if overwrites_a_source(invocation) {
+        let outputs = invocation.outputs.iter().map(|output| &output.path[..]);
+        if overwrites(outputs, invocation.sources().map(|source| &source[..])) {
             return Err(Uncacheable::TooHard("an output that is also a source").into());
         }
         let job = own.job(args.to_vec(), Invocation::clone(invocation), &working_folder()?)?;
@@ -113,12 +114,6 @@ impl Call<'_> {
         let notice = lease.report(report).await;
         Ok(Compiled { signal, ..Compiled::here(run, past_limit.unwrap_or(notice)) })
     }
-}
-
-fn overwrites_a_source(invocation: &Invocation) -> bool {
-    let identity = |path: &[u8]| Stamp::of(path).ok().map(|stamp| stamp.identity());
-    let mut outputs = invocation.outputs.iter().filter_map(|output| identity(&output.path));
-    outputs.any(|output| invocation.sources().any(|source| identity(source) == Some(output)))
 }
 
 impl Compiled {

@@ -3,6 +3,7 @@
 use shadercache_model::{Invocation, Output, OutputFile, OutputKind, Writing};
 use shadercache_platform::interruption::Deferral;
 use shadercache_platform::output::PendingOutput;
+use shadercache_platform::stamp::Stamp;
 use shadercache_platform::{as_bytes, as_path};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -63,6 +64,16 @@ pub fn destination<'a>(
         (OutputKind::Observed, _) => Ok((output, as_path(&file.name).into())),
         _ => Err(misfit()),
     }
+}
+
+/// Whether one of the `outputs` is the very file that one of the `inputs` is.
+pub fn overwrites<'a>(
+    outputs: impl IntoIterator<Item = &'a [u8]>,
+    mut inputs: impl Iterator<Item = &'a [u8]>,
+) -> bool {
+    let identity = |path| Stamp::of(path).ok().map(|stamp| stamp.identity());
+    let existing = Vec::from_iter(outputs.into_iter().filter_map(identity));
+    !existing.is_empty() && inputs.any(|it| identity(it).is_some_and(|it| existing.contains(&it)))
 }
 
 /// Whether there is a regular file with just this content.

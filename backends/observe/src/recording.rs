@@ -6,6 +6,7 @@ use shadercache_model::{LimitExceeded, NotStored, Observation, Run, holds};
 use shadercache_platform::as_path;
 use shadercache_platform::inputs::TIME_ZONES;
 use shadercache_platform::interruption::{self, Deferral};
+use shadercache_platform::stamp::{FileType, Stamp};
 use shadercache_platform::streams::Layout;
 use std::io;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -66,6 +67,13 @@ impl From<Obstacle> for RecordError {
 /// For a recorder that gives the compiler pipes.
 pub(crate) fn refuse_terminal(layout: Layout) -> Result<(), Obstacle> {
     if layout.columns == [None; 2] { Ok(()) } else { Err(Obstacle::Terminal) }
+}
+
+/// A compile may be run again, as after a first part or for its colours, and only the first run
+/// would get what is in a pipe.
+pub(crate) fn refuse_pipe(path: &[u8]) -> Result<(), Obstacle> {
+    let is_pipe = Stamp::of(path).is_ok_and(|stamp| stamp.kind == FileType::Other);
+    if is_pipe { Err(Obstacle::Pipe) } else { Ok(()) }
 }
 
 pub(crate) fn is_time_zone(path: &[u8]) -> bool {

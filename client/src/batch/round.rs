@@ -9,11 +9,11 @@ use super::output::make_folder_of;
 use super::plan::Plan;
 use super::report::Report;
 use crate::daemons::Daemons;
+use crate::deliver::overwrites;
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream};
 use shadercache_key::KeyBuilder;
 use shadercache_model::{Digest, FilePath};
-use shadercache_platform::stamp::Stamp;
 use shadercache_platform::{as_bytes, as_path, interruption};
 use shadercache_settings::Settings;
 use std::cell::RefCell;
@@ -175,11 +175,8 @@ impl<'a> Batch<'a> {
             read = read.into_iter().map(real).collect();
         }
         let read = std::iter::once(as_bytes(manifest)).chain(read.iter().map(|path| &path[..]));
-        let identity = |path: &[u8]| Stamp::of(path).ok().map(|stamp| stamp.identity());
-        if let Some(old) = depfile.as_ref().and_then(|it| identity(as_bytes(it))) {
-            let is_input = read.clone().any(|input| identity(input) == Some(old));
-            ensure!(!is_input, "{} is an input, and would be overwritten", path.display());
-        }
+        let is_input = overwrites(depfile.as_ref().map(as_bytes), read.clone());
+        ensure!(!is_input, "{} is an input, and would be overwritten", path.display());
         let read = read.chain(plan.searched_folders.iter().map(as_bytes));
         let written = match stamp {
             Some(stamp) => depfile::write(&path, [stamp.clone()].into_iter(), read, is_complete),

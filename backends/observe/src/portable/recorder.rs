@@ -5,7 +5,7 @@ use super::outputs::Outputs;
 use crate::environment::Environment;
 use crate::hasher::FileHasher;
 use crate::identity::Identity;
-use crate::recording::{Obstacle, defer, refuse_terminal, spare_sleeper};
+use crate::recording::{defer, refuse_pipe, refuse_terminal, spare_sleeper};
 use crate::watchdog::Watchdog;
 use bytes::Bytes;
 use shadercache_engine::{RecordError, Recorder};
@@ -14,7 +14,6 @@ use shadercache_model::{LimitExceeded, Limits, NotStored, Report, Run};
 use shadercache_platform::held_input::HeldInput;
 use shadercache_platform::process::{TiedChild, keep_status, shell_status, signal_of};
 use shadercache_platform::program::recording_variables;
-use shadercache_platform::stamp::{FileType, Stamp};
 use shadercache_platform::streams::Layout;
 use shadercache_platform::{as_path, interruption};
 use std::io::{self, Read};
@@ -38,7 +37,8 @@ impl Recorder for PortableRecorder<'_> {
         limits: Limits,
     ) -> Result<(Run, Report), RecordError> {
         refuse_terminal(self.layout)?;
-        refuse_pipes(job)?;
+        let is_output = |path: &[u8]| job.invocation.outputs.iter().any(|it| it.path == path);
+        job.args.iter().filter(|word| !is_output(word)).try_for_each(|word| refuse_pipe(word))?;
         let _until_tidied = defer()?;
         let subject = Subject {
             compiler: job.compiler,
@@ -83,14 +83,6 @@ impl Recorder for PortableRecorder<'_> {
         report.not_stored = problem.filter(|_| run.status == 0);
         Ok((run, report))
     }
-}
-
-/// The compiler runs more than once, and only the first run would get what is in a pipe.
-fn refuse_pipes(job: &Job) -> io::Result<()> {
-    let is_output = |path: &[u8]| job.invocation.outputs.iter().any(|it| it.path == path);
-    let is_pipe = |path: &[u8]| Stamp::of(path).is_ok_and(|it| it.kind == FileType::Other);
-    let has_pipe = job.args.iter().any(|word| !is_output(word) && is_pipe(word));
-    if has_pipe { Err(Obstacle::Pipe.into()) } else { Ok(()) }
 }
 
 impl PortableRecorder<'_> {

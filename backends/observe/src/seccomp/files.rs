@@ -7,7 +7,7 @@ use super::reads::Reads;
 use crate::executable::{interpreter, is_script};
 use crate::hasher::FileHasher;
 use crate::identity::Identity;
-use crate::recording::{Obstacle, is_time_zone};
+use crate::recording::{Obstacle, is_time_zone, refuse_pipe};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -290,12 +290,10 @@ impl<'a> Files<'a> {
         Ok(self.look(AccessKind::Content, path))
     }
 
-    /// A compile may be run again, after a first part or for its colours, and would find the pipe
-    /// empty. An unknown tool runs only once, and a script may have made the pipe itself.
+    /// An unknown tool runs only once, and a script may have made the pipe itself.
     pub fn require_no_pipe(&self, path: &[u8]) -> Result<(), Obstacle> {
         let is_own = self.is_observed() || (self.is_scripted() && self.has_stepped_aside);
-        let is_pipe = || Stamp::of(path).is_ok_and(|stamp| stamp.kind == FileType::Other);
-        if self.compile.is_some() && !is_own && is_pipe() { Err(Obstacle::Pipe) } else { Ok(()) }
+        if self.compile.is_some() && !is_own { refuse_pipe(path) } else { Ok(()) }
     }
 
     /// Whether the path is an output that the compiler reads only to leave an equal one alone.
