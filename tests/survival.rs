@@ -1,11 +1,10 @@
 //! Whatever happens to the daemon or to another client, a compile ends with the right result.
 
-use crate::support::processes::{children, is_running, signal, wait_until};
+use crate::support::processes::{children, freeze, is_running, signal, wait_until};
 use crate::support::{CLIENT, DAEMON, FRAGMENT, Project, repository, text};
 use crate::workers::faulty_glslc;
 use rustix::process::Signal;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -118,14 +117,14 @@ fn a_stopped_daemon_is_passed_by_used_again_when_it_goes_on_and_ended_by_stop() 
     project.write("a.frag", FRAGMENT);
     project.succeed(&["glslc", "a.frag"]);
     let daemon = project.daemon_pid();
-    signal(daemon, Signal::STOP);
+    freeze(daemon);
     project.assert_like_bare(&["glslc", "a.frag"], 1);
     project.succeed(&["--src", "a.frag", "--target", "spirv", "--out", "b.spv"]);
     assert!(project.fail(&["stats"]).contains("the daemon does not answer"));
     signal(daemon, Signal::CONT);
     project.succeed(&["glslc", "a.frag"]);
     assert_eq!((project.daemon_pid(), project.counter("hits") > 0), (daemon, true));
-    signal(daemon, Signal::STOP);
+    freeze(daemon);
     project.succeed(&["stop"]);
     assert!(!is_running(daemon));
 }
@@ -165,10 +164,11 @@ fn other_release(project: &Project, release: &str) -> std::path::PathBuf {
     for program in [CLIENT, DAEMON].map(Path::new) {
         let ours = env!("CARGO_PKG_VERSION").replace('.', "\\.");
         let mut sed = project.command("sed");
-        let copy = folder.join(program.file_name().unwrap());
         sed.arg(format!("s/{ours}/{release}/g")).arg(program);
-        assert!(sed.stdout(fs::File::create(&copy).unwrap()).status().unwrap().success());
-        fs::set_permissions(copy, PermissionsExt::from_mode(0o755)).unwrap();
+        let draft = project.outside("draft");
+        assert!(sed.stdout(fs::File::create(&draft).unwrap()).status().unwrap().success());
+        let copy = folder.join(program.file_name().unwrap());
+        project.install(draft.to_str().unwrap(), copy.to_str().unwrap());
     }
     folder.join("shadercache")
 }
@@ -180,7 +180,7 @@ fn an_older_daemon_makes_way_and_a_newer_one_stays_and_no_compile_fails() {
     let old_client = other_release(&project, "0.0.1");
     let compile_with_old =
         || project.command(&old_client).args(["glslc", "a.frag", "-o", "b"]).status();
-    wait_until("the copy's release", || compile_with_old().is_ok_and(|status| status.success()));
+    assert!(compile_with_old().unwrap().success());
     let old_daemon = project.daemon_pid();
     project.assert_like_bare(&["glslc", "a.frag"], 1);
     wait_until("the old daemon's end", || !is_running(old_daemon));
@@ -208,7 +208,7 @@ fn a_batch_that_meets_an_older_daemon_is_cached_by_the_next() {
     project.write("m.toml", manifest);
     let old_client = other_release(&project, "0.0.1");
     let compile_with_old = || project.command(&old_client).args(["glslc", "a.frag"]).status();
-    wait_until("the copy's release", || compile_with_old().is_ok_and(|status| status.success()));
+    assert!(compile_with_old().unwrap().success());
     project.succeed(&["batch", "m.toml"]);
     assert_eq!(project.counter("entries"), 4);
 }

@@ -4,7 +4,7 @@ use super::compiling::shader;
 use super::{Caller, Sources, callback, table};
 use crate::launcher::subjects::Subject::{Clang, Glslc, Slangc};
 use crate::launcher::subjects::value;
-use crate::support::processes::signal;
+use crate::support::processes::{freeze, signal};
 use rustix::process::Signal;
 
 #[test]
@@ -18,7 +18,7 @@ fn a_daemon_that_is_stopped_killed_or_frozen_costs_no_compile() {
     assert_eq!(caller.compile(&line, table(&sources)).outputs, first.outputs);
 
     let daemon = caller.project.daemon_pid();
-    signal(daemon, Signal::STOP);
+    freeze(daemon);
     let alone = caller.library.compile(&caller.request(&line, callback(&sources)));
     signal(daemon, Signal::CONT);
     let alone = alone.unwrap();

@@ -27,10 +27,20 @@ pub fn children(pid: u32) -> Vec<u32> {
 /// A zombie does not count.
 pub fn is_running(pid: u32) -> bool {
     // The first thread may be a zombie while others still hold the sockets open.
-    let mut threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    threads.any(|thread| {
-        let stat = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
-        stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
+    thread_states(pid).any(|state| state != 'Z')
+}
+
+/// Returns once every thread has stopped. Until then one of them may still answer a request.
+pub fn freeze(pid: u32) {
+    signal(pid, Signal::STOP);
+    wait_until("the stop", || thread_states(pid).all(|state| state == 'T'));
+}
+
+fn thread_states(pid: u32) -> impl Iterator<Item = char> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| {
+        let stat = fs::read_to_string(thread.path().join("stat")).ok()?;
+        stat.rsplit_once(") ")?.1.chars().next()
     })
 }
 
